@@ -1,0 +1,1 @@
+//! Compiles CUDA kernels for beamfence, and wraps them for replay.

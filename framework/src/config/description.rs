@@ -1,0 +1,102 @@
+//! A configuration after its structure has been checked, and before any module has been built.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::backend::DeviceSettings;
+use crate::error::Place;
+
+#[derive(Debug)]
+pub(crate) struct Description {
+    pub process: Process,
+    pub device: DeviceSettings,
+    /// Labelled `source`, without the keys that `input` holds.
+    pub source: ModuleSpec,
+    pub input: Input,
+    pub conditions: Vec<ModuleSpec>,
+    pub modules: Vec<ModuleSpec>,
+    /// `None` if there is no `[paths]`, or an empty one.
+    pub paths: Option<Vec<PathSpec>>,
+    pub outputs: Vec<OutputSpec>,
+    /// Every key that was given, after includes and overrides.
+    pub resolved: serde_json::Value,
+    /// Where `[device]` keys were given, by dotted key below it.
+    pub device_places: Vec<(String, Place)>,
+}
+
+/// `[process]`.
+#[derive(Clone, Debug)]
+pub(crate) struct Process {
+    pub threads: usize,
+    pub streams: usize,
+    pub events: Option<u64>,
+    pub warmup: u64,
+    pub duration: Option<Duration>,
+    /// The time after warm-up that the steady rate leaves out.
+    pub settle: Duration,
+    pub seed: u64,
+    pub skip_errors: bool,
+    pub timeout: Duration,
+    /// Index and count.
+    pub shard: Option<(u32, u32)>,
+    /// Overwrite existing output files.
+    pub force: bool,
+    /// Outputs do their work, but no file is touched.
+    pub discard_outputs: bool,
+    pub timing: bool,
+    pub trace: Option<PathBuf>,
+}
+
+/// The `[source]` keys that belong to the framework.
+#[derive(Clone, Debug)]
+pub(crate) struct Input {
+    pub replay: bool,
+    /// The most events that a replay keeps. `None` is the whole input, or 1,000 of an endless one.
+    pub replay_events: Option<u64>,
+    pub first_run: Option<u32>,
+    pub events_per_lumi: Option<u64>,
+    pub lumis_per_run: Option<u32>,
+}
+
+/// A string with the place where it was written.
+#[derive(Clone, Debug)]
+pub(crate) struct Located {
+    pub text: String,
+    pub place: Place,
+}
+
+#[derive(Debug)]
+pub(crate) struct ModuleSpec {
+    pub label: Located,
+    pub type_name: Located,
+    /// The module's own parameters: no `type`, `concurrency` or `select`.
+    pub params: toml::Table,
+    /// The place of each parameter, by dotted key; array elements are `files.0`.
+    pub keys: Vec<(String, Place)>,
+    /// Every string among the parameters, to find where a tag or a path was written.
+    pub strings: Vec<Located>,
+    /// `concurrency`: the most events inside the module at once.
+    pub concurrency: Option<usize>,
+}
+
+#[derive(Debug)]
+pub(crate) struct OutputSpec {
+    pub module: ModuleSpec,
+    /// Path names. `None` is every event.
+    pub select: Option<Vec<Located>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct PathSpec {
+    pub name: Located,
+    /// Labels, without their `!` or `-`.
+    pub entries: Vec<(Located, Decision)>,
+}
+
+/// What a path does with a module's decision.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Decision {
+    Follow,
+    Invert,
+    Ignore,
+}

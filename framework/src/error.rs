@@ -1,0 +1,237 @@
+//! The one error type, and the place in a file that an error points at.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// The result of anything that can fail in beamfence.
+pub type Result<T = (), E = Error> = std::result::Result<T, E>;
+
+/// What kind of thing went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The configuration or the command line is wrong, and no event was run.
+    Config,
+    /// A module, an input or an output failed.
+    Module,
+    /// A device faulted. This always ends the job.
+    Device,
+    /// A module, a promise or a kernel ran past `process.timeout`.
+    Timeout,
+    /// The job was asked to stop.
+    Interrupted,
+}
+
+/// An error with a message for the user. `?` makes one from any standard error.
+#[derive(Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    parameter: Option<String>,
+    place: Option<Place>,
+}
+
+impl Error {
+    /// An error with this message. See also [`bail!`](crate::bail) and [`ensure!`](crate::ensure).
+    pub fn new(message: impl fmt::Display) -> Self {
+        let message = message.to_string();
+        Self(Box::new(Details { kind: ErrorKind::Module, message, parameter: None, place: None }))
+    }
+
+    /// An error about one of a module's parameters. From `new`, it points at that key in the file.
+    pub fn parameter(key: &str, problem: impl fmt::Display) -> Self {
+        let mut error = Self::new(format_args!("`{key}` {problem}"));
+        error.0.parameter = Some(key.to_owned());
+        error
+    }
+
+    /// Puts `context` before the message.
+    #[must_use]
+    pub fn context(mut self, context: impl fmt::Display) -> Self {
+        self.0.message = format!("{context}: {}", self.0.message);
+        self
+    }
+
+    /// What kind of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    pub(crate) fn config(message: impl fmt::Display) -> Self {
+        Self::new(message).with_kind(ErrorKind::Config)
+    }
+
+    pub(crate) fn device(message: impl fmt::Display) -> Self {
+        Self::new(message).with_kind(ErrorKind::Device)
+    }
+
+    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    /// Points the error at `place`, unless it points somewhere already.
+    pub(crate) fn at(mut self, place: &Place) -> Self {
+        self.0.place.get_or_insert_with(|| place.clone());
+        self
+    }
+
+    /// Marks the error as being about the parameter at the dotted `key`.
+    pub(crate) fn about(mut self, key: String) -> Self {
+        self.0.parameter = Some(key);
+        self
+    }
+
+    pub(crate) fn parameter_key(&self) -> Option<&str> {
+        self.0.parameter.as_deref()
+    }
+
+    /// Runs `work`, and turns a panic in it into an error.
+    #[inline]
+    pub(crate) fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))
+            .unwrap_or_else(|payload| Err(Self::from_panic(&*payload)))
+    }
+
+    #[cold]
+    fn from_panic(payload: &(dyn std::any::Any + Send)) -> Self {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
+        Self::new(format_args!("panicked: {text}"))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)?;
+        self.0.place.iter().try_for_each(|place| place.fmt(f))
+    }
+}
+
+// `unwrap` and a `main` that returns an error print with `Debug`, so it is the readable form too.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl<E: std::error::Error> From<E> for Error {
+    fn from(error: E) -> Self {
+        let mut message = error.to_string();
+        for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+            let cause = cause.to_string();
+            if !message.contains(&cause) {
+                message = format!("{message}: {cause}");
+            }
+        }
+        Self::new(message)
+    }
+}
+
+impl From<Error> for Box<dyn std::error::Error + Send + Sync> {
+    fn from(error: Error) -> Self {
+        error.to_string().into()
+    }
+}
+
+impl From<Error> for Box<dyn std::error::Error> {
+    fn from(error: Error) -> Self {
+        error.to_string().into()
+    }
+}
+
+/// Adds to an error what was being done when it happened.
+pub trait Context<T>: sealed::Sealed {
+    /// Puts `context()` before the error's message.
+    fn context<C: fmt::Display>(self, context: impl FnOnce() -> C) -> Result<T>;
+}
+
+impl<T, E: Into<Error>> Context<T> for Result<T, E> {
+    fn context<C: fmt::Display>(self, context: impl FnOnce() -> C) -> Result<T> {
+        self.map_err(|error| error.into().context(context()))
+    }
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl<T, E> Sealed for Result<T, E> {}
+}
+
+/// Returns an [`Error`] with a formatted message.
+#[macro_export]
+macro_rules! bail {
+    ($($message:tt)+) => {
+        return ::core::result::Result::Err($crate::Error::new(::std::format!($($message)+)))
+    };
+}
+
+/// Returns an [`Error`] with a formatted message unless the condition holds.
+#[macro_export]
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {
+        match $condition {
+            true => {}
+            false => $crate::bail!($($message)+),
+        }
+    };
+}
+
+/// A text that settings come from: a file, or an argument on the command line.
+#[derive(Debug, Default)]
+pub(crate) struct Origin {
+    pub name: String,
+    pub text: String,
+    /// What the relative paths in the text are relative to.
+    pub directory: PathBuf,
+    /// Files have lines; an argument is shown whole.
+    pub is_file: bool,
+}
+
+/// A range of bytes in an [`Origin`]. The default is nowhere, and prints nothing.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Place {
+    pub origin: Option<Arc<Origin>>,
+    pub span: std::ops::Range<usize>,
+}
+
+impl Place {
+    pub fn directory(&self) -> &Path {
+        self.origin.as_ref().map_or(Path::new(""), |origin| &origin.directory)
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const WIDTH: usize = 100;
+        let Some(origin) = &self.origin else { return Ok(()) };
+        let parts = origin.text.split_at_checked(self.span.start).filter(|_| origin.is_file);
+        let Some((before, after)) = parts else { return write!(f, "\n --> {}", origin.name) };
+        let line = before.matches('\n').count() + 1;
+        let left = before.rsplit('\n').next().unwrap_or_default();
+        let column = left.chars().count() + 1;
+        let left: String = left.chars().skip(column.saturating_sub(WIDTH)).collect();
+        let right: String = after.lines().next().unwrap_or_default().chars().take(WIDTH).collect();
+        let marked = right.char_indices().take_while(|(at, _)| *at < self.span.len()).count();
+        let shown = format!("{left}{right}").replace('\t', " ");
+        let (indent, marks) = (" ".repeat(left.chars().count()), "^".repeat(marked.max(1)));
+        write!(f, "\n --> {}:{line}:{column}\n  | {shown}\n  | {indent}{marks}", origin.name)
+    }
+}
+
+/// The end of a message about an unknown `name`: the nearest of `known`, or else a list of them.
+pub(crate) fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<&str> = known.into_iter().collect();
+    let lower = name.to_lowercase();
+    let distance = |other: &str| strsim::damerau_levenshtein(&lower, &other.to_lowercase());
+    match known.iter().min_by_key(|other| distance(other)) {
+        None => String::new(),
+        Some(best) if distance(best) <= name.len().div_ceil(3) || known.len() > 12 => {
+            format!("; did you mean `{best}`?")
+        }
+        Some(_) => format!("; expected one of `{}`", known.join("`, `")),
+    }
+}

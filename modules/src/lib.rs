@@ -1,0 +1,1 @@
+//! The sources, modules and outputs that come with beamfence.

@@ -1,0 +1,3 @@
+//! The `beamfence` binary.
+
+fn main() {}
