@@ -1,0 +1,154 @@
+//! Reads configuration files as editors really save them, and follows their includes.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use toml::de::DeTable;
+
+use super::tree::{self, Table};
+use crate::error::{Error, Origin, Place, Result};
+
+const MAX_DEPTH: usize = 32;
+/// Files that each include the next one twice would otherwise take for ever within `MAX_DEPTH`.
+const MAX_FILES: usize = 1000;
+const MAX_MIB: u64 = 64;
+
+#[derive(Default)]
+pub(super) struct Loader {
+    /// The files being read, outermost first: as named, and with links resolved.
+    open: Vec<(PathBuf, PathBuf)>,
+    files: usize,
+    bytes: u64,
+}
+
+impl Loader {
+    pub fn load(&mut self, path: &Path) -> Result<Table> {
+        let name = path.display().to_string();
+        // A pipe has no resolved name, but can be read all the same.
+        let identity = path.canonicalize().unwrap_or_else(|_| path.into());
+        if let Some(first) = self.open.iter().position(|open| open.1 == identity) {
+            let chain: String =
+                self.open[first..].iter().map(|open| format!("{} -> ", open.0.display())).collect();
+            return Err(Error::config(format_args!("the includes form a cycle: {chain}{name}")));
+        }
+        self.files += 1;
+        if self.open.len() > MAX_DEPTH {
+            return Err(Error::config(format_args!(
+                "includes are nested more than {MAX_DEPTH} deep"
+            )));
+        } else if self.files > MAX_FILES {
+            return Err(Error::config(format_args!("more than {MAX_FILES} files are included")));
+        }
+        let text = self
+            .read(path)
+            .map_err(|why| Error::config(format_args!("cannot read {name}: {why}")))?;
+        let folder = path.parent().filter(|_| identity.is_file() && !path.starts_with("/dev"));
+        self.open.push((path.into(), identity));
+        let table = self.parse(&name, &text, folder.unwrap_or(Path::new("")));
+        self.open.pop();
+        table
+    }
+
+    fn read(&mut self, path: &Path) -> Result<String> {
+        let (mut bytes, limit) = (Vec::new(), MAX_MIB << 20);
+        self.bytes +=
+            File::open(path)?.take(limit + 1 - self.bytes).read_to_end(&mut bytes)? as u64;
+        crate::ensure!(self.bytes <= limit, "a configuration may hold at most {MAX_MIB} MiB");
+        let text = decode(bytes)?;
+        crate::ensure!(!text.trim_end_matches('\0').contains('\0'), "it is not a text file");
+        Ok(text)
+    }
+
+    pub fn parse(&mut self, name: &str, text: &str, directory: &Path) -> Result<Table> {
+        let (name, text, directory) = (name.into(), tidy(text), directory.into());
+        let origin = Arc::new(Origin { name, text, directory, is_file: true });
+        let parsed = DeTable::parse(&origin.text).map_err(|error| syntax_error(&error, &origin))?;
+        let mut own = tree::from_parsed(parsed.into_inner(), &origin)?;
+        let Some(includes) = own.shift_remove("include") else { return Ok(own) };
+        let mut merged = Table::new();
+        for include in includes.strings("include")? {
+            let included = self.load(&origin.directory.join(&include.text));
+            tree::merge(&mut merged, included.map_err(|error| error.at(&include.place))?);
+        }
+        tree::merge(&mut merged, own);
+        Ok(merged)
+    }
+}
+
+/// UTF-16 is told by its mark or by a zero in the first character. Other text that is not UTF-8 is
+/// taken for Windows-1252, as far as that agrees with Latin-1, and its curly quotes.
+fn decode(bytes: Vec<u8>) -> Result<String> {
+    let unit: fn([u8; 2]) -> u16 = match bytes[..] {
+        [0xff, 0xfe, ..] | [1..=127, 0, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] | [0, 1..=127, ..] => u16::from_be_bytes,
+        _ => {
+            let letter = |byte: &u8| match byte {
+                0x91 | 0x92 => '’',
+                0x93 | 0x94 => '”',
+                _ => char::from(*byte),
+            };
+            return Ok(String::from_utf8(bytes)
+                .unwrap_or_else(|error| error.as_bytes().iter().map(letter).collect()));
+        }
+    };
+    let units: Vec<u16> = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect();
+    let text = String::from_utf16(&units).ok().filter(|_| bytes.len().is_multiple_of(2));
+    text.ok_or_else(|| Error::new("it is cut short or damaged UTF-16; save it as UTF-8"))
+}
+
+/// Evens out line ends, marks at the ends of the file, and the spaces that pasted text brings.
+fn tidy(text: &str) -> String {
+    let text = text.trim_end_matches(['\0', '\u{1a}']).replace("\r\r\n", "\n");
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let mut tidied = String::with_capacity(text.len());
+    // The delimiter of the string that we are in. A comment is a string that a line break ends.
+    let (mut closer, mut rest) = (None, text.as_str());
+    while let Some(c) = rest.chars().next() {
+        let mut length = c.len_utf8();
+        match closer {
+            None if c.is_whitespace() && !c.is_ascii() || matches!(c, '\u{feff}' | '\u{200b}') => {
+                tidied.extend(c.is_whitespace().then_some(' '));
+                rest = &rest[length..];
+                continue;
+            }
+            None if c == '#' => closer = Some("\n"),
+            None => {
+                closer =
+                    ["\"\"\"", "'''", "\"", "'"].into_iter().find(|open| rest.starts_with(open));
+                length = closer.map_or(length, str::len);
+            }
+            Some(end) if rest.starts_with(end) => (closer, length) = (None, end.len()),
+            Some("\"" | "\"\"\"") if rest.starts_with("\\\"") || rest.starts_with("\\\\") => {
+                length = 2
+            }
+            Some(_) => {}
+        }
+        tidied.push_str(&rest[..length]);
+        rest = &rest[length..];
+    }
+    tidied
+}
+
+fn syntax_error(error: &toml::de::Error, origin: &Arc<Origin>) -> Error {
+    let span = error.span().unwrap_or_default();
+    let (before, after) = origin.text.split_at_checked(span.start).unwrap_or_default();
+    let (before, after) = (before.rsplit('\n').next(), after.lines().next());
+    let (before, after) = (before.unwrap_or_default(), after.unwrap_or_default());
+    let digit = |c: char| c.is_ascii_digit();
+    let hint = if [before, after].iter().any(|part| part.contains(['“', '”', '‘', '’', '„']))
+    {
+        "; this line has curly quotes, and TOML needs straight ones"
+    } else if before.ends_with(digit)
+        && after.strip_prefix(',').is_some_and(|s| s.starts_with(digit))
+    {
+        "; write numbers with a decimal point and no commas"
+    } else if before.contains('\\') {
+        "; write paths with `/`, or in single quotes"
+    } else {
+        ""
+    };
+    Error::config(format_args!("invalid TOML: {}{hint}", error.message().trim_end()))
+        .at(&Place { origin: Some(origin.clone()), span })
+}

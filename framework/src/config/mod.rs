@@ -1,0 +1,101 @@
+//! Configurations: TOML files and overrides, turned into a checked description of a job.
+
+mod describe;
+pub(crate) mod description;
+mod file;
+pub(crate) mod keys;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+pub(crate) use self::description::*;
+use self::tree::{Node, Table};
+use crate::error::{Error, Origin, Place, Result};
+
+/// The settings and the pipeline of a job. Most of it is checked when a job is made from it.
+///
+/// ```
+/// let mut config = beamfence::Config::parse("[source]\ntype = 'Empty'")?;
+/// config.set("process.events", 100)?.set_text("process.threads=4")?;
+/// # beamfence::Result::Ok(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    root: Table,
+    /// The main file, for errors about what is missing from it.
+    place: Place,
+}
+
+impl Config {
+    /// A configuration with no keys.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reads a TOML file and those that it includes. Paths are relative to the file that holds them.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let place = argument(path.display().to_string());
+        Ok(Self { root: file::Loader::default().load(path)?, place })
+    }
+
+    /// Reads a TOML text. Its paths and includes are relative to the working directory.
+    pub fn parse(text: &str) -> Result<Self> {
+        let root = file::Loader::default().parse("<configuration>", text, Path::new(""))?;
+        Ok(Self { root, place: Place::default() })
+    }
+
+    /// Replaces the value at a dotted key, and creates the tables above it. A struct or a map gives
+    /// a table. Paths are relative to the working directory.
+    pub fn set(&mut self, key: &str, value: impl Serialize) -> Result<&mut Self> {
+        self.set_from(key, value, format!("`{key}`, set by the program"))
+    }
+
+    /// Applies `KEY=VALUE` as `--set` does: the value is TOML, and a bare word is a string.
+    pub fn set_text(&mut self, assignment: &str) -> Result<&mut Self> {
+        let place = argument(format!("--set {assignment}"));
+        let (key, text) = assignment.split_once('=').ok_or_else(|| {
+            Error::config("expected KEY=VALUE, such as `process.threads=4`").at(&place)
+        })?;
+        self.insert(key, Node::from_argument(text.trim(), &place)?)
+    }
+
+    /// Like [`set`](Self::set), for a value that errors attribute to `origin`, such as a flag.
+    pub(crate) fn set_from(
+        &mut self,
+        key: &str,
+        value: impl Serialize,
+        origin: String,
+    ) -> Result<&mut Self> {
+        let place = argument(origin);
+        let value = toml::Value::try_from(value).map_err(|error| {
+            Error::config(format_args!("`{key}` cannot hold this value: {error}")).at(&place)
+        })?;
+        self.insert(key, Node::from_value(value, &place))
+    }
+
+    /// The value that was given for a key whose parts have no dots.
+    pub(crate) fn get(&self, key: &str) -> Option<toml::Value> {
+        tree::find(&self.root, key).map(Node::to_toml)
+    }
+
+    /// Checks all that can be checked without knowing the module types.
+    pub(crate) fn describe(&self) -> Result<Description> {
+        describe::describe(&self.root, &self.place)
+    }
+
+    fn insert(&mut self, key: &str, node: Node) -> Result<&mut Self> {
+        let place = node.place.clone();
+        tree::insert(&mut self.root, key, node).map_err(|error| error.at(&place))?;
+        Ok(self)
+    }
+}
+
+fn argument(name: String) -> Place {
+    Place { origin: Some(Arc::new(Origin { name, ..Origin::default() })), span: 0..0 }
+}

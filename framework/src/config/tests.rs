@@ -1,0 +1,217 @@
+use std::fs;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::*;
+use crate::backend::settings::{Backend, Completion, FenceMode, Operation, Submit};
+use crate::error::ErrorKind;
+
+const EMPTY: &str = "[source]\ntype = 'Empty'\n";
+
+fn with(assignments: &[&str]) -> Result<Description> {
+    let mut config = Config::parse(EMPTY)?;
+    assignments.iter().try_for_each(|assignment| config.set_text(assignment).map(drop))?;
+    config.describe()
+}
+
+#[track_caller]
+fn assert_refused<T>(result: Result<T>, parts: &[&str]) {
+    let Err(error) = result else { panic!("accepted; expected {parts:?}") };
+    assert_eq!(error.kind(), ErrorKind::Config);
+    assert!(
+        parts.iter().all(|part| error.to_string().contains(part)),
+        "expected {parts:?} in: {error}"
+    );
+}
+
+#[test]
+fn every_setting_reaches_the_description() {
+    let text = r#"
+        process = { threads = 3, events = 1e6, warmup = 0x10, duration = "1.5s", settle = 0.25, seed = 7, on_error = "skip", timeout = "2min", shard = "1/3", force = true }
+        source = { type = "Csv", files = ["a", "b"], replay = true, first_run = 5, events_per_lumi = 1_000 }
+        paths.p = ["a", "!b", "-c"]
+        modules.z = { type = "Z", concurrency = 2, cut = { low = 1.5 } }
+        modules.a.type = "A"
+        outputs.a = { type = "Csv", select = "p", file = "x" }
+        [device]
+        backend = "sim"
+        submit = "graph"
+        batch = 8
+        batch_wait = "50us"
+        completion = "poll"
+        fence = "blocking"
+        devices = [1, 0]
+        memory_limit = "8 GiB"
+        sim.fail = "copy""#;
+    let Description { process: p, device: d, source, input, modules, paths, outputs, .. } =
+        Config::parse(text).unwrap().describe().unwrap();
+    assert_eq!((p.threads, p.streams, p.events, p.warmup, p.seed), (3, 48, Some(1_000_000), 16, 7));
+    assert_eq!(
+        [p.duration.unwrap(), p.settle, p.timeout],
+        [1500, 250, 120_000].map(Duration::from_millis)
+    );
+    assert_eq!((p.skip_errors, p.shard, p.force, p.timing), (true, Some((1, 3)), true, false));
+    assert_eq!((d.backend, d.submit, d.batch), (Some(Backend::Sim), Submit::Graph, 8));
+    assert_eq!(
+        (d.completion, d.fence, d.batch_wait.as_micros()),
+        (Completion::Poll, FenceMode::Blocking, 50)
+    );
+    assert_eq!((d.devices, d.memory_limit), (Some(vec![1, 0]), Some(8 << 30)));
+    assert_eq!((d.sim.seed, d.sim.fail), (7, Some((Operation::Copy, 1))));
+    assert_eq!((input.replay, input.first_run, input.events_per_lumi), (true, Some(5), Some(1000)));
+    let keys = |spec: &ModuleSpec| spec.keys.iter().map(|key| key.0.clone()).collect::<Vec<_>>();
+    assert_eq!(keys(&source), ["files", "files.0", "files.1"]);
+    assert_eq!((&*modules[0].label.text, modules[0].concurrency), ("z", Some(2)));
+    assert_eq!(keys(&modules[0]), ["cut", "cut.low"]);
+    let paths = paths.unwrap();
+    let entries: Vec<_> =
+        paths[0].entries.iter().map(|(label, how)| (&*label.text, *how)).collect();
+    assert_eq!(
+        entries,
+        [("a", Decision::Follow), ("b", Decision::Invert), ("c", Decision::Ignore)]
+    );
+    assert_eq!(outputs[0].select.as_ref().unwrap()[0].text, "p");
+    assert_eq!(keys(&outputs[0].module), ["file"]);
+}
+
+#[test]
+fn overrides_take_toml_or_bare_words() {
+    for (text, value) in [
+        ("3", json!(3)),
+        (" 2.5 ", json!(2.5)),
+        ("'3'", json!("3")),
+        ("out/a=b.csv", json!("out/a=b.csv")),
+        ("2024-01-02", json!("2024-01-02")),
+        ("[a.csv, 2]", json!(["a.csv", 2])),
+        ("['a,b']", json!(["a,b"])),
+        ("{ x = true }", json!({"x": true})),
+        ("", json!("")),
+    ] {
+        let resolved = with(&[&format!("source.\"a.b\".c={text}")]).unwrap().resolved;
+        assert_eq!(resolved["source"]["a.b"]["c"], value);
+    }
+    let mut config = Config::new();
+    config.set("source", std::collections::BTreeMap::from([("type", "Empty")])).unwrap();
+    assert_eq!(config.describe().unwrap().source.type_name.text, "Empty");
+}
+
+#[test]
+fn bad_values_are_refused_with_their_origin() {
+    for (assignment, message) in [
+        ("process.thread=2", "did you mean `threads`?"),
+        ("threads=2", "did you mean `process.threads`?"),
+        ("module.a.type=A", "did you mean `modules`?"),
+        ("process.threads=0", "from 1 to 1024, not 0"),
+        ("process.streams=1000000", "from 1 to 16384"),
+        ("process.events=-1", "0 or more"),
+        ("process.events=1.5", "whole number"),
+        ("process.timeout=0s", "above zero"),
+        ("process.duration=1e300", "ten years"),
+        ("process.duration=5M", "5min"),
+        ("process.shard=3/3", "N - 1"),
+        ("process=3", "must be a table"),
+        ("device.backend=gpu", "`auto`, `cuda`"),
+        ("device.devices=[0,0]", "different"),
+        ("device.memory_limit=lots", "8 GiB"),
+        ("device.sim.fail_at=2", "needs"),
+        ("device.sim.sed=2", "`device.sim.sed`"),
+        ("source.type.x=1", "not a table"),
+        ("source.files=[\"a", "not valid TOML"),
+        ("source..x=1", "not a dotted key"),
+        ("source.first_run=5000000000", "4294967295"),
+        ("modules.a.src=b", "has no `type`"),
+        ("modules.a.Type=A", "did you mean `type`?"),
+        ("modules.a:b.type=A", "holds `:`"),
+        ("modules.paths.type=A", "reserved"),
+        ("paths.p=['!-a']", "at most one"),
+        ("paths.p=[1]", "list of strings"),
+        ("include=a", "only in a file"),
+        ("process.threads", "KEY=VALUE"),
+    ] {
+        assert_refused(with(&[assignment]), &[message, &format!("--set {assignment}")]);
+    }
+    assert_refused(with(&["modules.a.type=A", "conditions.a.type=A"]), &["both"]);
+    assert_refused(Config::new().describe(), &["no `[source]`"]);
+}
+
+#[test]
+fn errors_in_a_text_have_a_line_and_a_hint() {
+    let deep = format!("x = {}", "[".repeat(100_000));
+    for (line, message) in [
+        ("x = “a”", "curly quotes"),
+        ("x = 3,5", "decimal point"),
+        (r#"x = "C:\Users\me""#, "single quotes"),
+        ("x = 99999999999999999999", "too large"),
+        ("type = 'Twice'", "duplicate"),
+        ("[Process]", "did you mean `process`?"),
+        (&deep, "invalid TOML"),
+    ] {
+        let described =
+            Config::parse(&format!("{EMPTY}{line}\n")).and_then(|config| config.describe());
+        assert_refused(described, &[message, "<configuration>:3:"]);
+    }
+}
+
+#[test]
+fn files_as_people_save_them_mean_the_same() {
+    let clean = "# caf\u{e9}'s\n[source]\ntype = \"Empty\"\nname = '''\n\u{e9}\u{a0}\n#'''\nq = \"\\\"\u{a0}\"\n";
+    let utf16 =
+        |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
+    let marked = format!("\u{feff}{clean}").replace('\n', "\r\n");
+    let forms: [Vec<u8>; 8] = [
+        marked.clone().into(),
+        clean.replace('\n', "\r").into(),
+        clean.replace(" = ", "\u{a0}=\u{a0}").into(),
+        format!("{clean}\u{1a}").into(),
+        clean.chars().map(|c| c as u8).collect(),
+        utf16(&marked, u16::to_le_bytes),
+        utf16(&marked, u16::to_be_bytes),
+        utf16(clean, u16::to_le_bytes),
+    ];
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let expected = json!({"source": {"type": "Empty", "name": "\u{e9}\u{a0}\n#", "q": "\"\u{a0}"}});
+    for bytes in forms {
+        fs::write(&file, bytes).unwrap();
+        assert_eq!(Config::load(&file).unwrap().describe().unwrap().resolved, expected);
+    }
+    fs::write(&file, b"PAR1\0\0\x15").unwrap();
+    assert_refused(Config::load(&file), &["not a text file"]);
+    fs::File::create(&file).unwrap().set_len(65 << 20).unwrap();
+    assert_refused(Config::load(&file), &["at most 64 MiB"]);
+}
+
+#[test]
+fn includes_lie_under_the_file_and_keep_their_own_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| fs::write(folder.path().join(name), text).unwrap();
+    let load = |name: &str| Config::load(folder.path().join(name));
+    fs::create_dir(folder.path().join("sub")).unwrap();
+    write("sub/base.toml", "source = { type = 'Csv', files = ['a'], n = 1 }\nprocess.seed = 2");
+    write("seed.toml", "process.seed = 3");
+    write("main.toml", "include = ['sub/base.toml', 'seed.toml']\nsource.n = 2");
+    let Description { source, process, .. } = load("main.toml").unwrap().describe().unwrap();
+    assert_eq!((source.params["n"].as_integer(), process.seed), (Some(2), 3));
+    assert_eq!(source.strings[0].place.directory(), folder.path().join("sub"));
+
+    write("seed.toml", "include = 'sub/../main.toml'");
+    assert_refused(load("main.toml"), &["cycle", "main.toml -> ", "seed.toml:1:11"]);
+    write("seed.toml", "\ninclude = ['gone.toml']");
+    assert_refused(load("main.toml"), &["cannot read", "gone.toml", "seed.toml:2:12"]);
+    (0..40).for_each(|i| write(&format!("{i}"), &format!("include = ['{0}', '{0}']", i + 1)));
+    write("40", "");
+    assert_refused(load("0"), &["more than 32 deep"]);
+    assert_refused(load("10"), &["more than 1000 files"]);
+}
+
+#[test]
+fn ten_thousand_modules_keep_their_order() {
+    let modules: String = (0..10_000).map(|i| format!("[modules.m{i}]\ntype = 'Busy'\n")).collect();
+    let modules = Config::parse(&format!("{EMPTY}{modules}")).unwrap().describe().unwrap().modules;
+    assert!(
+        modules
+            .iter()
+            .map(|module| module.label.text.clone())
+            .eq((0..10_000).map(|i| format!("m{i}")))
+    );
+}
