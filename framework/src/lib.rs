@@ -1,1 +1,41 @@
-//! beamfence
+//! Runs a graph of modules over a stream of independent events, on CPU threads and GPUs.
+#![allow(dead_code, unused_imports)]
+
+mod backend;
+mod config;
+pub mod device;
+mod error;
+mod id;
+mod module;
+mod product;
+mod sync;
+
+pub use backend::Backend;
+pub use config::Config;
+pub use error::{Context, Error, ErrorKind, Result};
+pub use id::{EventId, LumiId};
+pub use module::{
+    Acquire, Analyzer, Conditions, Counter, Event, ExternalFilter, ExternalWork, Filter, Hook,
+    Instances, JobInfo, Merged, Module, NoParams, Output, OutputFile, Producer, Promise, Record,
+    Registry, Rng, Setup, Source, Written,
+};
+pub use product::{
+    AnyToken, DeviceTableToken, Download, Forms, Input, Optional, Product, PutToken, TableToken,
+    Tag, Token, Upload, table,
+};
+
+/// What most modules need: `use beamfence::prelude::*;`.
+pub mod prelude {
+    pub use schemars::JsonSchema;
+    pub use serde::Deserialize;
+
+    pub use crate::device::{
+        Buffer, Done, Grid, HostBuffer, In, Kernel, Out, Pending, Queue, Rows, Value,
+    };
+    pub use crate::{
+        Acquire, Analyzer, Conditions, Context, Error, Event, EventId, ExternalFilter,
+        ExternalWork, Filter, Hook, Instances, LumiId, Module, NoParams, Optional, Output,
+        Producer, Product, PutToken, Record, Registry, Result, Setup, Source, Tag, Token, Written,
+        bail, cuda, ensure,
+    };
+}

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use super::description::*;
 use super::keys::{self, Key, flag, integer, time};
 use super::tree::{self, Node, Table, Value, find};
-use crate::backend::settings::{DeviceSettings, SimSettings};
+use crate::backend::{DeviceSettings, SimSettings};
 use crate::error::{Error, Place, Result, suggest};
 
 const SECTIONS: [&str; 8] =

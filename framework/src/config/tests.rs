@@ -4,7 +4,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::*;
-use crate::backend::settings::{Backend, Completion, FenceMode, Operation, Submit};
+use crate::backend::{Backend, Completion, FenceMode, Operation, Submit};
 use crate::error::ErrorKind;
 
 const EMPTY: &str = "[source]\ntype = 'Empty'\n";

@@ -1,0 +1,203 @@
+//! Who owns device memory, and when it may be used again.
+//!
+//! 1. An event's [`Arena`] owns every block allocated for it, whatever becomes of the handles. The
+//!    blocks go back to the pool only after the event's last fence.
+//! 2. A handle is refused outside its event, so a stale one is never dereferenced.
+//! 3. When the last handle is dropped, the block may serve the same event again, but only a module
+//!    whose commands are certain to run after all of the block's users.
+//! 4. Memory from a hook or a condition belongs to its handles, and work in flight holds one.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use bytesize::ByteSize;
+use parking_lot::Mutex;
+use smallvec::{SmallVec, smallvec};
+
+use super::Recording;
+use super::pool::{Block, Memory, Owned};
+use crate::backend::{Fence, Space};
+use crate::error::Result;
+use crate::id::{EventId, Identity};
+
+/// Module indices.
+pub(super) type Users = SmallVec<[u32; 4]>;
+
+pub(crate) struct Allocation {
+    pub(super) address: u64,
+    pub(super) bytes: u64,
+    pub(super) owner: Arc<Identity>,
+    /// That of the event, hook call or upload that made it.
+    pub(super) stamp: u64,
+    pub(super) home: Home,
+    /// Several handles exist, so none may write.
+    pub(super) shared: AtomicBool,
+    pub(super) retains: AtomicBool,
+    pub(super) links: Mutex<Links>,
+}
+
+#[derive(Default)]
+pub(super) struct Links {
+    /// The modules other than the owner whose commands use it.
+    pub readers: Users,
+    /// What it points to, and whether kernels may write there.
+    pub retained: Vec<(Arc<Allocation>, bool)>,
+}
+
+pub(super) enum Home {
+    /// An empty buffer has no block.
+    Event {
+        arena: Arc<Arena>,
+        block: Option<Block>,
+        event: EventId,
+    },
+    Lasting(Lasting),
+}
+
+pub(super) struct Lasting {
+    pub owned: Owned,
+    /// A condition: complete before anyone reads it, and never written again.
+    pub constant: bool,
+    pub written_by_events: AtomicBool,
+    /// Recorded after each submission that uses it, and awaited by the next.
+    pub last_use: Mutex<Option<Fence>>,
+}
+
+impl Lasting {
+    pub fn new(memory: &Arc<Memory>, bytes: u64, constant: bool) -> Result<Self> {
+        let size = memory.block_size(Space::Device, bytes)?;
+        check_limit(memory, 0, size)?;
+        let owned = Owned::new(memory, Space::Device, bytes)?;
+        memory.lasting.fetch_add(owned.block.bytes, Relaxed);
+        Ok(Self { owned, constant, written_by_events: false.into(), last_use: Mutex::new(None) })
+    }
+}
+
+impl Drop for Lasting {
+    fn drop(&mut self) {
+        self.owned.memory.lasting.fetch_sub(self.owned.block.bytes, Relaxed);
+    }
+}
+
+fn check_limit(memory: &Memory, held: u64, size: u64) -> Result {
+    let Some(limit) = memory.device.limit else { return Ok(()) };
+    let lasting = memory.lasting.load(Relaxed);
+    crate::ensure!(
+        held + lasting + size <= limit,
+        "cannot allocate {} within device.memory_limit = {}, even with no other event running: \
+         this event holds {}, and {} outlive events",
+        ByteSize(size),
+        ByteSize(limit),
+        ByteSize(held),
+        ByteSize(lasting)
+    );
+    Ok(())
+}
+
+impl Allocation {
+    pub(super) fn reaches(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+            || self.links.lock().retained.iter().any(|(next, _)| next.reaches(other))
+    }
+
+    /// The fence that orders its users, if submissions on different streams could race on it.
+    pub(super) fn ordering(&self) -> Option<&Mutex<Option<Fence>>> {
+        let Home::Lasting(lasting) = &self.home else { return None };
+        let read_only = self.shared.load(Relaxed) && !lasting.written_by_events.load(Relaxed);
+        (!lasting.constant && !read_only).then_some(&lasting.last_use)
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if let Home::Event { arena, block: Some(block), .. } = &self.home {
+            let mut users: Users = smallvec![self.owner.module];
+            users.append(&mut self.links.get_mut().readers);
+            let mut state = arena.state.lock();
+            if state.stamp == self.stamp {
+                state.idle.push((*block, users));
+            }
+        }
+    }
+}
+
+/// The device memory of the event that a stream is carrying.
+#[derive(Default)]
+pub(crate) struct Arena {
+    state: Mutex<ArenaState>,
+}
+
+#[derive(Default)]
+struct ArenaState {
+    stamp: u64,
+    blocks: Vec<Block>,
+    bytes: u64,
+    /// Blocks with no handle left.
+    idle: Vec<(Block, Users)>,
+    #[expect(clippy::vec_box, reason = "recordings travel as boxes")]
+    spare_recordings: Vec<Box<Recording>>,
+}
+
+impl Arena {
+    /// `settled` says whether a module's commands so far will run before the caller's next one.
+    pub(super) fn take(
+        &self,
+        memory: &Memory,
+        stamp: u64,
+        bytes: u64,
+        settled: impl Fn(u32) -> bool,
+    ) -> Result<Block> {
+        let size = memory.block_size(Space::Device, bytes)?;
+        let mut state = self.state.lock();
+        state.stamp = stamp;
+        let reusable = |(block, users): &(Block, Users)| {
+            (size..=2 * size).contains(&block.bytes) && users.iter().all(|&user| settled(user))
+        };
+        if let Some(index) = state.idle.iter().rposition(reusable) {
+            return Ok(state.idle.swap_remove(index).0);
+        }
+        check_limit(memory, state.bytes, size)?;
+        let block = memory.take(Space::Device, bytes)?;
+        state.blocks.push(block);
+        state.bytes += size;
+        Ok(block)
+    }
+
+    /// Ends the event's allocations. Handles that are left over own nothing from here on.
+    pub fn close(&self) -> EventMemory {
+        let mut state = self.state.lock();
+        state.stamp = 0;
+        state.idle.clear();
+        EventMemory {
+            bytes: std::mem::take(&mut state.bytes),
+            blocks: state.blocks.drain(..).collect(),
+        }
+    }
+
+    pub(super) fn recording(&self) -> Box<Recording> {
+        self.state.lock().spare_recordings.pop().unwrap_or_default()
+    }
+
+    /// Takes back a recording whose commands have run or never will.
+    pub fn recycle(&self, mut recording: Box<Recording>) {
+        recording.clear();
+        self.state.lock().spare_recordings.push(recording);
+    }
+}
+
+/// The blocks of an event whose host work has ended.
+#[derive(Default)]
+#[must_use]
+pub(crate) struct EventMemory {
+    blocks: SmallVec<[Block; 4]>,
+    pub bytes: u64,
+}
+
+impl EventMemory {
+    /// # Safety
+    /// All of the event's submissions have ended, and the blocks came from `memory`.
+    pub unsafe fn release(&mut self, memory: &Memory) {
+        // SAFETY: the device is done with the blocks, and their handles are refused from now on.
+        self.blocks.drain(..).for_each(|block| unsafe { memory.give(block) });
+    }
+}

@@ -1,0 +1,49 @@
+//! Device memory, kernels and the queue that modules record their GPU work on.
+//!
+//! A module never holds a CUDA stream. It records commands on a [`Queue`], and the framework
+//! submits them: one by one, as a graph, or merged with those of other events.
+
+mod allocation;
+mod args;
+mod buffer;
+mod host_buffer;
+mod kernel;
+mod pending;
+mod pool;
+mod queue;
+mod recording;
+mod rows;
+mod transfers;
+
+use std::sync::Arc;
+
+pub(crate) use allocation::Arena;
+pub(crate) use args::erase_twin;
+pub use args::{Aliased, Arg, Args, Arguments, In, Out, Param, Parameter, Signature, Twin};
+pub use args::{Untyped, Value};
+pub use buffer::{AliasedView, Buffer, DevicePtr, View, ViewMut};
+pub use host_buffer::HostBuffer;
+pub use kernel::{Cuda, Kernel};
+pub use pending::{Done, Pending};
+pub(crate) use pool::Memory;
+pub use queue::Queue;
+pub(crate) use queue::{Lifetime, Lineage, Scope};
+pub(crate) use recording::Recording;
+pub use rows::Rows;
+
+pub use crate::backend::{Grid, RawStream};
+
+use crate::backend::{Backend, Driver, KernelCode, Loaded};
+
+/// In a twin: makes the simulated kernel last this much longer.
+pub fn take_time(duration: std::time::Duration) {
+    std::thread::sleep(duration);
+}
+
+/// One device with its memory and the job's kernels.
+pub(crate) struct Device {
+    pub backend: Backend,
+    pub driver: Arc<dyn Driver>,
+    pub memory: Arc<Memory>,
+    pub kernels: Vec<(Arc<KernelCode>, Loaded)>,
+}

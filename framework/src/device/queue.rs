@@ -1,0 +1,388 @@
+//! The queue that a module records on: allocation, launches, forks, and the rules of access.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytemuck::Pod;
+
+use super::allocation::{Allocation, Arena, Home, Lasting};
+use super::args::sealed::Packer;
+use super::recording::{Op, Recording};
+use super::{Args, Buffer, Device, DevicePtr, Done, Kernel, Pending, View, ViewMut};
+use crate::backend::{Access, Backend, Grid, Limits, Move, POISON, RawStream, SIDE_STREAMS};
+use crate::error::{Context, Error, Result};
+use crate::id::{EventId, Identity};
+
+/// How the modules of one event are ordered. Modules are known by their index.
+pub(crate) trait Lineage {
+    /// `earlier` has ended, and its commands will run before any of `module`'s.
+    fn precedes(&self, earlier: u32, module: u32) -> bool;
+    /// `module` consumes a product of `producer`.
+    fn feeds(&self, producer: u32, module: u32) -> bool;
+}
+
+/// Whose memory a queue allocates.
+#[derive(Clone, Copy)]
+pub(crate) enum Lifetime<'e> {
+    Event(&'e Arc<Arena>, &'e dyn Lineage),
+    Hook,
+    Condition,
+}
+
+pub(crate) struct Scope<'e> {
+    pub device: &'e Device,
+    pub lifetime: Lifetime<'e>,
+    pub stamp: u64,
+    pub event: EventId,
+}
+
+/// Records a module's device work for one event or one hook.
+///
+/// Commands run later, in the order recorded, and only if the module succeeds. Host data is
+/// captured at the call.
+pub struct Queue<'e> {
+    pub(super) scope: &'e Scope<'e>,
+    who: &'e Arc<Identity>,
+    recording: Option<Box<Recording>>,
+    awaited: bool,
+    forked: bool,
+    /// Not `Send`, and invariant, so that it can neither leave the call nor be swapped.
+    pinned_to_call: PhantomData<*mut &'e ()>,
+}
+
+impl<'e> Queue<'e> {
+    /// `awaited`: the framework will wait for these commands, then hand out a [`Done`].
+    #[inline]
+    pub(crate) fn new(scope: &'e Scope<'e>, who: &'e Arc<Identity>, awaited: bool) -> Self {
+        Self { scope, who, recording: None, awaited, forked: false, pinned_to_call: PhantomData }
+    }
+
+    #[inline]
+    pub(crate) fn take_recording(&mut self) -> Option<Box<Recording>> {
+        self.recording.take()
+    }
+
+    #[inline]
+    pub(crate) fn scope(&self) -> &'e Scope<'e> {
+        self.scope
+    }
+
+    pub(crate) fn who(&self) -> &'e Identity {
+        self.who
+    }
+
+    #[inline]
+    pub(super) fn recording(&mut self) -> &mut Recording {
+        self.recording.get_or_insert_with(|| match self.scope.lifetime {
+            Lifetime::Event(arena, _) => arena.recording(),
+            Lifetime::Hook | Lifetime::Condition => Box::default(),
+        })
+    }
+
+    #[inline]
+    pub(super) fn runs_twins(&self) -> bool {
+        self.scope.device.backend != Backend::Cuda
+    }
+
+    fn keeps_accesses(&self) -> bool {
+        self.forked || self.scope.device.backend == Backend::Sim
+    }
+
+    pub(super) fn push(&mut self, op: Op) {
+        let (module, keep) = (self.who.module, self.keeps_accesses());
+        let recording = self.recording();
+        if let (Op::Move(what), true) = (&op, keep) {
+            recording.accesses.extend(what.accesses());
+        }
+        recording.push(op, module);
+    }
+
+    /// Memory for `len` elements, not cleared. Under `sim` every byte is `0xff`.
+    ///
+    /// A buffer that is dropped is scratch: its memory serves later commands of the same event.
+    pub fn alloc<T: Pod>(&mut self, len: usize) -> Result<Buffer<T>> {
+        let buffer = self.reserve::<T>(len)?;
+        if self.scope.device.backend == Backend::Sim {
+            let (view, poison) = (buffer.view(), u64::from_ne_bytes([POISON; 8]));
+            self.touch(view, true)?;
+            self.push(Op::Move(Move::new(Move::FILL, view.address, poison, view.bytes())));
+        }
+        Ok(buffer)
+    }
+
+    /// Memory that the caller's next command fills.
+    pub(super) fn reserve<T: Pod>(&mut self, len: usize) -> Result<Buffer<T>> {
+        const { assert!(align_of::<T>() <= 16, "elements are aligned to 16 bytes at most") };
+        let bytes = (len as u64).saturating_mul(size_of::<T>() as u64);
+        let Scope { device, lifetime, stamp, event } = *self.scope;
+        let (address, home) = match lifetime {
+            Lifetime::Event(arena, lineage) => {
+                let me = self.who.module;
+                let settled =
+                    |user| if user == me { !self.forked } else { lineage.precedes(user, me) };
+                let block = (bytes > 0).then(|| arena.take(&device.memory, stamp, bytes, settled));
+                let block = block.transpose()?;
+                // The arena's blocks are collected only for events that have recorded.
+                self.recording();
+                (block.map_or(0, |b| b.address), Home::Event { arena: arena.clone(), block, event })
+            }
+            Lifetime::Hook | Lifetime::Condition => {
+                let constant = matches!(lifetime, Lifetime::Condition);
+                let lasting = Lasting::new(&device.memory, bytes, constant)?;
+                (lasting.owned.block.address, Home::Lasting(lasting))
+            }
+        };
+        let allocation = Allocation {
+            address,
+            bytes,
+            owner: self.who.clone(),
+            stamp,
+            home,
+            shared: false.into(),
+            retains: false.into(),
+            links: Default::default(),
+        };
+        Ok(Buffer::new(Arc::new(allocation), len))
+    }
+
+    /// Checks that the next command may use `view`, and notes that it does.
+    #[inline]
+    pub(super) fn touch<T: Pod>(&mut self, view: View<'_, T>, write: bool) -> Result {
+        let Some(allocation) = view.allocation else { return Ok(()) };
+        self.admit(allocation, Access { address: view.address, bytes: view.bytes(), write }, false)
+    }
+
+    fn admit(&mut self, allocation: &Arc<Allocation>, access: Access, retained: bool) -> Result {
+        let mine = allocation.owner.uid == self.who.uid;
+        let shared = allocation.shared.load(Relaxed);
+        let (owner, me) = (allocation.owner.module, self.who.module);
+        let here = allocation.stamp == self.scope.stamp;
+        let readable = match (&allocation.home, self.scope.lifetime) {
+            (Home::Event { .. }, Lifetime::Event(_, lineage)) if here => {
+                mine || lineage.feeds(owner, me)
+                    || (shared || retained) && lineage.precedes(owner, me)
+            }
+            (Home::Event { .. }, _) => false,
+            (Home::Lasting(lasting), _) => {
+                crate::ensure!(
+                    Arc::ptr_eq(&lasting.owned.memory, &self.scope.device.memory),
+                    "a buffer of module `{}` is on another device than this stream; keep device \
+                     memory in per-stream instances",
+                    allocation.owner.label
+                );
+                mine || shared || retained || lasting.constant
+            }
+        };
+        if !readable {
+            return Err(self.smuggled(allocation));
+        }
+        if access.write {
+            let constant = matches!(&allocation.home, Home::Lasting(it) if it.constant && !here);
+            crate::ensure!(
+                mine && !shared && !constant,
+                "module `{}` cannot write a {}buffer of module `{}`",
+                self.who.label,
+                if shared { "shared " } else { "" },
+                allocation.owner.label
+            );
+        }
+        match &allocation.home {
+            Home::Event { .. } if mine => {}
+            Home::Event { .. } => {
+                let readers = &mut allocation.links.lock().readers;
+                if !readers.contains(&me) {
+                    readers.push(me);
+                }
+            }
+            Home::Lasting(lasting) => {
+                if access.write && matches!(self.scope.lifetime, Lifetime::Event(..)) {
+                    lasting.written_by_events.store(true, Relaxed);
+                }
+                let held = &mut self.recording().lasting;
+                if !held.iter().any(|other| Arc::ptr_eq(other, allocation)) {
+                    held.push(allocation.clone());
+                }
+            }
+        }
+        if self.keeps_accesses() {
+            self.recording().accesses.push(access);
+        }
+        if allocation.retains.load(Relaxed) {
+            let targets = allocation.links.lock().retained.clone();
+            for (target, writable) in &targets {
+                let write =
+                    *writable && target.owner.uid == self.who.uid && !target.shared.load(Relaxed);
+                self.admit(
+                    target,
+                    Access { address: target.address, bytes: target.bytes, write },
+                    true,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn smuggled(&self, allocation: &Allocation) -> Error {
+        let made = match &allocation.home {
+            Home::Event { event, .. } => event.to_string(),
+            Home::Lasting(_) => "a hook".to_owned(),
+        };
+        let used = match self.scope.lifetime {
+            Lifetime::Event(..) => self.scope.event.to_string(),
+            Lifetime::Hook | Lifetime::Condition => "a hook".to_owned(),
+        };
+        Error::new(format_args!(
+            "a buffer of module `{}` from {made} was used by module `{}` in {used}; buffers travel \
+             in products within one event, and `share` passes an input's buffer on",
+            allocation.owner.label, self.who.label
+        ))
+    }
+
+    /// Launches `kernel` with a tuple of arguments.
+    pub fn launch<S>(&mut self, kernel: &Kernel<S>, grid: Grid, args: impl Args<S>) -> Result {
+        let (index, start) = (kernel.index, self.begin_launch(kernel.index, &kernel.owner, &grid)?);
+        let code = &self.scope.device.kernels[index as usize].0;
+        let packed = args.pack(&mut Packer { queue: self, start, declared: &code.params });
+        packed.context(|| format!("kernel `{}`", code.name))?;
+        let args = start..self.recording().args.len();
+        self.push(Op::Launch { kernel: index, grid, args });
+        Ok(())
+    }
+
+    fn begin_launch(&mut self, kernel: u32, owner: &Identity, grid: &Grid) -> Result<usize> {
+        crate::ensure!(
+            owner.uid == self.who.uid,
+            "a kernel of module `{}` was launched by module `{}`",
+            owner.label,
+            self.who.label
+        );
+        let (code, loaded) = &self.scope.device.kernels[kernel as usize];
+        check_grid(grid, &loaded.plain).context(|| format!("kernel `{}`", code.name))?;
+        Ok(self.recording().args.len())
+    }
+
+    /// Calls `branch` for each item, and lets the branches' commands overlap on the device.
+    /// Commands recorded after this run after all of them. The host waits for nothing.
+    ///
+    /// It is an error if one branch writes memory that another uses, or if forks nest.
+    pub fn fork<I: IntoIterator>(
+        &mut self,
+        items: I,
+        mut branch: impl FnMut(&mut Self, I::Item) -> Result,
+    ) -> Result {
+        crate::ensure!(!self.forked, "forks cannot nest");
+        self.forked = true;
+        let mut starts = Vec::new();
+        // Whatever a branch does, even a panic that the module catches, the fork is closed again.
+        let recorded = Error::catch(|| {
+            items.into_iter().enumerate().try_for_each(|(index, item)| {
+                self.push(Op::Branch((index % SIDE_STREAMS) as u8));
+                starts.push(self.recording().accesses.len());
+                branch(self, item)
+            })
+        });
+        self.forked = false;
+        if starts.is_empty() {
+            return recorded;
+        }
+        self.push(Op::Join);
+        let recording = self.recording();
+        let conflict = first_conflict(&recording.accesses, &starts);
+        let Some((first, second)) = conflict else { return recorded };
+        // Should the module go on regardless, the branches run one after the other.
+        let fork = recording.commands.iter_mut().rev().skip(1);
+        for command in fork.take_while(|command| !matches!(command.op, Op::Join)) {
+            if let Op::Branch(side) = &mut command.op {
+                *side = 0;
+            }
+        }
+        recorded?;
+        crate::bail!(
+            "branches {first} and {second} of a fork race: one writes memory that the other uses"
+        )
+    }
+
+    /// Declares that the next command reads `view` through its address: a [`raw`](Self::raw)
+    /// command, or a launch that gets the pointer inside a [`Value`](super::Value).
+    pub fn address<'a, T: Pod>(&mut self, view: impl Into<View<'a, T>>) -> Result<DevicePtr<T>> {
+        let view = view.into();
+        self.touch(view, false).map(|()| view.device_ptr())
+    }
+
+    /// Like [`address`](Self::address), for memory that the next command writes.
+    pub fn address_mut<'a, T: Pod>(
+        &mut self,
+        view: impl Into<ViewMut<'a, T>>,
+    ) -> Result<DevicePtr<T>> {
+        let view = view.into().0;
+        self.touch(view, true).map(|()| view.device_ptr())
+    }
+
+    /// Lends the CUDA stream to `work`, for a library such as cuBLAS. It is ordered and fenced
+    /// like any other command, and never replayed. An error from it counts as a device fault.
+    ///
+    /// # Safety
+    /// `work` puts all its device work on the lent stream, and does not keep the stream. That work
+    /// touches only the library's own memory and what was declared just before with
+    /// [`address`](Self::address) and [`address_mut`](Self::address_mut), and those buffers are
+    /// still alive at this call.
+    pub unsafe fn raw(&mut self, work: impl FnOnce(RawStream<'_>) -> Result + Send + 'static) {
+        let closures = &mut self.recording().closures;
+        closures.push(Some(Box::new(work)));
+        let index = closures.len() - 1;
+        self.push(Op::Raw(index));
+    }
+
+    /// A value that `assemble` builds from other pending values once they have arrived.
+    pub fn later<T>(
+        &self,
+        assemble: impl FnOnce(&Done) -> Result<T> + Send + 'static,
+    ) -> Pending<T> {
+        let Scope { stamp, event, .. } = *self.scope;
+        Pending {
+            open: Box::new(assemble),
+            owner: self.who.clone(),
+            stamp,
+            event,
+            awaited: self.awaited,
+        }
+    }
+}
+
+fn check_grid(grid: &Grid, limits: &Limits) -> Result {
+    let Grid { blocks, threads, shared_bytes } = *grid;
+    crate::ensure!(
+        (1..=limits.threads_per_block.into()).contains(&grid.threads_per_block())
+            && threads[2] <= 64,
+        "a block of {threads:?} threads cannot be launched: it takes 1 to {}, and 64 at most along z",
+        limits.threads_per_block
+    );
+    crate::ensure!(
+        blocks[0] <= i32::MAX as u32 && blocks[1].max(blocks[2]) <= 65_535,
+        "a grid of {blocks:?} blocks is beyond CUDA's limits of 2^31 - 1, 65535 and 65535"
+    );
+    crate::ensure!(
+        shared_bytes <= limits.shared_bytes,
+        "{shared_bytes} bytes of dynamic shared memory are more than the {} available",
+        limits.shared_bytes
+    );
+    Ok(())
+}
+
+/// Two branches with conflicting accesses. Branch `i`'s accesses begin at `starts[i]`.
+fn first_conflict(accesses: &[Access], starts: &[usize]) -> Option<(usize, usize)> {
+    let ends = starts.iter().skip(1).copied().chain([accesses.len()]);
+    let mut all: Vec<(Access, usize)> = (starts.iter().zip(ends).enumerate())
+        .flat_map(|(branch, (&start, end))| accesses[start..end].iter().map(move |&a| (a, branch)))
+        .collect();
+    all.sort_by_key(|(access, _)| access.address);
+    all.iter().enumerate().find_map(|(index, (access, branch))| {
+        let overlapping = all[index + 1..].iter();
+        overlapping
+            .take_while(|(other, _)| other.address < access.address + access.bytes)
+            .find(|(other, other_branch)| other_branch != branch && other.conflicts_with(access))
+            .map(|&(_, other_branch)| (other_branch.min(*branch), other_branch.max(*branch)))
+    })
+}

@@ -1,0 +1,196 @@
+//! A module's views of one event.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use parking_lot::Mutex;
+
+use super::{Latch, Promise, Rng};
+use crate::device::{HostBuffer, Pending, Queue, Scope, View};
+use crate::error::{Error, Result};
+use crate::id::{EventId, Identity};
+use crate::product::{Binding, Boxed, Input, Kept, Product, PutToken, Store};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Header {
+    pub id: EventId,
+    /// In the whole input, from 0, before it is split into shards.
+    pub position: u64,
+}
+
+/// What all modules of one event share.
+pub(crate) struct EventData<'e> {
+    pub scope: Scope<'e>,
+    pub store: &'e Store,
+    pub stream: usize,
+    pub seed: u64,
+}
+
+/// One event, as a module sees it.
+pub struct Event<'e> {
+    data: &'e EventData<'e>,
+    binding: &'e Binding,
+    pub(crate) queue: Queue<'e>,
+}
+
+impl<'e> Event<'e> {
+    /// # Safety
+    /// For all of `'e`, the producers of the module's inputs have ended, those inputs are not
+    /// released, and nothing else touches the slots of its products.
+    #[inline]
+    pub(crate) unsafe fn new(
+        data: &'e EventData<'e>,
+        binding: &'e Binding,
+        who: &'e Arc<Identity>,
+        awaited: bool,
+    ) -> Self {
+        Self { data, binding, queue: Queue::new(&data.scope, who, awaited) }
+    }
+
+    /// Its run, luminosity block and number.
+    #[inline]
+    pub fn id(&self) -> EventId {
+        self.data.scope.event
+    }
+
+    /// The index of the EDM stream that carries it.
+    pub fn stream(&self) -> usize {
+        self.data.stream
+    }
+
+    /// This module's random numbers for this event. Each call starts them again.
+    pub fn rng(&self) -> Rng {
+        Rng::for_event(self.data.seed, self.id(), &self.binding.label)
+    }
+
+    /// An input. It is an error if the product is not there, unless the token is optional.
+    #[inline]
+    pub fn get<I: Input>(&self, token: &I) -> Result<I::Value<'e>> {
+        let EventData { store, scope, .. } = self.data;
+        // SAFETY: by `new`'s contract the inputs are complete, and stay for `'e`.
+        unsafe { self.binding.get(token, |slot| store.get(slot, scope.stamp)) }
+    }
+
+    /// Hands over a product. Putting one twice is an error.
+    #[inline]
+    pub fn put<T: Product>(&mut self, token: &PutToken<T>, product: T) -> Result {
+        let index = self.binding.check(&token.0)?;
+        // SAFETY: the token is this module's, so the plan gave the slot the type `T`.
+        unsafe { self.room_for(index)?.cast::<T>().write(product) };
+        Ok(())
+    }
+
+    /// The queue for this module's device work.
+    #[inline]
+    pub fn queue(&mut self) -> &mut Queue<'e> {
+        &mut self.queue
+    }
+
+    /// # Safety
+    /// The caller writes a value of the product's type at once.
+    #[inline]
+    unsafe fn room_for(&mut self, product: usize) -> Result<*mut u8> {
+        let slot = self.binding.first_product + product as u32;
+        // SAFETY: by `new`'s contract the slot is this module's alone.
+        let room = unsafe { self.data.store.fill(slot, self.data.scope.stamp) };
+        room.ok_or_else(|| Error::new("a product was put twice"))
+    }
+
+    /// The only input of an inserted copy.
+    pub(crate) fn sole_input(&self) -> Option<*const u8> {
+        // SAFETY: by `new`'s contract the inputs are complete.
+        let value =
+            unsafe { self.data.store.get(self.binding.input_slots[0], self.data.scope.stamp) };
+        value.map(|value| value.as_ptr().cast_const())
+    }
+
+    /// Puts the only product of a module that the framework inserted.
+    pub(crate) fn put_sole(&mut self, value: Boxed) -> Result {
+        let kind = self.data.store.kind(self.binding.first_product).expect("an owning slot");
+        assert_eq!((*value).type_id(), kind.id);
+        // SAFETY: the value has the slot's type.
+        unsafe { (kind.from_box)(value, self.room_for(0)?) };
+        Ok(())
+    }
+}
+
+/// One event, as `acquire` sees it: it can read and start work, but not put.
+pub struct Acquire<'e> {
+    pub(crate) event: Event<'e>,
+    pub(crate) latch: Option<Arc<Latch>>,
+}
+
+impl<'e> Acquire<'e> {
+    /// See [`Event::id`].
+    pub fn id(&self) -> EventId {
+        self.event.id()
+    }
+
+    /// See [`Event::stream`].
+    pub fn stream(&self) -> usize {
+        self.event.stream()
+    }
+
+    /// See [`Event::rng`].
+    pub fn rng(&self) -> Rng {
+        self.event.rng()
+    }
+
+    /// See [`Event::get`].
+    pub fn get<I: Input>(&self, token: &I) -> Result<I::Value<'e>> {
+        self.event.get(token)
+    }
+
+    /// The queue for this module's device work. If anything is recorded on it, the module goes on
+    /// once that and the device work of all the modules before it have ended.
+    pub fn queue(&mut self) -> &mut Queue<'e> {
+        self.event.queue()
+    }
+
+    /// Short for [`Queue::download`].
+    pub fn download<'a, T: Pod + Send>(
+        &mut self,
+        from: impl Into<View<'a, T>>,
+    ) -> Result<Pending<HostBuffer<T>>> {
+        self.queue().download(from)
+    }
+
+    /// A promise for another thread to fulfil, and the value that it will deliver.
+    pub fn promise<T: Send + 'static>(&mut self) -> (Promise<T>, Pending<T>) {
+        let latch = self.latch.get_or_insert_with(|| Arc::new(Latch::new())).clone();
+        let value = Arc::new(Mutex::new(None));
+        let promise = Promise::new(latch, value.clone());
+        let take =
+            move || value.lock().take().ok_or_else(|| Error::new("its promise is not fulfilled"));
+        (promise, self.queue().later(move |_| take()))
+    }
+}
+
+/// A finished event, as an output sees it.
+pub struct Written<'e> {
+    pub(crate) header: Header,
+    pub(crate) binding: &'e Binding,
+    /// Sorted by slot.
+    pub(crate) products: &'e [(u32, Kept)],
+    pub(crate) not_send: PhantomData<*const ()>,
+}
+
+impl<'e> Written<'e> {
+    /// Its run, luminosity block and number.
+    pub fn id(&self) -> EventId {
+        self.header.id
+    }
+
+    /// Its position in the whole input, from 0, before the split into shards.
+    pub fn position(&self) -> u64 {
+        self.header.position
+    }
+
+    /// A product. An output should make its tokens optional, and write no rows for `None`.
+    pub fn get<I: Input>(&self, token: &I) -> Result<I::Value<'e>> {
+        let find = |slot| self.products.binary_search_by_key(&slot, |(slot, _)| *slot).ok();
+        // SAFETY: the values were taken from these slots, and are borrowed for `'e`.
+        unsafe { self.binding.get(token, |slot| find(slot).map(|at| self.products[at].1.value)) }
+    }
+}

@@ -1,0 +1,163 @@
+//! What the begin and end hooks are given, and the merging of per-stream results.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+
+use crate::device::{Done, Pending, Queue, Recording};
+use crate::error::{Context, Error, Result};
+use crate::id::{Identity, LumiId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Span {
+    Job,
+    Run,
+    Lumi,
+}
+
+/// One of the six hooks.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Transition {
+    pub span: Span,
+    pub begins: bool,
+    pub at: LumiId,
+}
+
+impl std::fmt::Display for Transition {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(if self.begins { "the beginning of " } else { "the end of " })?;
+        match self.span {
+            Span::Job => f.write_str("the job"),
+            Span::Run => write!(f, "run {}", self.at.run),
+            Span::Lumi => self.at.fmt(f),
+        }
+    }
+}
+
+/// The context of a begin or end hook.
+pub struct Hook<'h> {
+    pub(crate) queue: Queue<'h>,
+    /// Submits the commands, and waits for them.
+    pub(crate) run: &'h dyn Fn(Box<Recording>) -> Result,
+    /// By [`Span`]: those that are open.
+    pub(crate) tallies: [Option<&'h Tallies>; 3],
+    pub(crate) stream: Option<usize>,
+    pub(crate) cut_short: bool,
+    pub(crate) outcome: Result,
+}
+
+impl<'h> Hook<'h> {
+    /// The index of this instance's stream. `None` for an instance that has no stream.
+    pub fn stream(&self) -> Option<usize> {
+        self.stream
+    }
+
+    /// Whether a signal or `duration` has stopped the job before its input or `events` ran out.
+    pub fn cut_short(&self) -> bool {
+        self.cut_short
+    }
+
+    /// The queue for device work, which ends before the hook counts as done. Its buffers outlive
+    /// events: keep one in the module, and events can read and write it, one after the other.
+    pub fn queue(&mut self) -> &mut Queue<'h> {
+        &mut self.queue
+    }
+
+    /// Runs what has been recorded, blocks until it has ended, and opens `pending`.
+    pub fn wait<T>(&mut self, pending: Pending<T>) -> Result<T> {
+        self.flush()?;
+        let scope = self.queue.scope();
+        Done::new(self.queue.who(), scope.stamp, scope.event).take(pending)
+    }
+
+    pub(crate) fn flush(&mut self) -> Result {
+        if let (Ok(()), Some(recording)) = (&self.outcome, self.queue.take_recording()) {
+            self.outcome = (self.run)(recording);
+        }
+        self.outcome.clone()
+    }
+
+    /// Adds this instance's share to the total of the current block, run or job.
+    pub fn merge<T: Default + Send + 'static>(
+        &mut self,
+        total: &Merged<T>,
+        add: impl FnOnce(&mut T),
+    ) -> Result {
+        let tallies = self.tallies[total.span as usize];
+        let tallies =
+            tallies.ok_or_else(|| Error::new("a total was merged outside its run or block"))?;
+        let entry = tallies.0.lock().entry((total.owner.module, total.index)).or_default().clone();
+        let mut entry = entry.lock();
+        let entry = entry.get_or_insert_with(|| Box::new((total.clone(), T::default())));
+        let pair = (&mut **entry as &mut dyn Any).downcast_mut::<(Merged<T>, T)>();
+        let pair = pair.filter(|_| total.owner.uid == self.queue.who().uid).ok_or_else(|| {
+            let (owner, user) = (&total.owner.label, &self.queue.who().label);
+            Error::new(format_args!("a total of module `{owner}` was used by module `{user}`"))
+        })?;
+        add(&mut pair.1);
+        Ok(())
+    }
+}
+
+type Finish<T> = Arc<dyn Fn(LumiId, T) -> Result + Send + Sync>;
+
+/// A total that a module's instances add to with [`Hook::merge`]: see
+/// [`Setup::per_lumi`](crate::Setup::per_lumi).
+pub struct Merged<T> {
+    pub(super) span: Span,
+    pub(super) owner: Arc<Identity>,
+    pub(super) index: usize,
+    pub(super) finish: Finish<T>,
+}
+
+impl<T> Clone for Merged<T> {
+    fn clone(&self) -> Self {
+        Self { owner: self.owner.clone(), finish: self.finish.clone(), ..*self }
+    }
+}
+
+trait Total: Any + Send {
+    fn finish(self: Box<Self>, at: LumiId) -> Result;
+}
+
+impl<T: Send + 'static> Total for (Merged<T>, T) {
+    fn finish(self: Box<Self>, at: LumiId) -> Result {
+        let (Merged { finish, owner, span, .. }, total) = *self;
+        let when = Transition { span, begins: false, at };
+        Error::catch(|| finish(at, total))
+            .context(|| format!("module `{}` failed at {when}", owner.label))
+    }
+}
+
+type Entry = Arc<Mutex<Option<Box<dyn Total>>>>;
+
+/// The totals of one block, run or job, by module and declaration.
+#[derive(Default)]
+pub(crate) struct Tallies(Mutex<BTreeMap<(u32, usize), Entry>>);
+
+impl Tallies {
+    /// Hands each total to its module.
+    pub fn finish(&self, at: LumiId) -> Result {
+        let entries = std::mem::take(&mut *self.0.lock());
+        entries
+            .into_values()
+            .filter_map(|entry| entry.lock().take())
+            .try_for_each(|total| total.finish(at))
+    }
+}
+
+/// A number that all instances of a module add to, and that the job's summary shows.
+#[derive(Clone, Debug, Default)]
+pub struct Counter(pub(crate) Arc<AtomicU64>);
+
+impl Counter {
+    /// Adds to it.
+    pub fn add(&self, amount: u64) {
+        if amount != 0 {
+            self.0.fetch_add(amount, Ordering::Relaxed);
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Modules with their types erased, as the scheduler calls them.
+
+use std::any::Any;
+use std::ops::RangeInclusive;
+
+use super::{Acquire, Event, Hook, Record, Rng, Span, Transition, Written, traits};
+use crate::device::Done;
+use crate::error::Result;
+use crate::id::{EventId, LumiId};
+use crate::product::Boxed;
+
+pub(crate) type State = Box<dyn Any + Send>;
+pub(crate) type Item = Boxed;
+
+/// The scheduler calls only the methods of an instance's [`Role`](super::Role).
+#[allow(unused_variables)]
+pub(crate) trait Instance: Send {
+    fn hook(&mut self, transition: Transition, hook: &mut Hook<'_>) -> Result {
+        Ok(())
+    }
+    /// Returns the decision, which is `true` for all but filters.
+    fn call(&mut self, event: &mut Event<'_>) -> Result<bool> {
+        unreachable!()
+    }
+    fn acquire(&mut self, event: &mut Acquire<'_>) -> Result<State> {
+        unreachable!()
+    }
+    fn resume(&mut self, event: &mut Event<'_>, state: State, done: &Done<'_>) -> Result<bool> {
+        unreachable!()
+    }
+    fn read(&mut self) -> Result<Option<Record<Item>>> {
+        unreachable!()
+    }
+    fn preload(&mut self, item: &mut Item, id: EventId, rng: Rng) -> Result {
+        unreachable!()
+    }
+    fn unpack(&mut self, item: &Item, event: &mut Event<'_>) -> Result {
+        unreachable!()
+    }
+    fn write(&mut self, event: &Written<'_>) -> Result {
+        unreachable!()
+    }
+}
+
+const OWN_TYPE: &str = "a module gets back the value that it made";
+
+macro_rules! adapters {
+    ($($adapter:ident: $kind:ident { $($method:item)* })*) => {$(
+        pub(super) struct $adapter<M>(pub M);
+
+        impl<M: traits::$kind> Instance for $adapter<M> {
+            fn hook(&mut self, transition: Transition, hook: &mut Hook<'_>) -> Result {
+                call_hook(&mut self.0, transition, hook)
+            }
+
+            $($method)*
+        }
+    )*};
+}
+
+adapters! {
+    AsProducer: Producer {
+        fn call(&mut self, event: &mut Event<'_>) -> Result<bool> {
+            self.0.produce(event).map(|()| true)
+        }
+    }
+    AsFilter: Filter {
+        fn call(&mut self, event: &mut Event<'_>) -> Result<bool> {
+            self.0.filter(event)
+        }
+    }
+    AsAnalyzer: Analyzer {
+        fn call(&mut self, event: &mut Event<'_>) -> Result<bool> {
+            self.0.analyze(event).map(|()| true)
+        }
+    }
+    AsExternalWork: ExternalWork {
+        fn acquire(&mut self, event: &mut Acquire<'_>) -> Result<State> {
+            Ok(Box::new(self.0.acquire(event)?))
+        }
+        fn resume(&mut self, event: &mut Event<'_>, state: State, done: &Done<'_>) -> Result<bool> {
+            self.0.produce(event, *state.downcast().expect(OWN_TYPE), done).map(|()| true)
+        }
+    }
+    AsExternalFilter: ExternalFilter {
+        fn acquire(&mut self, event: &mut Acquire<'_>) -> Result<State> {
+            Ok(Box::new(self.0.acquire(event)?))
+        }
+        fn resume(&mut self, event: &mut Event<'_>, state: State, done: &Done<'_>) -> Result<bool> {
+            self.0.filter(event, *state.downcast().expect(OWN_TYPE), done)
+        }
+    }
+    AsSource: Source {
+        fn read(&mut self) -> Result<Option<Record<Item>>> {
+            let erase = |Record { item, number, lumi }| Record { item: Box::new(item) as Item, number, lumi };
+            Ok(self.0.read()?.map(erase))
+        }
+        fn preload(&mut self, item: &mut Item, id: EventId, rng: Rng) -> Result {
+            self.0.preload(item.downcast_mut().expect(OWN_TYPE), id, rng)
+        }
+        fn unpack(&mut self, item: &Item, event: &mut Event<'_>) -> Result {
+            self.0.produce(item.downcast_ref().expect(OWN_TYPE), event)
+        }
+    }
+    AsOutput: Output {
+        fn write(&mut self, event: &Written<'_>) -> Result {
+            self.0.write(event)
+        }
+    }
+}
+
+fn call_hook(
+    module: &mut impl traits::Module,
+    transition: Transition,
+    hook: &mut Hook<'_>,
+) -> Result {
+    let Transition { span, begins, at } = transition;
+    match (span, begins) {
+        (Span::Job, true) => module.begin_job(hook),
+        (Span::Run, true) => module.begin_run(at.run, hook),
+        (Span::Lumi, true) => module.begin_lumi(at, hook),
+        (Span::Lumi, false) => module.end_lumi(at, hook),
+        (Span::Run, false) => module.end_run(at.run, hook),
+        (Span::Job, false) => module.end_job(hook),
+    }
+}
+
+pub(crate) trait AnyConditions: Send + Sync {
+    fn interval(&self, at: LumiId) -> Result<RangeInclusive<LumiId>>;
+    fn produce(&self, at: LumiId) -> Result<Boxed>;
+}
+
+impl<C: traits::Conditions> AnyConditions for C {
+    fn interval(&self, at: LumiId) -> Result<RangeInclusive<LumiId>> {
+        let interval = traits::Conditions::interval(self, at)?;
+        crate::ensure!(
+            interval.contains(&at),
+            "the interval that it gave for {at} does not hold that block"
+        );
+        Ok(interval)
+    }
+
+    fn produce(&self, at: LumiId) -> Result<Boxed> {
+        Ok(Box::new(traits::Conditions::produce(self, at)?))
+    }
+}

@@ -1,0 +1,27 @@
+//! What module authors see: the traits, the contexts that they are given, and the registry.
+
+mod event;
+mod hook;
+mod instance;
+mod output_file;
+mod params;
+mod promise;
+mod registry;
+mod rng;
+mod setup;
+mod traits;
+
+pub use event::{Acquire, Event, Written};
+pub(crate) use event::{EventData, Header};
+pub use hook::{Counter, Hook, Merged};
+pub(crate) use hook::{Span, Tallies, Transition};
+pub(crate) use instance::{AnyConditions, Instance, Item, State};
+pub use output_file::OutputFile;
+pub(crate) use promise::Latch;
+pub use promise::Promise;
+pub use registry::Registry;
+pub(crate) use registry::{Built, ModuleType, Role};
+pub use rng::Rng;
+pub(crate) use setup::{Common, Declarations, Environment, Want};
+pub use setup::{JobInfo, Setup};
+pub use traits::*;

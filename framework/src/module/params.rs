@@ -1,0 +1,48 @@
+//! From a module's table in the configuration to its `Params`.
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::error::{Error, Result, suggest};
+
+pub(super) fn schema<P: JsonSchema>() -> Value {
+    schemars::schema_for!(P).to_value()
+}
+
+/// Refuses unknown keys, whether or not `P` does. Errors are [`about`](Error::about) their key.
+pub(super) fn parse<P: DeserializeOwned + JsonSchema>(table: &toml::Table) -> Result<P> {
+    let mut unknown = None;
+    let mut note = |path: serde_ignored::Path<'_>| {
+        unknown.get_or_insert_with(|| path.to_string().replace("?.", ""));
+    };
+    let watched = serde_ignored::Deserializer::new(toml::Value::Table(table.clone()), &mut note);
+    let parsed = serde_path_to_error::deserialize::<_, P>(watched);
+    // A misspelt key is the better explanation of a missing one.
+    if let Some(key) = unknown {
+        let (schema, mut known) = (schema::<P>(), Vec::new());
+        collect_keys(&schema, &mut known);
+        let name = key.rsplit('.').next().unwrap_or_default();
+        let hint =
+            if known.is_empty() { "; it takes none".to_owned() } else { suggest(name, known) };
+        return Err(Error::new(format_args!("unknown parameter `{key}`{hint}")).about(key));
+    }
+    parsed.map_err(|error| {
+        let key = error.path().to_string().replace('[', ".").replace(']', "");
+        let problem = error.inner().message().replace("missing field", "missing parameter");
+        if key == "." {
+            Error::new(problem)
+        } else {
+            Error::new(format_args!("`{key}`: {problem}")).about(key)
+        }
+    })
+}
+
+fn collect_keys<'a>(schema: &'a Value, keys: &mut Vec<&'a str>) {
+    keys.extend(
+        schema["properties"].as_object().into_iter().flat_map(|it| it.keys().map(String::as_str)),
+    );
+    for nested in schema["$defs"].as_object().into_iter().flat_map(|it| it.values()) {
+        collect_keys(nested, keys);
+    }
+}

@@ -1,0 +1,193 @@
+//! The module types that a configuration can name.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use super::instance::*;
+use super::{Setup, params, traits};
+use crate::error::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Source,
+    Conditions,
+    Producer,
+    Filter,
+    Analyzer,
+    ExternalWork,
+    ExternalFilter,
+    Output,
+}
+
+impl Role {
+    /// The table of the configuration that holds such modules. Each has its own type names.
+    pub fn section(self) -> &'static str {
+        match self {
+            Self::Source => "source",
+            Self::Conditions => "conditions",
+            Self::Output => "outputs",
+            _ => "modules",
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Source => "source",
+            Self::Conditions => "conditions",
+            Self::Producer => "producer",
+            Self::Filter => "filter",
+            Self::Analyzer => "analyzer",
+            Self::ExternalWork => "ExternalWork",
+            Self::ExternalFilter => "ExternalWork filter",
+            Self::Output => "output",
+        }
+    }
+}
+
+pub(crate) enum Built {
+    Instance(Box<dyn Instance>),
+    Conditions(Box<dyn AnyConditions>),
+}
+
+type Build = dyn Fn(&dyn Any, &mut Setup<'_>) -> Result<Built> + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) struct ModuleType {
+    pub name: String,
+    pub role: Role,
+    pub serial: bool,
+    pub endless: bool,
+    /// The JSON Schema of its parameters.
+    pub schema: fn() -> serde_json::Value,
+    pub parse: fn(&toml::Table) -> Result<Box<dyn Any>>,
+    /// Takes what `parse` made.
+    pub build: Arc<Build>,
+    pub on_cpu: Option<Box<ModuleType>>,
+}
+
+impl ModuleType {
+    fn new<P: DeserializeOwned + JsonSchema + 'static>(
+        name: &str,
+        role: Role,
+        build: impl Fn(&P, &mut Setup<'_>) -> Result<Built> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            name: name.to_owned(),
+            role,
+            serial: false,
+            endless: false,
+            schema: params::schema::<P>,
+            parse: |table| Ok(Box::new(params::parse::<P>(table)?)),
+            build: Arc::new(move |params, setup| {
+                build(params.downcast_ref().expect("its own parameters"), setup)
+            }),
+            on_cpu: None,
+        }
+    }
+
+    fn of<M: traits::Module, I: Instance + 'static>(
+        name: &str,
+        role: Role,
+        adapt: fn(M) -> I,
+    ) -> Self {
+        let build = move |params: &M::Params, setup: &mut Setup<'_>| {
+            Ok(Built::Instance(Box::new(adapt(M::new(params, setup)?))))
+        };
+        Self { serial: M::INSTANCES == traits::Instances::Serial, ..Self::new(name, role, build) }
+    }
+}
+
+/// The module types that a configuration can name.
+///
+/// Sources, conditions, modules and outputs each have their own names. Registering a name again
+/// replaces the earlier type, so a program's own types win over bundled ones registered before.
+#[derive(Clone, Default)]
+pub struct Registry {
+    types: BTreeMap<(&'static str, String), ModuleType>,
+}
+
+impl Registry {
+    /// A registry with no types.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    fn add(&mut self, kind: ModuleType) -> &mut Self {
+        self.types.insert((kind.role.section(), kind.name.clone()), kind);
+        self
+    }
+
+    /// Registers a [`Source`](crate::Source).
+    pub fn source<M: traits::Source>(&mut self, name: &str) -> &mut Self {
+        self.add(ModuleType {
+            serial: false,
+            endless: M::ENDLESS,
+            ..ModuleType::of(name, Role::Source, AsSource::<M>)
+        })
+    }
+
+    /// Registers a [`Producer`](crate::Producer).
+    pub fn producer<M: traits::Producer>(&mut self, name: &str) -> &mut Self {
+        self.add(ModuleType::of(name, Role::Producer, AsProducer::<M>))
+    }
+
+    /// Registers a [`Filter`](crate::Filter).
+    pub fn filter<M: traits::Filter>(&mut self, name: &str) -> &mut Self {
+        self.add(ModuleType::of(name, Role::Filter, AsFilter::<M>))
+    }
+
+    /// Registers an [`Analyzer`](crate::Analyzer).
+    pub fn analyzer<M: traits::Analyzer>(&mut self, name: &str) -> &mut Self {
+        self.add(ModuleType::of(name, Role::Analyzer, AsAnalyzer::<M>))
+    }
+
+    /// Registers an [`ExternalWork`](crate::ExternalWork) module.
+    pub fn external_work<M: traits::ExternalWork>(&mut self, name: &str) -> &mut Self {
+        self.add(ModuleType::of(name, Role::ExternalWork, AsExternalWork::<M>))
+    }
+
+    /// Registers an [`ExternalFilter`](crate::ExternalFilter).
+    pub fn external_filter<M: traits::ExternalFilter>(&mut self, name: &str) -> &mut Self {
+        self.add(ModuleType::of(name, Role::ExternalFilter, AsExternalFilter::<M>))
+    }
+
+    /// Registers an [`Output`](crate::Output).
+    pub fn output<M: traits::Output>(&mut self, name: &str) -> &mut Self {
+        self.add(ModuleType { serial: true, ..ModuleType::of(name, Role::Output, AsOutput::<M>) })
+    }
+
+    /// Registers a maker of [`Conditions`](crate::Conditions).
+    pub fn conditions<C: traits::Conditions>(&mut self, name: &str) -> &mut Self {
+        let build = |params: &C::Params, setup: &mut Setup<'_>| {
+            setup.produces::<C::Value>();
+            Ok(Built::Conditions(Box::new(C::new(params, setup)?)))
+        };
+        self.add(ModuleType { serial: true, ..ModuleType::new(name, Role::Conditions, build) })
+    }
+
+    /// Gives registered types a CPU implementation: the types of the same names that `register`
+    /// adds. They take the same parameters, and usually put the host forms of the products.
+    ///
+    /// They serve on `cpu`, and on `sim` in place of a type with a kernel that has no twin.
+    pub fn on_cpu(&mut self, register: impl FnOnce(&mut Registry)) -> &mut Self {
+        let mut alternatives = Self::new();
+        register(&mut alternatives);
+        for (key, kind) in alternatives.types {
+            let main = self.types.entry(key).or_insert_with(|| kind.clone());
+            main.on_cpu = Some(Box::new(kind));
+        }
+        self
+    }
+
+    pub(crate) fn types(&self) -> impl Iterator<Item = &ModuleType> {
+        self.types.values()
+    }
+
+    pub(crate) fn find(&self, section: &'static str, name: &str) -> Option<&ModuleType> {
+        self.types.get(&(section, name.to_owned()))
+    }
+}

@@ -1,0 +1,95 @@
+//! Random numbers that do not depend on threads, streams or shards.
+
+use crate::id::EventId;
+
+/// A stream of random numbers keyed by the job's seed, the run, the event and the module's label.
+///
+/// It is SplitMix64, and its values are part of the interface. Number `n` (from 1) of a key is
+/// `mix(key + n * 0x9e3779b97f4a7c15)`, so a kernel that is given [`key`](Self::key) can compute any.
+#[derive(Clone, Debug)]
+pub struct Rng {
+    key: u64,
+    drawn: u64,
+}
+
+const GAMMA: u64 = 0x9e37_79b9_7f4a_7c15;
+
+fn mix(mut z: u64) -> u64 {
+    z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    z ^ (z >> 31)
+}
+
+fn absorb(key: u64, word: u64) -> u64 {
+    mix(key.wrapping_add(GAMMA) ^ mix(word))
+}
+
+impl Rng {
+    /// The stream of this key.
+    pub fn from_key(key: u64) -> Self {
+        Self { key, drawn: 0 }
+    }
+
+    pub(crate) fn for_event(seed: u64, id: EventId, label: &str) -> Self {
+        let words = [seed, id.run.into(), id.event].into_iter().chain(label.bytes().map(u64::from));
+        Self::from_key(words.fold(0, absorb))
+    }
+
+    /// The key, to hand to a kernel.
+    pub fn key(&self) -> u64 {
+        self.key
+    }
+
+    /// An independent stream, for instance for one particle.
+    #[must_use]
+    pub fn split(&self, index: u64) -> Self {
+        Self::from_key(absorb(self.key, index))
+    }
+
+    /// 64 random bits.
+    pub fn next_u64(&mut self) -> u64 {
+        self.drawn += 1;
+        mix(self.key.wrapping_add(self.drawn.wrapping_mul(GAMMA)))
+    }
+
+    /// Uniform in [0, 1).
+    pub fn uniform(&mut self) -> f64 {
+        (self.next_u64() >> 11) as f64 / (1u64 << 53) as f64
+    }
+
+    /// Uniform in `0..bound`, or 0 if that is empty.
+    pub fn below(&mut self, bound: u64) -> u64 {
+        ((u128::from(self.next_u64()) * u128::from(bound)) >> 64) as u64
+    }
+
+    /// Normal, with mean 0 and width 1. Its last bits depend on the platform's `ln` and `cos`.
+    pub fn normal(&mut self) -> f64 {
+        let radius = (-2.0 * (1.0 - self.uniform()).ln()).sqrt();
+        radius * (std::f64::consts::TAU * self.uniform()).cos()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_is_splitmix64() {
+        let mut rng = Rng::from_key(1_234_567);
+        assert_eq!([rng.next_u64(), rng.next_u64()], [6457827717110365317, 3203168211198807973]);
+    }
+
+    #[test]
+    fn every_part_of_the_key_counts_and_the_block_does_not() {
+        let key = |seed, run, lumi, event, label| {
+            Rng::for_event(seed, EventId { run, lumi, event }, label).key()
+        };
+        let base = key(1, 2, 1, 3, "a");
+        assert_eq!(base, key(1, 2, 9, 3, "a"));
+        for other in
+            [key(2, 1, 1, 3, "a"), key(1, 3, 1, 2, "a"), key(1, 2, 1, 4, "a"), key(1, 2, 1, 3, "b")]
+        {
+            assert_ne!(base, other);
+        }
+    }
+}

@@ -1,0 +1,336 @@
+//! What a module declares when it is made.
+
+use std::any::Any;
+use std::marker::PhantomData;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Counter, Merged, OutputFile, Span};
+use crate::backend::{Backend, HostKernel, KernelCode};
+use crate::device::{Cuda, Kernel, Parameter, Signature, Twin, Untyped, erase_twin};
+use crate::error::Result;
+use crate::id::{Identity, LumiId};
+use crate::product::table::{DeviceDynTable, DynTable, Schema};
+use crate::product::{
+    AnyToken, DeviceTableToken, Key, Product, ProductType, PutToken, TableToken, Tag, Token,
+};
+
+/// Facts about the job, for instance for a file's metadata.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct JobInfo {
+    /// The version of beamfence.
+    pub version: &'static str,
+    /// The back end in use.
+    pub backend: Backend,
+    /// The number of EDM streams.
+    pub streams: usize,
+    /// `process.seed`.
+    pub seed: u64,
+    /// Index and count, if the job is one shard of several.
+    pub shard: Option<(u32, u32)>,
+    /// The configuration after includes and overrides, as JSON.
+    pub configuration: String,
+    /// Equal for jobs that compute the same thing, whatever their threads, streams, device or shard.
+    pub fingerprint: String,
+}
+
+/// What the plan knows about a module's surroundings.
+pub(crate) trait Environment {
+    fn job(&self) -> &JobInfo;
+    fn resolve(&self, path: &Path) -> PathBuf;
+    fn output_file(&self, path: &Path) -> Result<OutputFile>;
+    fn schema(&self, tag: &Tag) -> Result<Schema>;
+}
+
+#[derive(Clone)]
+pub(crate) enum Want {
+    Typed(Box<ProductType>),
+    Table,
+    DeviceTable,
+    Any,
+}
+
+impl PartialEq for Want {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Typed(ours), Self::Typed(theirs)) => ours.id == theirs.id,
+            _ => std::mem::discriminant(self) == std::mem::discriminant(other),
+        }
+    }
+}
+
+/// What one instance has declared.
+#[derive(Default)]
+pub(crate) struct Declarations {
+    pub inputs: Vec<(Tag, Want)>,
+    pub products: Vec<(String, ProductType)>,
+    pub expected_time: Option<Duration>,
+    pub concurrency: Option<usize>,
+    shared: usize,
+    totals: usize,
+}
+
+impl Declarations {
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        let products =
+            |(name, kind): &(String, ProductType)| (name.clone(), kind.id, kind.schema.clone());
+        self.inputs == other.inputs
+            && self.products.iter().map(products).eq(other.products.iter().map(products))
+    }
+}
+
+/// What all instances of one module have in common.
+#[derive(Default)]
+pub(crate) struct Common {
+    shared: Vec<Arc<dyn Any + Send + Sync>>,
+    /// With their indices among the job's kernels.
+    pub kernels: Vec<(u32, Arc<KernelCode>)>,
+    pub counters: Vec<(String, Counter)>,
+    pub files: Vec<OutputFile>,
+}
+
+/// Where a module's `new` declares its inputs, products, kernels and shared state.
+pub struct Setup<'s> {
+    pub(crate) who: Arc<Identity>,
+    pub(crate) environment: &'s dyn Environment,
+    pub(crate) common: &'s mut Common,
+    pub(crate) kernels: &'s mut Vec<Arc<KernelCode>>,
+    pub(crate) declared: Declarations,
+}
+
+impl Setup<'_> {
+    /// The module's label in the configuration.
+    pub fn label(&self) -> &str {
+        &self.who.label
+    }
+
+    /// Facts about the job.
+    pub fn job(&self) -> &JobInfo {
+        self.environment.job()
+    }
+
+    fn key(&self, count: usize) -> Key {
+        Key { uid: self.who.uid, index: count as u32 - 1, owner: self.who.clone() }
+    }
+
+    fn want(&mut self, tag: &Tag, want: Want) -> Key {
+        self.declared.inputs.push((tag.clone(), want));
+        self.key(self.declared.inputs.len())
+    }
+
+    /// Declares an input: a product or a condition. If it was put in another form of `T`, on the
+    /// host or on the device, the plan inserts one copy for all its consumers.
+    pub fn consumes<T: Product>(&mut self, tag: &Tag) -> Token<T> {
+        Token(self.want(tag, Want::Typed(Box::new(ProductType::of::<T>()))), PhantomData)
+    }
+
+    /// Declares an input that can be any table, to be read on the host.
+    pub fn consumes_table(&mut self, tag: &Tag) -> Result<TableToken> {
+        let schema = self.environment.schema(tag)?;
+        Ok(TableToken(self.want(tag, Want::Table), schema))
+    }
+
+    /// Declares an input that can be any table, to be read on the device.
+    pub fn consumes_device_table(&mut self, tag: &Tag) -> Result<DeviceTableToken> {
+        let schema = self.environment.schema(tag)?;
+        Ok(DeviceTableToken(self.want(tag, Want::DeviceTable), schema))
+    }
+
+    /// Makes this module run after the one that puts `tag`, whatever its type. Nothing is copied.
+    pub fn depends_on(&mut self, tag: &Tag) -> AnyToken {
+        AnyToken(self.want(tag, Want::Any))
+    }
+
+    fn offer<T>(&mut self, instance: &str, kind: ProductType) -> PutToken<T> {
+        self.declared.products.push((instance.to_owned(), kind));
+        PutToken(self.key(self.declared.products.len()), PhantomData)
+    }
+
+    /// Declares the product whose tag is the module's label.
+    pub fn produces<T: Product>(&mut self) -> PutToken<T> {
+        self.produces_as("")
+    }
+
+    /// Declares the product `label:instance`.
+    pub fn produces_as<T: Product>(&mut self, instance: &str) -> PutToken<T> {
+        self.offer(instance, ProductType::of::<T>())
+    }
+
+    /// Declares a table with these columns. `instance` is empty for the unnamed product.
+    pub fn produces_table(&mut self, instance: &str, schema: &Schema) -> PutToken<DynTable> {
+        self.offer(
+            instance,
+            ProductType { schema: Some(schema.clone()), ..ProductType::of::<DynTable>() },
+        )
+    }
+
+    /// Like [`produces_table`](Self::produces_table), for a table on the device.
+    pub fn produces_device_table(
+        &mut self,
+        instance: &str,
+        schema: &Schema,
+    ) -> PutToken<DeviceDynTable> {
+        self.offer(
+            instance,
+            ProductType { schema: Some(schema.clone()), ..ProductType::of::<DeviceDynTable>() },
+        )
+    }
+
+    /// Declares a kernel by its C++ name, such as `scale` or `fit<4>`, with the Rust `twin` that
+    /// stands in for it on `cpu` and `sim`. The parameters `S` are checked against the compiled
+    /// kernel at load.
+    ///
+    /// # Safety
+    /// With every grid and argument that this module launches it with, the kernel touches only the
+    /// memory of its arguments and what they retain, writes none that it was given to read, and has
+    /// no race among its own threads.
+    pub unsafe fn kernel<S: Signature>(
+        &mut self,
+        source: Cuda,
+        name: &str,
+        twin: impl Twin<S>,
+    ) -> Kernel<S> {
+        self.declare_kernel(source, name, S::parameters(), Some(erase_twin(twin)))
+    }
+
+    /// Like [`kernel`](Self::kernel), with no twin. The module then needs `cuda`, or a
+    /// [CPU implementation](crate::Registry::on_cpu).
+    ///
+    /// # Safety
+    /// As for [`kernel`](Self::kernel).
+    pub unsafe fn cuda_kernel<S: Signature>(&mut self, source: Cuda, name: &str) -> Kernel<S> {
+        self.declare_kernel(source, name, S::parameters(), None)
+    }
+
+    /// Like [`cuda_kernel`](Self::cuda_kernel), for parameters that are known only at load.
+    ///
+    /// # Safety
+    /// As for [`kernel`](Self::kernel).
+    pub unsafe fn untyped_kernel(
+        &mut self,
+        source: Cuda,
+        name: &str,
+        parameters: Vec<Parameter>,
+    ) -> Kernel<Untyped> {
+        self.declare_kernel(source, name, parameters, None)
+    }
+
+    fn declare_kernel<S: 'static>(
+        &mut self,
+        Cuda(unit): Cuda,
+        name: &str,
+        parameters: Vec<Parameter>,
+        twin: Option<Box<dyn HostKernel>>,
+    ) -> Kernel<S> {
+        let params = parameters.into_iter().map(|parameter| parameter.0).collect();
+        let code = KernelCode {
+            unit,
+            name: name.to_owned(),
+            params,
+            signature: std::any::TypeId::of::<S>(),
+            twin,
+        };
+        // Instances share their kernels, or events of different streams could not share launches.
+        let known = self.common.kernels.iter().find(|(_, other)| other.is_same(&code));
+        let index = known.map(|(index, _)| *index).unwrap_or_else(|| {
+            let (index, code) = (self.kernels.len() as u32, Arc::new(code));
+            self.kernels.push(code.clone());
+            self.common.kernels.push((index, code));
+            index
+        });
+        Kernel::new(index, self.who.clone())
+    }
+
+    /// State that all instances of this module share. `make` runs for the first instance only.
+    pub fn shared<T: Send + Sync + 'static>(
+        &mut self,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        if self.declared.shared == self.common.shared.len() {
+            self.common.shared.push(Arc::new(make()?));
+        }
+        let value = self.common.shared[self.declared.shared].clone();
+        self.declared.shared += 1;
+        value
+            .downcast()
+            .map_err(|_| crate::Error::new("its instances ask for different shared state"))
+    }
+
+    /// A path from the parameters, resolved against the file or the command line that gave it.
+    pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.environment.resolve(path.as_ref())
+    }
+
+    /// Declares a file that the job writes, by a path from the parameters. The framework refuses to
+    /// replace one without `--force`, names a shard's part, and keeps scans away from it.
+    pub fn output_file(&mut self, path: impl AsRef<Path>) -> Result<OutputFile> {
+        let file = self.environment.output_file(path.as_ref())?;
+        let known = self.common.files.iter().find(|other| other.path() == file.path()).cloned();
+        Ok(known.unwrap_or_else(|| {
+            self.common.files.push(file.clone());
+            file
+        }))
+    }
+
+    /// The module's counter of this name.
+    pub fn counter(&mut self, name: &str) -> Counter {
+        let counters = &mut self.common.counters;
+        let index = counters.iter().position(|(other, _)| other == name).unwrap_or_else(|| {
+            counters.push((name.to_owned(), Counter::default()));
+            counters.len() - 1
+        });
+        counters[index].1.clone()
+    }
+
+    fn total<T>(
+        &mut self,
+        span: Span,
+        finish: impl Fn(LumiId, T) -> Result + Send + Sync + 'static,
+    ) -> Merged<T> {
+        self.declared.totals += 1;
+        Merged {
+            span,
+            owner: self.who.clone(),
+            index: self.declared.totals,
+            finish: Arc::new(finish),
+        }
+    }
+
+    /// A total for each luminosity block, which instances add to in their hooks with
+    /// [`Hook::merge`](crate::Hook::merge). `finish` gets it once, after the last `end_lumi`.
+    pub fn per_lumi<T>(
+        &mut self,
+        finish: impl Fn(LumiId, T) -> Result + Send + Sync + 'static,
+    ) -> Merged<T> {
+        self.total(Span::Lumi, finish)
+    }
+
+    /// Like [`per_lumi`](Self::per_lumi), for each run.
+    pub fn per_run<T>(
+        &mut self,
+        finish: impl Fn(u32, T) -> Result + Send + Sync + 'static,
+    ) -> Merged<T> {
+        self.total(Span::Run, move |at, total| finish(at.run, total))
+    }
+
+    /// Like [`per_lumi`](Self::per_lumi), for the job. It finishes before output files are renamed.
+    pub fn per_job<T>(
+        &mut self,
+        finish: impl Fn(T) -> Result + Send + Sync + 'static,
+    ) -> Merged<T> {
+        self.total(Span::Job, move |_, total| finish(total))
+    }
+
+    /// Lets at most this many events be inside the module at once. The key `concurrency` in the
+    /// configuration can lower it.
+    pub fn limit_concurrency(&mut self, events: usize) {
+        self.declared.concurrency = Some(events.max(1));
+    }
+
+    /// How long the module takes for an event, so that the critical path runs first.
+    pub fn expected_time(&mut self, time: Duration) {
+        self.declared.expected_time = Some(time);
+    }
+}

@@ -1,0 +1,203 @@
+//! The traits that module types implement.
+
+use std::ops::RangeInclusive;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::{Acquire, Event, Hook, Rng, Setup, Written};
+use crate::device::Done;
+use crate::error::Result;
+use crate::id::{EventId, LumiId};
+use crate::product::Product;
+
+/// How many instances of a module a job has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Instances {
+    /// One for each stream, so that events run in it side by side.
+    PerStream,
+    /// One in all. Events take turns, in no particular order, and wait without holding a thread.
+    Serial,
+}
+
+/// The parameters of a module that has none.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct NoParams {}
+
+/// What every kind of module has: parameters, a constructor, and hooks.
+///
+/// A per-stream instance gets the run and block hooks around the events that its stream carries,
+/// and none for a block in which the stream got no event. A serial instance and an output get them
+/// for every block; since blocks overlap, the next may begin before the last has ended. After the
+/// job has failed, no more hooks are called.
+#[allow(unused_variables)]
+pub trait Module: Sized + Send + 'static {
+    /// The keys of the module's table in the configuration. Their doc comments become the help text.
+    type Params: DeserializeOwned + JsonSchema;
+
+    /// How many instances there are. Sources and outputs have their own rules.
+    const INSTANCES: Instances = Instances::PerStream;
+
+    /// Makes one instance. Every instance must declare the same things to `setup`, in one order.
+    fn new(params: &Self::Params, setup: &mut Setup<'_>) -> Result<Self>;
+
+    /// Called before the first event.
+    fn begin_job(&mut self, hook: &mut Hook<'_>) -> Result {
+        Ok(())
+    }
+
+    /// Called before the instance's first event of a run.
+    fn begin_run(&mut self, run: u32, hook: &mut Hook<'_>) -> Result {
+        Ok(())
+    }
+
+    /// Called before the instance's first event of a luminosity block.
+    fn begin_lumi(&mut self, lumi: LumiId, hook: &mut Hook<'_>) -> Result {
+        Ok(())
+    }
+
+    /// Called after the instance's last event of a luminosity block.
+    fn end_lumi(&mut self, lumi: LumiId, hook: &mut Hook<'_>) -> Result {
+        Ok(())
+    }
+
+    /// Called after the instance's last event of a run.
+    fn end_run(&mut self, run: u32, hook: &mut Hook<'_>) -> Result {
+        Ok(())
+    }
+
+    /// Called after the last event.
+    fn end_job(&mut self, hook: &mut Hook<'_>) -> Result {
+        Ok(())
+    }
+}
+
+/// Makes products, on the CPU or by recording device work.
+pub trait Producer: Module {
+    /// Runs for one event.
+    fn produce(&mut self, event: &mut Event<'_>) -> Result;
+}
+
+/// Decides whether the paths that hold it go on. It may make products too.
+pub trait Filter: Module {
+    /// Runs for one event, and says whether it passes.
+    fn filter(&mut self, event: &mut Event<'_>) -> Result<bool>;
+}
+
+/// Reads products, and makes none.
+pub trait Analyzer: Module {
+    /// Runs for one event.
+    fn analyze(&mut self, event: &Event<'_>) -> Result;
+}
+
+/// Starts work elsewhere, and goes on when that has ended. No thread waits in between.
+pub trait ExternalWork: Module {
+    /// What `acquire` hands to `produce`: usually [`Pending`](crate::device::Pending) values.
+    type State: Send + 'static;
+
+    /// Records device work or makes promises.
+    fn acquire(&mut self, event: &mut Acquire<'_>) -> Result<Self::State>;
+
+    /// Runs once that work has ended and every promise is fulfilled.
+    fn produce(&mut self, event: &mut Event<'_>, state: Self::State, done: &Done<'_>) -> Result;
+}
+
+/// [`ExternalWork`] that ends in a filter's decision.
+pub trait ExternalFilter: Module {
+    /// What `acquire` hands to `filter`.
+    type State: Send + 'static;
+
+    /// Records device work or makes promises.
+    fn acquire(&mut self, event: &mut Acquire<'_>) -> Result<Self::State>;
+
+    /// Runs once that work has ended, and says whether the event passes.
+    fn filter(
+        &mut self,
+        event: &mut Event<'_>,
+        state: Self::State,
+        done: &Done<'_>,
+    ) -> Result<bool>;
+}
+
+/// One event as a source has read it.
+#[derive(Debug)]
+pub struct Record<T> {
+    pub(crate) item: T,
+    pub(crate) number: Option<u64>,
+    pub(crate) lumi: Option<LumiId>,
+}
+
+impl<T> Record<T> {
+    /// An event that is numbered by its position in the input, from 1.
+    pub fn new(item: T) -> Self {
+        Self { item, number: None, lumi: None }
+    }
+
+    /// Gives the event the number that it has in the input.
+    #[must_use]
+    pub fn with_number(self, number: u64) -> Self {
+        Self { number: Some(number), ..self }
+    }
+
+    /// Gives the event the run, block and number that it has in the input. `first_run`,
+    /// `events_per_lumi` and `lumis_per_run` replace the run and the block.
+    #[must_use]
+    pub fn with_id(self, id: EventId) -> Self {
+        Self { number: Some(id.event), lumi: Some(id.lumi_id()), ..self }
+    }
+}
+
+/// Where events come from.
+///
+/// One instance only reads. Each stream has another, which turns what was read into products. So
+/// `new` should open nothing, and `read` should leave all the work that it can to `produce`.
+#[allow(unused_variables)]
+pub trait Source: Module {
+    /// One event's input, such as its unparsed text.
+    type Item: Send + Sync + 'static;
+
+    /// Whether `read` goes on for ever.
+    const ENDLESS: bool = false;
+
+    /// The next event, or `None` at the end. An error ends the job, whatever `on_error` says.
+    fn read(&mut self) -> Result<Option<Record<Self::Item>>>;
+
+    /// Puts the event's products. Under replay it is called many times for one item.
+    fn produce(&mut self, item: &Self::Item, event: &mut Event<'_>) -> Result;
+
+    /// Under replay: does ahead, once, the work that should not be measured, such as parsing.
+    /// `rng` is the one that `produce` would get for the item without replay.
+    fn preload(&mut self, item: &mut Self::Item, id: EventId, rng: Rng) -> Result {
+        Ok(())
+    }
+}
+
+/// Writes selected events, one at a time, in input order, after their device work has ended.
+pub trait Output: Module {
+    /// Writes one event. An error ends the job, whatever `on_error` says.
+    fn write(&mut self, event: &Written<'_>) -> Result;
+}
+
+/// Makes data that is valid for an interval of luminosity blocks, such as a calibration.
+///
+/// The value is made when an event first needs it, and dropped after the interval's last event.
+/// Modules consume it by its label, like a product. Its device form is uploaded once per device.
+pub trait Conditions: Sized + Send + Sync + 'static {
+    /// The keys of its table under `[conditions]`.
+    type Params: DeserializeOwned + JsonSchema;
+
+    /// The data, in its host form.
+    type Value: Product;
+
+    /// Makes the one instance. It cannot consume or produce products.
+    fn new(params: &Self::Params, setup: &mut Setup<'_>) -> Result<Self>;
+
+    /// The blocks around `at` that share its value. The source waits for this, so keep it quick.
+    fn interval(&self, at: LumiId) -> Result<RangeInclusive<LumiId>>;
+
+    /// The value for the interval that holds `at`.
+    fn produce(&self, at: LumiId) -> Result<Self::Value>;
+}

@@ -1,0 +1,202 @@
+//! Product types, and the copies that lead from one form of a product to another.
+
+use std::alloc::Layout;
+use std::any::{Any, TypeId};
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use super::table::{DeviceTable, DynTable, Schema, Table};
+use crate::device::{Buffer, HostBuffer, Pending, Queue};
+use crate::error::Result;
+
+/// A type that modules can put into an event: `impl Product for Mine {}`.
+///
+/// It may be any struct of [`Buffer`]s and host fields.
+pub trait Product: Sized + Send + Sync + 'static {
+    /// Declares the copies that the framework may insert for this type. The default is none.
+    fn forms(_forms: &mut Forms<Self>) {}
+}
+
+/// A device product that can be copied to the host. Declare it with [`Forms::download`].
+pub trait Download: Product {
+    /// The host form.
+    type Host: Product;
+
+    /// Records the copies. [`Queue::later`] assembles several into one value.
+    fn download(&self, queue: &mut Queue<'_>) -> Result<Pending<Self::Host>>;
+}
+
+/// A device product that can be made from the host form `H`. Declare it with [`Forms::upload`].
+pub trait Upload<H>: Product {
+    /// Records the copies.
+    fn upload(host: &H, queue: &mut Queue<'_>) -> Result<Self>;
+}
+
+/// The forms of the product type `T`.
+pub struct Forms<T>(ProductType, PhantomData<fn(T)>);
+
+pub(crate) type Boxed = Box<dyn Any + Send + Sync>;
+
+/// Each function takes a pointer to a live value of the type that the conversion starts from.
+#[derive(Clone, Copy)]
+pub(crate) enum Conversion {
+    Download(unsafe fn(*const u8, &mut Queue<'_>) -> Result<Pending<Boxed>>),
+    Upload(unsafe fn(*const u8, &mut Queue<'_>) -> Result<Boxed>),
+    /// From a [`DynTable`], by column name.
+    Columns(fn(&DynTable) -> Result<Boxed>),
+}
+
+/// Another type, and the copy between it and this one.
+pub(crate) type Scheme = (fn() -> ProductType, Conversion);
+
+/// A product type with the type erased. Its functions take a pointer to a value of that type.
+#[derive(Clone)]
+pub(crate) struct ProductType {
+    pub id: TypeId,
+    pub full_name: &'static str,
+    pub layout: Layout,
+    pub drop: Option<unsafe fn(*mut u8)>,
+    /// Moves the value out.
+    pub into_box: unsafe fn(*mut u8) -> Boxed,
+    /// Moves the value into uninitialized memory.
+    pub from_box: unsafe fn(Boxed, *mut u8),
+    pub schema: Option<Schema>,
+    pub as_table: Option<fn(*const u8) -> *const dyn Table>,
+    pub as_device_table: Option<fn(*const u8) -> *const dyn DeviceTable>,
+    pub download: Option<Scheme>,
+    pub uploads: Vec<Scheme>,
+    pub from_columns: Option<fn(&DynTable) -> Result<Boxed>>,
+}
+
+impl ProductType {
+    pub fn of<T: Product>() -> Self {
+        let plain = Self {
+            id: TypeId::of::<T>(),
+            full_name: std::any::type_name::<T>(),
+            layout: Layout::new::<T>(),
+            // SAFETY: the caller passes a live `T`, and does not use it again.
+            drop: std::mem::needs_drop::<T>()
+                .then_some(|at| unsafe { at.cast::<T>().drop_in_place() }),
+            // SAFETY: as above.
+            into_box: |at| Box::new(unsafe { at.cast::<T>().read() }),
+            from_box: |value, at| {
+                let value = value.downcast::<T>().expect("the plan matched the types");
+                // SAFETY: the caller passes room for a `T`.
+                unsafe { at.cast::<T>().write(*value) }
+            },
+            schema: None,
+            as_table: None,
+            as_device_table: None,
+            download: None,
+            uploads: Vec::new(),
+            from_columns: None,
+        };
+        let mut forms = Forms(plain, PhantomData);
+        T::forms(&mut forms);
+        forms.0
+    }
+
+    /// The Rust name without module paths.
+    pub fn name(&self) -> String {
+        let pieces = self.full_name.split_inclusive(['<', '>', ',', ' ', '(', '[', ';']);
+        pieces.map(|piece| piece.rsplit("::").next().unwrap_or(piece)).collect()
+    }
+}
+
+impl<T: Product> Forms<T> {
+    /// A module that consumes the host form gets a copy.
+    pub fn download(&mut self) -> &mut Self
+    where
+        T: Download,
+    {
+        let copy = Conversion::Download(|product, queue| {
+            // SAFETY: the caller passes a live `T`.
+            let host = unsafe { &*product.cast::<T>() }.download(queue)?;
+            Ok(queue.later(|done| Ok(Box::new(done.take(host)?) as Boxed)))
+        });
+        self.0.download = Some((ProductType::of::<T::Host>, copy));
+        self
+    }
+
+    /// A module that consumes `T` gets a copy of a product or a condition of type `H`.
+    pub fn upload<H: Product>(&mut self) -> &mut Self
+    where
+        T: Upload<H>,
+    {
+        let copy = Conversion::Upload(|host, queue| {
+            // SAFETY: the caller passes a live `H`.
+            Ok(Box::new(T::upload(unsafe { &*host.cast::<H>() }, queue)?))
+        });
+        self.0.uploads.push((ProductType::of::<H>, copy));
+        self
+    }
+
+    /// Outputs and generic modules can read `T` as these columns. [`table!`](crate::table!) does this.
+    pub fn table(&mut self, schema: Schema) -> &mut Self
+    where
+        T: Table,
+    {
+        self.0.schema = Some(schema);
+        self.0.as_table = Some(|at| at.cast::<T>());
+        self
+    }
+
+    /// Generic GPU modules can read `T` as these columns. [`table!`](crate::table!) does this.
+    pub fn device_table(&mut self, schema: Schema) -> &mut Self
+    where
+        T: DeviceTable,
+    {
+        self.0.schema = Some(schema);
+        self.0.as_device_table = Some(|at| at.cast::<T>());
+        self
+    }
+
+    /// A module that consumes `T` gets it made from a [`DynTable`]. At load the conversion is tried
+    /// on an empty table. [`table!`](crate::table!) does this.
+    pub fn from_dyn_table(&mut self) -> &mut Self
+    where
+        T: for<'a> TryFrom<&'a DynTable, Error = crate::Error>,
+    {
+        self.0.from_columns = Some(|table| Ok(Box::new(T::try_from(table)?)));
+        self
+    }
+}
+
+macro_rules! plain_products {
+    ($($type:ty)*) => {$(impl Product for $type {})*};
+}
+
+plain_products!(() bool u8 u16 u32 u64 usize i8 i16 i32 i64 f32 f64 String);
+
+impl<T: Send + Sync + 'static> Product for Vec<T> {}
+impl<T: Send + Sync + ?Sized + 'static> Product for Arc<T> {}
+impl<T: Pod + Send + Sync> Product for HostBuffer<T> {}
+
+impl<T: Pod + Send + Sync> Product for Buffer<T> {
+    fn forms(forms: &mut Forms<Self>) {
+        forms.download().upload::<Vec<T>>().upload::<HostBuffer<T>>();
+    }
+}
+
+impl<T: Pod + Send + Sync> Download for Buffer<T> {
+    type Host = Vec<T>;
+
+    fn download(&self, queue: &mut Queue<'_>) -> Result<Pending<Vec<T>>> {
+        let values = queue.download(self)?;
+        Ok(queue.later(|done| Ok(done.take(values)?.to_vec())))
+    }
+}
+
+impl<T: Pod + Send + Sync> Upload<Vec<T>> for Buffer<T> {
+    fn upload(host: &Vec<T>, queue: &mut Queue<'_>) -> Result<Self> {
+        queue.upload(host)
+    }
+}
+
+impl<T: Pod + Send + Sync> Upload<HostBuffer<T>> for Buffer<T> {
+    fn upload(host: &HostBuffer<T>, queue: &mut Queue<'_>) -> Result<Self> {
+        queue.upload_pinned(host)
+    }
+}

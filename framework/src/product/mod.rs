@@ -1,0 +1,14 @@
+//! What modules exchange: products, the tags and tokens that name them, and their store.
+
+mod forms;
+mod store;
+pub mod table;
+mod tag;
+mod token;
+
+pub(crate) use forms::{Boxed, Conversion, ProductType, Scheme};
+pub use forms::{Download, Forms, Product, Upload};
+pub(crate) use store::{Kept, Store};
+pub use tag::Tag;
+pub use token::{AnyToken, DeviceTableToken, Input, Optional, PutToken, TableToken, Token};
+pub(crate) use token::{Binding, Key};

@@ -1,0 +1,143 @@
+//! One stream's products, in memory that is laid out once.
+//!
+//! The store has no locks. The scheduler's dependency counters give each slot this order within an
+//! event, and that order is the contract of every `unsafe` method here:
+//!
+//! 1. its producer alone may put;
+//! 2. after the producer has ended, consumers may get;
+//! 3. after all of them have ended, one thread may release or take it.
+
+use std::alloc::{self, Layout};
+use std::cell::Cell;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use super::{Boxed, ProductType};
+
+struct Slot {
+    /// The stamp of the event whose value this is.
+    stamp: Cell<u64>,
+    value: Cell<*mut u8>,
+}
+
+pub(crate) struct Store {
+    slots: Box<[Slot]>,
+    /// `None` for a slot that only borrows a condition.
+    types: Arc<[Option<ProductType>]>,
+    /// The slots whose values have destructors.
+    droppable: Box<[u32]>,
+    memory: NonNull<u8>,
+    layout: Layout,
+}
+
+// SAFETY: products are `Send + Sync`, and the order above keeps writes apart from other accesses.
+unsafe impl Send for Store {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Store {}
+
+/// A product that outlives its event's host work, for an output.
+pub(crate) struct Kept {
+    pub value: NonNull<u8>,
+    _owner: Option<Boxed>,
+}
+
+// SAFETY: it points into its own box, or to a condition that the event keeps; both are `Sync`.
+unsafe impl Send for Kept {}
+
+impl Store {
+    pub fn new(types: Arc<[Option<ProductType>]>) -> Self {
+        // Whole cache lines, so that streams share none.
+        let mut layout = Layout::from_size_align(1, 128).expect("a valid layout");
+        let offsets: Vec<usize> = (types.iter())
+            .map(|kind| {
+                let field = kind.as_ref().map_or(Layout::new::<()>(), |kind| kind.layout);
+                let offset;
+                (layout, offset) = layout.extend(field).expect("products fit the address space");
+                offset
+            })
+            .collect();
+        let layout = layout.pad_to_align();
+        // SAFETY: the layout is not empty.
+        let memory = NonNull::new(unsafe { alloc::alloc(layout) });
+        let memory = memory.unwrap_or_else(|| alloc::handle_alloc_error(layout));
+        let slot =
+            |offset| Slot { stamp: 0.into(), value: memory.as_ptr().wrapping_add(offset).into() };
+        let has_drop =
+            |&slot: &u32| types[slot as usize].as_ref().is_some_and(|it| it.drop.is_some());
+        let droppable = (0..types.len() as u32).filter(has_drop).collect();
+        Self { slots: offsets.into_iter().map(slot).collect(), types, droppable, memory, layout }
+    }
+
+    pub fn kind(&self, slot: u32) -> Option<&ProductType> {
+        self.types[slot as usize].as_ref()
+    }
+
+    /// # Safety
+    /// Step 2.
+    #[inline]
+    pub unsafe fn get(&self, slot: u32, stamp: u64) -> Option<NonNull<u8>> {
+        let slot = &self.slots[slot as usize];
+        NonNull::new(slot.value.get()).filter(|_| slot.stamp.get() == stamp)
+    }
+
+    /// Marks the slot as filled and returns its memory, unless it is filled already.
+    ///
+    /// # Safety
+    /// Step 1, and the caller writes a value of the slot's type at once.
+    #[inline]
+    pub unsafe fn fill(&self, slot: u32, stamp: u64) -> Option<*mut u8> {
+        let slot = &self.slots[slot as usize];
+        (slot.stamp.replace(stamp) != stamp).then(|| slot.value.get())
+    }
+
+    /// # Safety
+    /// Step 1, for a borrowing slot. `value` has the slot's type, and outlives the event.
+    pub unsafe fn lend(&self, slot: u32, stamp: u64, value: &Boxed) {
+        let slot = &self.slots[slot as usize];
+        slot.value.set(std::ptr::from_ref(&**value).cast::<u8>().cast_mut());
+        slot.stamp.set(stamp);
+    }
+
+    /// Drops the value, if there is one.
+    ///
+    /// # Safety
+    /// Step 3.
+    pub unsafe fn release(&self, index: u32) {
+        let slot = &self.slots[index as usize];
+        if slot.stamp.replace(0) != 0
+            && let Some(drop) = self.kind(index).and_then(|kind| kind.drop)
+        {
+            // SAFETY: a slot with a destructor is released in every event, so any stamp means a
+            // live value, and the stamp is gone now.
+            unsafe { drop(slot.value.get()) };
+        }
+    }
+
+    pub fn droppable(&self) -> &[u32] {
+        &self.droppable
+    }
+
+    /// # Safety
+    /// Step 3.
+    pub unsafe fn take(&self, slot: u32, stamp: u64) -> Option<Kept> {
+        // SAFETY: step 3 comes after step 2.
+        let value = unsafe { self.get(slot, stamp) }?;
+        self.slots[slot as usize].stamp.set(0);
+        let Some(kind) = self.kind(slot) else { return Some(Kept { value, _owner: None }) };
+        // SAFETY: the value is live, and the slot is marked as empty.
+        let owner = unsafe { (kind.into_box)(value.as_ptr()) };
+        let mut kept = Kept { value, _owner: Some(owner) };
+        kept.value = kept._owner.as_deref().map_or(value, |value| NonNull::from(value).cast());
+        Some(kept)
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        // SAFETY: no one else can reach the store, and the memory came from `new`.
+        unsafe {
+            self.droppable.iter().for_each(|&slot| self.release(slot));
+            alloc::dealloc(self.memory.as_ptr(), self.layout);
+        }
+    }
+}

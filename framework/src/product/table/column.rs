@@ -1,0 +1,271 @@
+//! The element types of columns, and columns of any type.
+
+use std::fmt;
+
+use bytemuck::Pod;
+
+use super::JaggedColumn;
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// A type that a column can hold: `bool`, an integer or a float.
+pub trait Element:
+    sealed::Sealed + Copy + Default + fmt::Debug + PartialEq + Send + Sync + 'static
+{
+    /// The type on the device: the same, but `u8` for `bool`.
+    type Stored: Pod + Send + Sync;
+
+    /// Its entry in a [`Schema`](super::Schema).
+    const TYPE: ColumnType;
+
+    #[doc(hidden)]
+    fn stored(values: &[Self]) -> &[Self::Stored];
+    #[doc(hidden)]
+    fn loaded(values: &[Self::Stored]) -> Vec<Self>;
+    #[doc(hidden)]
+    fn column(values: &[Self]) -> Column<'_>;
+    #[doc(hidden)]
+    fn data(values: Vec<Self>) -> ColumnData;
+    #[doc(hidden)]
+    fn values(column: Column<'_>) -> Option<&[Self]>;
+    /// `None` if an integer type cannot hold the number.
+    #[doc(hidden)]
+    fn from_number(number: Number) -> Option<Self>;
+}
+
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug)]
+pub enum Number {
+    Integer(i128),
+    Float(f64),
+}
+
+impl Number {
+    fn whole(self) -> Option<i128> {
+        match self {
+            Self::Integer(value) => Some(value),
+            Self::Float(value) => (value.fract() == 0.0).then_some(value as i128),
+        }
+    }
+
+    fn approximate(self) -> f64 {
+        match self {
+            Self::Integer(value) => value as f64,
+            Self::Float(value) => value,
+        }
+    }
+}
+
+macro_rules! elements {
+    ($($variant:ident $type:ident $stored:ty, $number:ident, $load:expr, $convert:expr;)*) => {
+        /// The type of a column.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum ColumnType {
+            $(#[doc = concat!("`", stringify!($type), "`.")] $variant,)*
+            /// A list of this type in each row.
+            Jagged(&'static ColumnType),
+        }
+
+        /// A column of any type.
+        #[derive(Clone, Copy, Debug)]
+        #[non_exhaustive]
+        pub enum Column<'a> {
+            $(#[doc = concat!("`", stringify!($type), "`.")] $variant(&'a [$type]),)*
+            /// A list in each row.
+            Jagged(&'a dyn JaggedColumn),
+        }
+
+        /// An owned column of any element type. Make one from a `Vec` with `into`.
+        #[derive(Clone, Debug, PartialEq)]
+        #[non_exhaustive]
+        pub enum ColumnData {
+            $(#[doc = concat!("`", stringify!($type), "`.")] $variant(Vec<$type>),)*
+        }
+
+        impl fmt::Display for ColumnType {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                match self {
+                    $(Self::$variant => f.pad(stringify!($type)),)*
+                    Self::Jagged(element) => write!(f, "[{element}]"),
+                }
+            }
+        }
+
+        /// Parses the name of an element type, such as `f32`.
+        impl std::str::FromStr for ColumnType {
+            type Err = crate::Error;
+
+            fn from_str(name: &str) -> crate::Result<Self> {
+                match name {
+                    $(stringify!($type) => Ok(Self::$variant),)*
+                    _ => crate::bail!(
+                        "`{name}` is no column type{}",
+                        crate::error::suggest(name, [$(stringify!($type)),*])
+                    ),
+                }
+            }
+        }
+
+        impl<'a> Column<'a> {
+            /// The number of rows.
+            pub fn len(&self) -> usize {
+                match self {
+                    $(Self::$variant(values) => values.len(),)*
+                    Self::Jagged(lists) => lists.offsets().len() - 1,
+                }
+            }
+
+            /// Its type.
+            pub fn kind(&self) -> ColumnType {
+                match self {
+                    $(Self::$variant(_) => ColumnType::$variant,)*
+                    Self::Jagged(lists) => lists.kind(),
+                }
+            }
+
+            pub(super) fn number(&self, row: usize) -> Option<Number> {
+                match self {
+                    $(Self::$variant(values) => values.get(row).map(|&value| Number::$number(value.into())),)*
+                    Self::Jagged(_) => None,
+                }
+            }
+
+            pub(super) fn bytes(&self) -> Option<&'a [u8]> {
+                match self {
+                    $(Self::$variant(values) => Some(bytemuck::cast_slice(values)),)*
+                    Self::Jagged(_) => None,
+                }
+            }
+        }
+
+        impl ColumnData {
+            /// A column of this type with no rows. `None` for a jagged type.
+            pub fn empty(kind: ColumnType) -> Option<Self> {
+                Self::from_stored(kind, &[])
+            }
+
+            /// The column, borrowed.
+            pub fn as_column(&self) -> Column<'_> {
+                match self {
+                    $(Self::$variant(values) => Column::$variant(values),)*
+                }
+            }
+
+            pub(super) fn from_stored(kind: ColumnType, bytes: &[u8]) -> Option<Self> {
+                match kind {
+                    $(ColumnType::$variant => {
+                        Some(Self::$variant($type::loaded(&bytemuck::pod_collect_to_vec(bytes))))
+                    })*
+                    ColumnType::Jagged(_) => None,
+                }
+            }
+        }
+
+        impl ColumnType {
+            /// The bytes of one element.
+            pub(super) fn width(self) -> usize {
+                match self {
+                    $(Self::$variant => size_of::<$stored>(),)*
+                    Self::Jagged(element) => element.width(),
+                }
+            }
+        }
+
+        $(
+            impl sealed::Sealed for $type {}
+
+            impl Element for $type {
+                type Stored = $stored;
+                const TYPE: ColumnType = ColumnType::$variant;
+
+                fn stored(values: &[Self]) -> &[$stored] {
+                    bytemuck::cast_slice(values)
+                }
+
+                fn loaded(values: &[$stored]) -> Vec<Self> {
+                    values.iter().copied().map($load).collect()
+                }
+
+                fn column(values: &[Self]) -> Column<'_> {
+                    Column::$variant(values)
+                }
+
+                fn data(values: Vec<Self>) -> ColumnData {
+                    ColumnData::$variant(values)
+                }
+
+                fn values(column: Column<'_>) -> Option<&[Self]> {
+                    if let Column::$variant(values) = column { Some(values) } else { None }
+                }
+
+                fn from_number(number: Number) -> Option<Self> {
+                    $convert(number)
+                }
+            }
+        )*
+    };
+}
+
+fn integer<T: TryFrom<i128>>(number: Number) -> Option<T> {
+    number.whole()?.try_into().ok()
+}
+
+use std::convert::identity;
+
+elements! {
+    Bool bool u8, Integer, |byte| byte != 0, |n| integer::<u8>(n).filter(|&n| n < 2).map(|n| n == 1);
+    U8 u8 u8, Integer, identity, integer;
+    U16 u16 u16, Integer, identity, integer;
+    U32 u32 u32, Integer, identity, integer;
+    U64 u64 u64, Integer, identity, integer;
+    I8 i8 i8, Integer, identity, integer;
+    I16 i16 i16, Integer, identity, integer;
+    I32 i32 i32, Integer, identity, integer;
+    I64 i64 i64, Integer, identity, integer;
+    F32 f32 f32, Float, identity, |n: Number| Some(n.approximate() as f32);
+    F64 f64 f64, Float, identity, |n: Number| Some(n.approximate());
+}
+
+impl<'a> Column<'a> {
+    /// Whether it has no rows.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The values, if they are `T`s.
+    pub fn values<T: Element>(&self) -> Option<&'a [T]> {
+        T::values(*self)
+    }
+
+    /// The value in `row` as a float; `true` is 1. `None` past the end, or if the column is jagged.
+    pub fn get_f64(&self, row: usize) -> Option<f64> {
+        self.number(row).map(Number::approximate)
+    }
+
+    /// The values as `T`s. Floats round; it is an error if an integer type cannot hold a value.
+    pub fn convert<T: Element>(&self) -> crate::Result<Vec<T>> {
+        if let Some(values) = self.values() {
+            return Ok(values.to_vec());
+        }
+        crate::ensure!(self.bytes().is_some(), "it is {}, not {}", self.kind(), T::TYPE);
+        let convert = |(row, number): (usize, Number)| {
+            T::from_number(number).ok_or_else(|| {
+                crate::Error::new(format_args!(
+                    "{} in row {row} is no {}",
+                    number.approximate(),
+                    T::TYPE
+                ))
+            })
+        };
+        (0..).map_while(|row| self.number(row)).enumerate().map(convert).collect()
+    }
+}
+
+impl<T: Element> From<Vec<T>> for ColumnData {
+    fn from(values: Vec<T>) -> Self {
+        T::data(values)
+    }
+}

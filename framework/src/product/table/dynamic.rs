@@ -1,0 +1,158 @@
+//! Tables whose columns are known when the configuration is loaded.
+
+use super::{Column, ColumnData, ColumnType, DeviceTable, Element, Schema, Table};
+use crate::device::{Buffer, Pending, Queue, Rows, View, ViewMut};
+use crate::error::{Context, Result};
+use crate::product::{Download, Forms, Product, Upload};
+
+/// A table whose columns are known at load: see
+/// [`Setup::produces_table`](crate::Setup::produces_table).
+///
+/// A module that consumes a [`table!`](crate::table!) type gets it converted by column name.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DynTable {
+    schema: Schema,
+    columns: Vec<ColumnData>,
+}
+
+/// The device form of a [`DynTable`].
+#[derive(Debug)]
+pub struct DeviceDynTable {
+    schema: Schema,
+    columns: Vec<Buffer<u8>>,
+    /// How many rows are valid.
+    pub rows: Rows,
+}
+
+fn flat(name: &str, kind: ColumnType) -> Result<ColumnData> {
+    let column = ColumnData::empty(kind);
+    column.ok_or_else(|| {
+        crate::Error::new(format_args!("column `{name}` of a DynTable cannot be jagged"))
+    })
+}
+
+impl DynTable {
+    /// A table of these columns, which must match the schema and have one length.
+    pub fn new(schema: &Schema, columns: Vec<ColumnData>) -> Result<Self> {
+        schema.check(&columns.iter().map(ColumnData::as_column).collect::<Vec<_>>())?;
+        Ok(Self { schema: schema.clone(), columns })
+    }
+
+    /// A table with no rows.
+    pub fn empty(schema: &Schema) -> Result<Self> {
+        Self::new(
+            schema,
+            schema.iter().map(|(name, kind)| flat(name, kind)).collect::<Result<_>>()?,
+        )
+    }
+
+    /// Its columns' names and types.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.columns.first().map_or(0, |column| column.as_column().len())
+    }
+
+    /// Whether it has no rows.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The column of this name as `T`s: see [`Column::convert`].
+    pub fn values<T: Element>(&self, name: &str) -> Result<Vec<T>> {
+        let column = self.columns[self.schema.find(name)?.0].as_column();
+        column.convert().context(|| format!("column `{name}`"))
+    }
+}
+
+impl Table for DynTable {
+    fn column(&self, index: usize) -> Option<Column<'_>> {
+        self.columns.get(index).map(ColumnData::as_column)
+    }
+}
+
+fn undeclared() -> Schema {
+    std::iter::empty::<(String, _)>().collect()
+}
+
+impl Product for DynTable {
+    fn forms(forms: &mut Forms<Self>) {
+        forms.table(undeclared());
+    }
+}
+
+impl DeviceDynTable {
+    /// Columns with room for `rows`, not cleared.
+    pub fn alloc(queue: &mut Queue<'_>, schema: &Schema, rows: Rows) -> Result<Self> {
+        let alloc = |(name, kind): (&str, ColumnType)| {
+            flat(name, kind)?;
+            queue.alloc(rows.capacity().saturating_mul(kind.width()))
+        };
+        let columns = schema.iter().map(alloc).collect::<Result<_>>()?;
+        Ok(Self { schema: schema.clone(), columns, rows })
+    }
+
+    /// The bytes of each column, in the order of the schema. [`ViewMut::cast`] gives them a type.
+    pub fn columns_mut(&mut self) -> impl Iterator<Item = ViewMut<'_, u8>> {
+        self.columns.iter_mut().map(Buffer::view_mut)
+    }
+}
+
+impl DeviceTable for DeviceDynTable {
+    fn rows(&self) -> &Rows {
+        &self.rows
+    }
+
+    fn column(&self, index: usize) -> Option<View<'_, u8>> {
+        self.columns.get(index).map(Buffer::view)
+    }
+}
+
+impl Product for DeviceDynTable {
+    fn forms(forms: &mut Forms<Self>) {
+        forms.device_table(undeclared()).download().upload::<DynTable>();
+    }
+}
+
+impl Upload<DynTable> for DeviceDynTable {
+    fn upload(host: &DynTable, queue: &mut Queue<'_>) -> Result<Self> {
+        let upload =
+            |column: &ColumnData| queue.upload(column.as_column().bytes().unwrap_or_default());
+        let columns = host.columns.iter().map(upload).collect::<Result<_>>()?;
+        Ok(Self { schema: host.schema.clone(), columns, rows: Rows::exactly(host.len()) })
+    }
+}
+
+impl Download for DeviceDynTable {
+    type Host = DynTable;
+
+    fn download(&self, queue: &mut Queue<'_>) -> Result<Pending<DynTable>> {
+        fn fetch<W: bytemuck::Pod + Send>(
+            queue: &mut Queue<'_>,
+            (bytes, kind, rows): (View<'_, u8>, ColumnType, &Rows),
+        ) -> Result<Pending<Option<ColumnData>>> {
+            let words = queue.download_rows(bytes.cast::<W>()?, rows)?;
+            Ok(queue.later(move |done| {
+                Ok(ColumnData::from_stored(kind, bytemuck::cast_slice(&done.take(words)?)))
+            }))
+        }
+        let mut columns = Vec::new();
+        for (bytes, (_, kind)) in self.columns.iter().zip(self.schema.iter()) {
+            let column = (bytes.view(), kind, &self.rows);
+            columns.push(match kind.width() {
+                1 => fetch::<u8>(queue, column),
+                2 => fetch::<u16>(queue, column),
+                4 => fetch::<u32>(queue, column),
+                _ => fetch::<u64>(queue, column),
+            }?);
+        }
+        let schema = self.schema.clone();
+        Ok(queue.later(move |done| {
+            let columns = columns.into_iter().filter_map(|column| done.take(column).transpose());
+            DynTable::new(&schema, columns.collect::<Result<_>>()?)
+        }))
+    }
+}

@@ -1,0 +1,102 @@
+//! Tables of columns, with a host form, a device form and a written form.
+//!
+//! [`table!`](crate::table!) declares one whose columns are known when the code is compiled.
+//! [`DynTable`] is one whose columns are known when the configuration is loaded.
+
+mod column;
+mod declare;
+mod dynamic;
+mod jagged;
+mod schema;
+
+pub use column::{Column, ColumnData, ColumnType, Element};
+pub use declare::Field;
+pub use dynamic::{DeviceDynTable, DynTable};
+pub use jagged::{DeviceJagged, Jagged, JaggedColumn};
+pub use schema::Schema;
+
+use crate::device::{Rows, View};
+use crate::error::Result;
+
+/// A host product that can be read as columns.
+pub trait Table {
+    /// The column at this position of the type's [`Schema`].
+    fn column(&self, index: usize) -> Option<Column<'_>>;
+}
+
+/// A device product that can be read as columns.
+pub trait DeviceTable {
+    /// How many rows are valid.
+    fn rows(&self) -> &Rows;
+
+    /// The bytes of the column at this position of the type's [`Schema`]. `None` if it is jagged.
+    fn column(&self, index: usize) -> Option<View<'_, u8>>;
+}
+
+/// Any table in an event, with columns of equal length that match its schema.
+#[derive(Clone, Debug)]
+pub struct TableView<'e> {
+    names: Schema,
+    columns: smallvec::SmallVec<[Column<'e>; 8]>,
+}
+
+impl<'e> TableView<'e> {
+    pub(crate) fn new(table: &'e dyn Table, schema: &Schema) -> Result<Self> {
+        let columns: smallvec::SmallVec<_> = (0..).map_while(|index| table.column(index)).collect();
+        schema.check(&columns)?;
+        Ok(Self { names: schema.clone(), columns })
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.columns.first().map_or(0, Column::len)
+    }
+
+    /// Whether it has no rows.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The columns, in the order of the schema.
+    pub fn columns(&self) -> &[Column<'e>] {
+        &self.columns
+    }
+
+    /// The column of this name.
+    pub fn column(&self, name: &str) -> Result<Column<'e>> {
+        Ok(self.columns[self.names.find(name)?.0])
+    }
+}
+
+/// Any device table in an event.
+#[derive(Clone)]
+pub struct DeviceTableView<'e> {
+    names: Schema,
+    table: &'e dyn DeviceTable,
+}
+
+impl<'e> DeviceTableView<'e> {
+    pub(crate) fn new(table: &'e dyn DeviceTable, schema: &Schema) -> Self {
+        Self { names: schema.clone(), table }
+    }
+
+    /// How many rows are valid.
+    pub fn rows(&self) -> &'e Rows {
+        self.table.rows()
+    }
+
+    /// The column of this name, whose elements must be `T`s. It has at least the rows' capacity.
+    pub fn column<T: Element>(&self, name: &str) -> Result<View<'e, T::Stored>> {
+        let (index, kind) = self.names.find(name)?;
+        let column = self.table.column(index).filter(|_| kind == T::TYPE);
+        let Some(column) = column else {
+            crate::bail!("column `{name}` is {kind}, not {}", T::TYPE)
+        };
+        let column = column.cast::<T::Stored>()?;
+        crate::ensure!(
+            column.len() >= self.rows().capacity(),
+            "column `{name}` is shorter than its table"
+        );
+        Ok(column)
+    }
+}

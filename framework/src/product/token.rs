@@ -1,0 +1,244 @@
+//! The handles by which a module gets and puts the products that it declared.
+
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use self::sealed::Found;
+use super::Tag;
+use super::table::{DeviceTable, DeviceTableView, Schema, Table, TableView};
+use crate::error::{Error, Result};
+use crate::id::Identity;
+
+pub(crate) use self::sealed::Key;
+
+mod sealed {
+    use super::*;
+
+    /// A module's declaration, by its position among that module's inputs or products.
+    #[derive(Clone, Debug)]
+    pub struct Key {
+        pub(crate) uid: u64,
+        pub(crate) index: u32,
+        pub(crate) owner: Arc<Identity>,
+    }
+
+    pub struct Found<'a> {
+        pub(super) value: Option<NonNull<u8>>,
+        pub(super) binding: &'a Binding,
+        pub(super) index: usize,
+    }
+}
+
+/// How the plan resolved one input.
+#[derive(Clone)]
+pub(crate) struct BoundInput {
+    pub tag: Tag,
+    pub as_table: Option<fn(*const u8) -> *const dyn Table>,
+    pub as_device_table: Option<fn(*const u8) -> *const dyn DeviceTable>,
+}
+
+/// The slots behind one module's tokens.
+#[derive(Clone, Default)]
+pub(crate) struct Binding {
+    pub uid: u64,
+    pub input_slots: smallvec::SmallVec<[u32; 4]>,
+    /// The module's products have consecutive slots.
+    pub first_product: u32,
+    pub label: String,
+    inputs: Vec<BoundInput>,
+}
+
+impl Binding {
+    pub fn new(who: &Identity, first_product: u32) -> Self {
+        Self { uid: who.uid, first_product, label: who.label.clone(), ..Self::default() }
+    }
+
+    pub fn add_input(&mut self, tag: Tag, slot: u32, kind: &super::ProductType) {
+        self.input_slots.push(slot);
+        self.inputs.push(BoundInput {
+            tag,
+            as_table: kind.as_table,
+            as_device_table: kind.as_device_table,
+        });
+    }
+
+    #[inline]
+    pub fn check(&self, key: &Key) -> Result<usize> {
+        if key.uid == self.uid { Ok(key.index as usize) } else { Err(self.smuggled(key)) }
+    }
+
+    #[cold]
+    fn smuggled(&self, key: &Key) -> Error {
+        let (owner, user) = (&key.owner.label, &self.label);
+        Error::new(format_args!("a token of module `{owner}` was used by module `{user}`"))
+    }
+
+    /// # Safety
+    /// `find` returns the value in a slot, if there is one, and that value stays for `'e`.
+    #[inline]
+    pub unsafe fn get<'e, I: Input>(
+        &self,
+        token: &I,
+        find: impl FnOnce(u32) -> Option<NonNull<u8>>,
+    ) -> Result<I::Value<'e>> {
+        let index = self.check(token.key())?;
+        let found = Found { value: find(self.input_slots[index]), binding: self, index };
+        // SAFETY: the token is this module's, all of whose instances declared the same inputs, so
+        // the plan gave this slot the type that the token asked for.
+        unsafe { token.view(found) }
+    }
+}
+
+impl Found<'_> {
+    #[inline]
+    fn required(&self) -> Result<*const u8> {
+        match self.value {
+            Some(value) => Ok(value.as_ptr()),
+            None => Err(self.missing()),
+        }
+    }
+
+    fn input(&self) -> &BoundInput {
+        &self.binding.inputs[self.index]
+    }
+
+    #[cold]
+    fn missing(&self) -> Error {
+        Error::new(format_args!(
+            "product `{}` is not in this event: a filter stopped its module, or the module did not \
+             put it; consume it through an optional token, or run behind the same filter",
+            self.input().tag
+        ))
+    }
+}
+
+/// A token that [`Event::get`](crate::Event::get) takes.
+pub trait Input {
+    /// What `get` returns.
+    type Value<'e>;
+
+    #[doc(hidden)]
+    fn key(&self) -> &Key;
+
+    /// # Safety
+    /// The value has the type that the token asked for, and stays for `'e`.
+    #[doc(hidden)]
+    unsafe fn view<'e>(&self, found: Found<'_>) -> Result<Self::Value<'e>>;
+}
+
+/// The right to get one product of type `T`, from [`Setup::consumes`](crate::Setup::consumes).
+#[derive(Debug)]
+pub struct Token<T>(pub(crate) Key, pub(crate) PhantomData<fn() -> T>);
+
+/// The right to put one product of type `T`, from [`Setup::produces`](crate::Setup::produces).
+#[derive(Debug)]
+pub struct PutToken<T>(pub(crate) Key, pub(crate) PhantomData<fn(T)>);
+
+/// A dependence on a product of any type, from [`Setup::depends_on`](crate::Setup::depends_on).
+/// Getting it checks that the product is there.
+#[derive(Clone, Debug)]
+pub struct AnyToken(pub(crate) Key);
+
+/// The right to read any table by its columns, from
+/// [`Setup::consumes_table`](crate::Setup::consumes_table).
+#[derive(Clone, Debug)]
+pub struct TableToken(pub(crate) Key, pub(crate) Schema);
+
+/// The right to read any table's device columns, from
+/// [`Setup::consumes_device_table`](crate::Setup::consumes_device_table).
+#[derive(Clone, Debug)]
+pub struct DeviceTableToken(pub(crate) Key, pub(crate) Schema);
+
+/// A token that gives `None` where its product is not in the event.
+#[derive(Clone, Debug)]
+pub struct Optional<I>(I);
+
+impl<T> Clone for Token<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone(), PhantomData)
+    }
+}
+
+impl<T> Clone for PutToken<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone(), PhantomData)
+    }
+}
+
+macro_rules! inputs {
+    ($(impl$(<$generic:ident>)? for $token:ty => $value:ty, |$this:pat_param, $found:ident| $view:expr;)*) => {$(
+        impl$(<$generic>)? $token {
+            /// Makes a missing product `None` instead of an error.
+            pub fn optional(self) -> Optional<Self> {
+                Optional(self)
+            }
+        }
+
+        impl$(<$generic: 'static>)? Input for $token {
+            type Value<'e> = $value;
+
+            #[inline]
+            fn key(&self) -> &Key {
+                &self.0
+            }
+
+            #[inline]
+            unsafe fn view<'e>(&self, $found: Found<'_>) -> Result<Self::Value<'e>> {
+                let $this = self;
+                $view
+            }
+        }
+    )*};
+}
+
+inputs! {
+    // SAFETY: the caller vouches for the type and the lifetime.
+    impl<T> for Token<T> => &'e T, |_, found| Ok(unsafe { &*found.required()?.cast() });
+    impl for AnyToken => (), |_, found| found.required().map(drop);
+    impl for TableToken => TableView<'e>, |token, found| {
+        let as_table = found.input().as_table.expect("the plan chose a table");
+        // SAFETY: `as_table` belongs to the slot's type, and the caller vouches for the lifetime.
+        let table = unsafe { &*as_table(found.required()?) };
+        TableView::new(table, &token.1).map_err(|error| error.context(&found.input().tag))
+    };
+    impl for DeviceTableToken => DeviceTableView<'e>, |token, found| {
+        let as_table = found.input().as_device_table.expect("the plan chose a device table");
+        // SAFETY: `as_table` belongs to the slot's type, and the caller vouches for the lifetime.
+        Ok(DeviceTableView::new(unsafe { &*as_table(found.required()?) }, &token.1))
+    };
+}
+
+impl TableToken {
+    /// The table's columns.
+    pub fn schema(&self) -> &Schema {
+        &self.1
+    }
+}
+
+impl DeviceTableToken {
+    /// The table's columns.
+    pub fn schema(&self) -> &Schema {
+        &self.1
+    }
+}
+
+impl<I> Optional<I> {
+    /// The token inside.
+    pub fn required(&self) -> &I {
+        &self.0
+    }
+}
+
+impl<I: Input> Input for Optional<I> {
+    type Value<'e> = Option<I::Value<'e>>;
+
+    fn key(&self) -> &Key {
+        self.0.key()
+    }
+
+    unsafe fn view<'e>(&self, found: Found<'_>) -> Result<Self::Value<'e>> {
+        // SAFETY: the caller's promise is the same.
+        found.value.map(|_| unsafe { self.0.view(found) }).transpose()
+    }
+}
