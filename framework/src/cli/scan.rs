@@ -1,0 +1,233 @@
+//! `scan`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::options::RunOptions;
+use super::{check, signals, terminal, write_whole};
+use crate::error::{Error, Result};
+use crate::scan::analysis::Analysis;
+use crate::scan::grid::{self, Axis, Counts, Numbers, Setting, StreamCounts};
+use crate::scan::machine::{Machine, allowed_cpus};
+use crate::scan::record::{Measurement, Method};
+use crate::scan::{folder, units};
+use crate::{Config, Registry, report};
+
+/// Enough events to vary as the input does, and few enough to load again for every run.
+const PRELOAD: u64 = 256;
+
+#[derive(clap::Args, Debug)]
+#[command(
+    args_override_self = true,
+    mut_arg("duration", |option| option.help("The measured time of each run [default: 1s to 4s, to end in about a minute]")),
+    mut_arg("events", |option| option.help("Ends each run after this many events")),
+    mut_arg("warmup", |option| option.help("The least warm-up; a point with a slow start gets more")),
+    mut_arg("trace", |option| option.help("Writes a timeline of one more run, at the recommended setting")),
+    mut_arg("force", |option| option.help("Starts over, instead of resuming the scan in the folder")),
+)]
+pub(super) struct Scan {
+    /// The pipeline, as a TOML file
+    #[arg(value_hint = clap::ValueHint::FilePath)]
+    config: PathBuf,
+    /// Thread counts, such as 1,2,4 or 1..8 [default: up to eight, from 1 to the cores]
+    #[arg(short, long, value_name = "LIST")]
+    threads: Option<Counts>,
+    /// Stream counts; 2x is two for each thread
+    #[arg(short, long, value_name = "LIST", default_value = "1x")]
+    streams: StreamCounts,
+    /// Adds a configuration key as an axis
+    #[arg(long, value_name = "KEY=A,B")]
+    vary: Vec<Axis>,
+    /// Counts of processes that run at once and share the GPUs
+    #[arg(long, value_name = "LIST", default_value = "1")]
+    jobs: Counts,
+    /// Runs of each point
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
+    repeat: u16,
+    /// The folder for the results [default: scan-NAME, for NAME.toml]
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    out: Option<PathBuf>,
+    /// The most events to load once and replay [default: source.replay_events, or 256]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    preload: Option<u64>,
+    /// Reads the input as run does, so that reading is measured too
+    #[arg(long, conflicts_with = "preload")]
+    no_replay: bool,
+    /// Confines each job to one CPU for each of its threads
+    #[arg(long)]
+    pin: bool,
+    /// The CPUs for the jobs, such as 0-7,16-23
+    #[arg(long, value_name = "LIST")]
+    cpus: Option<Numbers<0>>,
+    #[command(flatten)]
+    options: RunOptions,
+    /// Writes the figures of the recommended setting's median repeat as JSON
+    #[arg(long, value_name = "FILE.json")]
+    summary: Option<PathBuf>,
+}
+
+impl Scan {
+    pub(super) fn run(self, registry: &Registry) -> Result {
+        let scan = self.plan(registry)?;
+        let interrupted = Arc::new(AtomicBool::new(false));
+        let heard = interrupted.clone();
+        signals::on_stop(move || heard.store(true, Ordering::Relaxed))?;
+
+        let total = scan.grid.len() * scan.repeats;
+        let shown = tracing::enabled!(tracing::Level::INFO);
+        let bar = if shown {
+            terminal::bar(Some(total as u64))
+        } else {
+            indicatif::ProgressBar::hidden()
+        };
+        bar.set_message("runs");
+        let progress = |number: usize, setting: &Setting, outcome: Result<&Measurement, &Error>| {
+            let outcome = match outcome {
+                Ok(result) => format!("{} events/s", units::number(result.throughput)),
+                Err(error) => {
+                    format!("failed: {}", error.to_string().lines().next().unwrap_or_default())
+                }
+            };
+            let line = format!("[{number}/{total}] {}: {outcome}", units::setting(setting));
+            tracing::info!("{}", report::printable(&line));
+            bar.set_position(number as u64);
+        };
+        let record = scan.run(&interrupted, &progress);
+        bar.finish_and_clear();
+
+        let record = record?;
+        let analysis = Analysis::of(&record);
+        let page = scan.out.join(folder::REPORT);
+        terminal::print(format_args!(
+            "{}\nReport: {}\n",
+            report::scan::text(&analysis),
+            page.display()
+        ))?;
+        let typical = analysis.recommended().and_then(|point| point.typical);
+        let typical = typical.ok_or_else(|| Error::new("no point could be measured"))?;
+        match (&self.summary, typical.details.summaries.first()) {
+            (Some(file), Some(summary)) => write_whole(file, &serde_json::to_vec_pretty(summary)?),
+            _ => Ok(()),
+        }
+    }
+
+    /// Checks everything that can be checked before the first run.
+    fn plan(&self, registry: &Registry) -> Result<crate::scan::Scan> {
+        let mut config = Config::load(&self.config)?;
+        let passed_on = RunOptions {
+            events: None,
+            warmup: None,
+            duration: None,
+            trace: None,
+            force: false,
+            ..self.options.clone()
+        };
+        passed_on.apply(&mut config)?;
+        let described = config.describe()?;
+        let process = described.process;
+        // The file's own limits are meant for `run`; those of the command line are meant for the scan.
+        let typed = |key: &str| {
+            let mut keys =
+                self.options.set.iter().filter_map(|assignment| assignment.split_once('='));
+            keys.any(|(typed, _)| typed.trim() == key)
+        };
+        let replay = !self.no_replay && (described.input.replay || !typed("source.replay"));
+        let duration =
+            self.options.duration.or(process.duration.filter(|_| typed("process.duration")));
+        let events = self.options.events.or(process.events.filter(|_| typed("process.events")));
+        if events == Some(0) {
+            return Err(Error::config("a scan cannot measure 0 events"));
+        }
+        let mut options: Vec<String> = passed_on
+            .arguments()
+            .iter()
+            .map(|option| option.to_string_lossy().into_owned())
+            .collect();
+        // Tracing would slow every run, and each would overwrite the file. No value turns it off.
+        if let Some(toml::Value::Table(mut keys)) =
+            config.get("process").filter(|_| process.trace.is_some())
+        {
+            keys.remove("trace");
+            options.push(format!("--set=process={}", toml::Value::Table(keys)));
+        }
+        let method = Method {
+            seconds: duration.map(|duration| duration.as_secs_f64()),
+            settle_seconds: process.settle.as_secs_f64(),
+            events,
+            warmup: self.options.warmup.unwrap_or(process.warmup),
+            preload: replay
+                .then(|| self.preload.or(described.input.replay_events).unwrap_or(PRELOAD)),
+            cpus: self.cpus()?,
+            pin: self.pin,
+            options,
+        };
+
+        let cores = Machine::detect(None, method.cpus.as_deref()).cores;
+        let most_jobs = self.jobs.0.iter().copied().max().unwrap_or(1);
+        let threads = self.threads.clone().map(|threads| threads.0);
+        let threads = threads.unwrap_or_else(|| grid::default_threads((cores / most_jobs).max(1)));
+        let grid = grid::span(&threads, &self.streams.0, &self.jobs.0, &self.vary)?;
+        validate(registry, &config, &grid)?;
+        let trace = self.options.trace.clone().or(process.trace.filter(|_| typed("process.trace")));
+        for file in self.summary.iter().chain(&trace) {
+            let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty());
+            if file.is_dir()
+                || folder
+                    .is_some_and(|folder| !folder.is_dir() && Some(folder) != self.out.as_deref())
+            {
+                return Err(Error::config(format!(
+                    "cannot write {}: it is a folder, or its folder is missing",
+                    file.display()
+                )));
+            }
+        }
+        if let Some(file) = trace.as_ref().filter(|file| file.is_file() && !self.options.force) {
+            return Err(Error::config(format!(
+                "{} exists; choose another --trace",
+                file.display()
+            )));
+        }
+        Ok(crate::scan::Scan {
+            config: self.config.clone(),
+            configuration: described.resolved,
+            grid,
+            repeats: self.repeat.into(),
+            method,
+            out: self.out.clone().unwrap_or_else(|| default_folder(&self.config)),
+            force: self.options.force,
+            trace,
+        })
+    }
+
+    fn cpus(&self) -> Result<Option<Vec<usize>>> {
+        let allowed = allowed_cpus();
+        let Some(Numbers(cpus)) = &self.cpus else { return Ok(self.pin.then_some(allowed)) };
+        match cpus.iter().find(|cpu| !allowed.contains(cpu)) {
+            Some(cpu) => Err(Error::config(format!(
+                "--cpus: this process may not use CPU {cpu}, only {allowed:?}"
+            ))),
+            None => Ok(Some(cpus.clone())),
+        }
+    }
+}
+
+/// Checks each variant of the pipeline, and the largest counts, as the runs will have them.
+fn validate(registry: &Registry, config: &Config, grid: &[Setting]) -> Result {
+    let most = |count: fn(&Setting) -> usize| grid.iter().map(count).max().unwrap_or(1) as u64;
+    for variant in grid::distinct(grid.iter().map(|setting| &setting.vary)) {
+        let mut config = config.clone();
+        for (key, value) in variant {
+            config.set_text(&format!("{key}={value}")).map_err(|error| error.context("--vary"))?;
+        }
+        config.set("process.discard_outputs", true)?;
+        config.set_from("process.threads", most(|setting| setting.threads), "--threads".into())?;
+        config.set_from("process.streams", most(|setting| setting.streams), "--streams".into())?;
+        check::validate(registry, &config)?;
+    }
+    Ok(())
+}
+
+fn default_folder(config: &Path) -> PathBuf {
+    std::ffi::OsString::from_iter(["scan-".as_ref(), config.file_stem().unwrap_or_default()]).into()
+}

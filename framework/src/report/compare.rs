@@ -1,0 +1,113 @@
+//! Two scans, in a terminal, as `compare.svg` and as `compare.html`.
+
+use super::chart::Chart;
+use super::curves::Layout;
+use super::html::{self, escape, section};
+use super::table::{Align, Table};
+use super::{figures, paragraph};
+use crate::scan::compare::{Comparison, Pair, Verdict};
+use crate::scan::grid::distinct;
+use crate::scan::units;
+
+const INTERVALS: &str = "The intervals hold all the true changes together with 95% confidence.";
+
+pub(crate) fn text(comparison: &Comparison) -> String {
+    let mark = |pair: &Pair| if class(pair) == "bad" { '!' } else { ' ' };
+    let [(before, _), (after, _)] = comparison.sides;
+    let summary = format!("From {before} to {after}: {}. {INTERVALS}", headline(comparison));
+    format!("{}\n{}", table(comparison).text(mark), paragraph(&summary))
+}
+
+pub(crate) fn plot(comparison: &Comparison) -> String {
+    chart(comparison)
+        .file(&title(comparison), &format!("{} · bars: 95% confidence", headline(comparison)))
+}
+
+pub(crate) fn page(comparison: &Comparison) -> String {
+    let count = |verdict| comparison.count(verdict).to_string();
+    let mut tiles = Vec::from_iter(
+        comparison.overall().map(|change| (units::change(change), "mean change".to_owned())),
+    );
+    let verdicts = [Verdict::Faster, Verdict::Slower, Verdict::Same].into_iter();
+    let verdicts = distinct(verdicts.chain(comparison.pairs.iter().map(|pair| pair.verdict)));
+    tiles.extend(verdicts.into_iter().map(|verdict| (count(verdict), verdict.word().to_owned())));
+    let mood = ["bad", "good"]
+        .into_iter()
+        .find(|mood| comparison.pairs.iter().any(|pair| class(pair) == *mood));
+    let mut body = format!(
+        "<section class=\"verdict {}\">{}</section>\n",
+        mood.unwrap_or(""),
+        html::tiles(&tiles)
+    );
+
+    let warnings = comparison
+        .warnings
+        .iter()
+        .map(|warning| format!("<p class=\"warning\">{}</p>", escape(warning)));
+    body += &section("Warnings", "", &warnings.collect::<String>());
+    body += &section(
+        "Throughput",
+        "The baseline is dashed. Bars are 95% confidence intervals.",
+        &chart(comparison).inline(),
+    );
+    body += &section("Change by point", INTERVALS, &table(comparison).html(class));
+    body += &html::columns(&comparison.sides.map(|(name, side)| {
+        let header = &side.record.header;
+        let mut facts = vec![("Scan of", header.args.clone()), ("Started", header.started.clone())];
+        facts.extend(header.machine.facts());
+        section(name, "", &html::facts(&facts))
+    }));
+    html::page(
+        "compare",
+        &title(comparison),
+        &super::scan::hardware(comparison.sides[1].1.record),
+        &body,
+    )
+}
+
+fn title(comparison: &Comparison) -> String {
+    format!("{} → {}", comparison.sides[0].0, comparison.sides[1].0)
+}
+
+fn headline(comparison: &Comparison) -> String {
+    let verdicts = distinct(comparison.pairs.iter().map(|pair| pair.verdict)).into_iter();
+    let counts =
+        verdicts.map(|verdict| format!("{} {}", comparison.count(verdict), verdict.word()));
+    let mean = comparison.overall().map(|change| format!("{} on average; ", units::change(change)));
+    mean.unwrap_or_default() + &counts.collect::<Vec<_>>().join(", ")
+}
+
+fn class(pair: &Pair) -> &'static str {
+    match pair.verdict {
+        Verdict::Faster => "good",
+        Verdict::Slower | Verdict::Broken => "bad",
+        _ => "",
+    }
+}
+
+fn table<'a>(comparison: &'a Comparison<'a>) -> Table<'a, Pair<'a>> {
+    let mut table = Table::of_settings(&comparison.pairs, |pair| pair.before.setting);
+    table.column("events/s before", Align::Right, |pair| {
+        Some(units::number(pair.before.throughput?.mean))
+    });
+    table.column("after", Align::Right, |pair| Some(units::number(pair.after.throughput?.mean)));
+    table.column("change", Align::Right, |pair| pair.change.map(units::change));
+    table.column("interval", Align::Right, |pair| {
+        pair.interval
+            .map(|(low, high)| format!("{} to {}", units::change(low), units::change(high)))
+    });
+    table.column("verdict", Align::Left, |pair| Some(pair.verdict.word().to_owned()));
+    table
+}
+
+fn chart(comparison: &Comparison) -> Chart {
+    let points = comparison.sides.iter().flat_map(|(_, side)| &side.points);
+    let layout = Layout::of(distinct(points.map(|point| point.setting)));
+    let mut all = Vec::new();
+    for (index, (name, side)) in comparison.sides.iter().enumerate() {
+        let mut curves = figures::rate_curves(side, &layout, None);
+        figures::restyle(&mut curves, name, index == 0);
+        all.extend(curves.into_iter().filter(|curve| !curve.marks.is_empty()));
+    }
+    Chart { x: layout.axis(), y_title: "events/s".to_owned(), curves: all, size: figures::WIDE }
+}

@@ -1,0 +1,263 @@
+//! One scan, in a terminal, as `throughput.svg` and as `report.html`.
+
+use super::html::{self, escape, prose, section};
+use super::table::{Align, Table};
+use super::{figures, paragraph, printable};
+use crate::scan::analysis::{Analysis, Note, Point};
+use crate::scan::record::{Header, Measurement, Record};
+use crate::scan::units;
+
+/// The table of points, the notes, the recommendation and the diagnosis.
+pub(crate) fn text(analysis: &Analysis) -> String {
+    let mark = |point: &Point| if is_recommended(analysis, point) { '*' } else { ' ' };
+    let mut text = table(analysis).text(mark);
+    for (name, meaning) in analysis.notes().into_iter().map(Note::words) {
+        text += &paragraph(&format!("{name}: {meaning}"));
+    }
+    for (setting, error) in failures(analysis) {
+        text += &printable(&format!("\nFailed: {setting}\n  {}\n", error.replace('\n', "\n  ")));
+    }
+    if let Some(point) = analysis.recommended() {
+        text += &printable(&format!("\nRecommended: {}\n", command(point)));
+        text += &paragraph(&format!(
+            "{}. {}",
+            figures::rate(point),
+            analysis.reason().unwrap_or_default()
+        ));
+    }
+    if let Some((best, Some(diagnosis))) = analysis.best().map(|best| (best, &best.diagnosis)) {
+        let (cause, setting) = (diagnosis.cause(), units::setting(best.setting));
+        text += &printable(&format!("\nLimited by {cause}, at {setting}\n"));
+        text += &(paragraph(&diagnosis.finding) + &paragraph(&diagnosis.advice));
+    }
+    text
+}
+
+pub(crate) fn plot(analysis: &Analysis) -> String {
+    let title = format!("Throughput of {}", analysis.record.header.name);
+    figures::throughput(analysis)
+        .file(&title, &format!("{} · bars: 95% confidence", hardware(analysis.record)))
+}
+
+pub(crate) fn page(analysis: &Analysis) -> String {
+    let Record { header, .. } = analysis.record;
+    let mut body = html::columns(&[recommendation(analysis), diagnosis(analysis)]);
+    if analysis.best().is_some() {
+        let caption = "The mean of the repeats, with its 95% confidence interval.";
+        body += &section("Throughput", caption, &figures::throughput(analysis).inline());
+        body += &section(
+            "Heat map",
+            "Events per second by threads and streams.",
+            &figures::heat_maps(analysis),
+        );
+        body += &html::columns(&small_charts(analysis));
+    }
+    if let Some(typical) = analysis.recommended().and_then(|point| point.typical) {
+        let timing = analysis.record.device_timing(&typical.setting);
+        let mut caption =
+            "Per event, at the recommended setting. Waiting is for external work.".to_owned();
+        caption.extend(
+            timing.map(|_| " Kernels and copies were timed with one event on the GPU at a time."),
+        );
+        let times = typical.details.summaries.first().map(|job| figures::module_times(job, timing));
+        body += &section("Time by module", &caption, &times.unwrap_or_default());
+    }
+
+    let class = |point: &Point| match point.failure {
+        _ if is_recommended(analysis, point) => "good",
+        Some(_) => "bad",
+        None => "",
+    };
+    let notes = analysis.notes().into_iter().map(Note::words);
+    let notes: Vec<_> = notes.map(|(name, meaning)| (name, meaning.to_owned())).collect();
+    let caption = "Figures other than the rate are those of the median repeat.";
+    body += &section("All points", caption, &(table(analysis).html(class) + &html::facts(&notes)));
+    let failure = |(setting, error): (String, &str)| {
+        format!("<h3>{}</h3><pre>{}</pre>\n", escape(&setting), escape(error))
+    };
+    body +=
+        &section("Failures", "", &failures(analysis).into_iter().map(failure).collect::<String>());
+    body += &html::columns(&[
+        section("Machine", "", &html::facts(&header.machine.facts())),
+        section("Method", "", &html::facts(&method(header))),
+    ]);
+    let configuration = toml::to_string(&header.configuration)
+        .unwrap_or_else(|_| format!("{:#}", header.configuration));
+    let caption = "After includes and `--set`. Each run overrides the keys that the scan controls.";
+    body += &section("Configuration", caption, &format!("<pre>{}</pre>", escape(&configuration)));
+
+    let (done, total) = (
+        analysis.record.results.len() + analysis.record.failures.len(),
+        header.grid.len() * header.repeats,
+    );
+    let mut subtitle = format!(
+        "{} · {}",
+        hardware(analysis.record),
+        header.started.replace('T', " ").replace('Z', " UTC")
+    );
+    if done < total {
+        subtitle += &format!(" · interrupted after {done} of {total} runs");
+    }
+    html::page("scan", &header.name, &subtitle, &body)
+}
+
+fn is_recommended(analysis: &Analysis, point: &Point) -> bool {
+    analysis.recommended().is_some_and(|recommended| recommended.setting == point.setting)
+}
+
+fn command(point: &Point) -> String {
+    match (units::options(point.setting), point.setting.jobs) {
+        (options, 1) => options,
+        (options, jobs) => format!("{options}  # in each of {jobs} jobs"),
+    }
+}
+
+/// Each distinct error, with the points that ended in it.
+fn failures<'a>(analysis: &Analysis<'a>) -> Vec<(String, &'a str)> {
+    let failures = || analysis.points.iter().filter_map(|point| point.failure);
+    let errors = crate::scan::grid::distinct(failures().map(|failure| failure.error.as_str()));
+    let entry = |error: &'a str| {
+        let mut same = failures().filter(|failure| failure.error == error);
+        let first = same.next().map(|failure| units::setting(&failure.setting)).unwrap_or_default();
+        match same.count() {
+            0 => (first, error),
+            others => (format!("{first}, and {}", units::count(others, "other point")), error),
+        }
+    };
+    errors.into_iter().map(entry).collect()
+}
+
+/// What the jobs ran on, in a line.
+pub(super) fn hardware(record: &Record) -> String {
+    let machine = &record.header.machine;
+    let job = record.results.iter().find_map(|result| result.details.summaries.first());
+    let device = job.map(|job| match job.backend.as_str() {
+        "cuda" => job.device.names.join(", "),
+        other => format!("{other} back end"),
+    });
+    let cores = (machine.cores > 0)
+        .then(|| format!("{} of {}", units::count(machine.cores, "core"), machine.cpu));
+    device.into_iter().chain(cores).filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · ")
+}
+
+fn latency(run: &Measurement, tail: bool) -> f64 {
+    1e-6 * run.worst(|job| if tail { job.latency_us.p99 } else { job.latency_us.p50 })
+}
+
+fn host_memory(run: &Measurement) -> f64 {
+    run.sum(|job| job.peak_host_bytes) as f64
+}
+
+fn table<'a>(analysis: &'a Analysis<'a>) -> Table<'a, Point<'a>> {
+    let mut table = Table::of_settings(&analysis.points, |point| point.setting);
+    let mut figure =
+        |title, cell: &dyn Fn(&Point) -> Option<String>| table.column(title, Align::Right, cell);
+    figure("events/s", &|point| Some(units::number(point.throughput?.mean)));
+    figure("±95%", &|point| point.throughput?.relative_margin().map(units::percent));
+    figure("CPU cores", &|point| Some(format!("{:.2}", point.typical?.cores_busy())));
+    figure("p50", &|point| Some(units::time(latency(point.typical?, false))));
+    figure("p99", &|point| Some(units::time(latency(point.typical?, true))));
+    figure("memory", &|point| Some(units::bytes(host_memory(point.typical?))));
+    figure("on device", &|point| {
+        let bytes = point.typical?.sum(|job| job.device.peak_bytes);
+        (bytes > 0).then(|| units::bytes(bytes as f64))
+    });
+    figure("GPU use", &|point| Some(format!("{:.0}%", point.typical?.busiest_gpu()?.use_percent?)));
+    table.column("limited by", Align::Left, |point| {
+        Some(point.diagnosis.as_ref()?.brief().to_owned())
+    });
+    table.column("notes", Align::Left, |point| {
+        Some(point.notes.iter().map(|note| note.words().0).collect::<Vec<_>>().join(", "))
+    });
+    table
+}
+
+fn recommendation(analysis: &Analysis) -> String {
+    let Some((point, Some(typical))) = analysis.recommended().map(|point| (point, point.typical))
+    else {
+        return "<section class=\"verdict bad\"><h2>No point could be measured</h2></section>\n"
+            .to_owned();
+    };
+    let margin = point.throughput.and_then(|estimate| estimate.relative_margin());
+    let margin = margin.map_or(String::new(), |margin| format!(" ± {}", units::percent(margin)));
+    let tiles = html::tiles(&[
+        (units::number(point.rate()), format!("events/s{margin}")),
+        (format!("{:.1}", typical.cores_busy()), "cores in use".to_owned()),
+        (units::time(latency(typical, true)), "p99 latency".to_owned()),
+        (units::bytes(host_memory(typical)), "peak memory".to_owned()),
+    ]);
+    format!(
+        "<section class=\"verdict good\"><p class=\"eyebrow\">Recommended</p><h2>{}</h2>{tiles}<p>{}</p><pre>{}</pre></section>\n",
+        escape(&units::setting(point.setting)),
+        escape(&analysis.reason().unwrap_or_default()),
+        escape(&command(point))
+    )
+}
+
+fn diagnosis(analysis: &Analysis) -> String {
+    let Some((best, Some(diagnosis))) = analysis.best().map(|best| (best, &best.diagnosis)) else {
+        return String::new();
+    };
+    format!(
+        "<section class=\"verdict\"><p class=\"eyebrow\">Diagnosis</p><h2>Limited by {}</h2>\
+         <p>{}</p><p><strong>What to change.</strong> {}</p><p class=\"muted\">How busy each resource is at the best point, {}:</p>{}</section>\n",
+        prose(&diagnosis.cause()),
+        prose(&diagnosis.finding),
+        prose(&diagnosis.advice),
+        escape(&units::setting(best.setting)),
+        figures::loads(diagnosis)
+    )
+}
+
+fn small_charts(analysis: &Analysis) -> Vec<String> {
+    let chart = |title, unit, figure: &dyn Fn(&Measurement) -> Option<f64>| {
+        section(title, "", &figures::small(analysis, unit, figure))
+    };
+    let typical = analysis.points.iter().filter_map(|point| point.typical);
+    let longest = typical.map(|run| latency(run, false)).fold(0.0, f64::max);
+    let (size, unit) = [(1.0, "s"), (1e-3, "ms")]
+        .into_iter()
+        .find(|unit| longest >= unit.0)
+        .unwrap_or((1e-6, "µs"));
+    vec![
+        chart("Latency, median", unit, &|run| Some(latency(run, false) / size)),
+        chart("Latency, 99th percentile", unit, &|run| Some(latency(run, true) / size)),
+        chart("CPU use", "cores", &|run| Some(run.cores_busy())),
+        chart("Peak host memory", "MiB", &|run| Some(host_memory(run) / f64::from(1 << 20))),
+        chart("GPU use", "%", &|run| run.busiest_gpu()?.use_percent),
+        chart("GPU power", "W", &|run| run.busiest_gpu()?.power_watts),
+        chart("GPU clock", "MHz", &|run| run.busiest_gpu()?.clock_mhz),
+        chart("Peak device memory", "MiB", &|run| {
+            run.busiest_gpu()
+                .map(|_| run.sum(|job| job.device.peak_bytes) as f64 / f64::from(1 << 20))
+        }),
+    ]
+}
+
+fn method(header: &Header) -> Vec<(&'static str, String)> {
+    let method = &header.method;
+    let limits = method
+        .seconds
+        .map(units::time)
+        .into_iter()
+        .chain(method.events.map(|events| format!("{events} events")));
+    let mut run = limits.collect::<Vec<_>>().join(" or ");
+    if method.settle_seconds > 0.0 {
+        run += &format!(", after {} to settle", units::time(method.settle_seconds));
+    }
+    let input =
+        method.preload.map(|events| format!("up to {events} events, loaded once and replayed"));
+    let cpus = method.cpus.as_ref().map(|cpus| {
+        let list = cpus.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
+        format!("{} {list}", if method.pin { "one for each thread, from" } else { "confined to" })
+    });
+    vec![
+        ("Repeats", format!("{}, interleaved, each a process of its own", header.repeats)),
+        ("Each run", run),
+        ("Warm-up", format!("{} events, and more where the start was slow", method.warmup)),
+        ("Input", input.unwrap_or_else(|| "read as in a run".to_owned())),
+        ("CPUs", cpus.unwrap_or_else(|| "not pinned".to_owned())),
+        ("Arguments", header.args.clone()),
+        ("Version", format!("beamfence {}", header.version)),
+    ]
+}

@@ -1,0 +1,197 @@
+//! From repeats to points: their means, how far to trust them, and which to recommend.
+
+use serde::Serialize;
+
+use super::diagnosis::{Diagnosis, Evidence};
+use super::grid::Setting;
+use super::measure::FEW_EVENTS;
+use super::record::{Failure, Measurement, Record};
+use super::stats::{Estimate, median_by};
+use super::units;
+
+/// A setting this close to the best counts as equally good.
+pub(crate) const TOLERANCE: f64 = 0.02;
+/// An interval wider than this, either way, makes a point noisy.
+const NOISY: f64 = 0.05;
+const SHORT_SECONDS: f64 = 0.05;
+
+/// A reason not to take a point at face value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Note {
+    Failed,
+    Skipped,
+    Noisy,
+    Single,
+    Short,
+    Rising,
+    Oversubscribed,
+    Staggered,
+}
+
+impl Note {
+    /// Its name, and what that means.
+    pub fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Failed => ("failed", "a repeat ended with an error, and is not in the mean"),
+            Self::Skipped => ("skipped", "some events failed, and only the others are counted"),
+            Self::Noisy => (
+                "noisy",
+                "the interval is wider than ±5%; raise --repeat or --duration, or free the machine",
+            ),
+            Self::Single => ("single", "one repeat gives no interval; raise --repeat"),
+            Self::Short => (
+                "short",
+                "too few events or too little time for a steady rate; raise --duration or --events",
+            ),
+            Self::Rising => {
+                ("rising", "the rate was still rising when the run ended; raise --warmup")
+            }
+            Self::Oversubscribed => ("oversubscribed", "there are more threads than cores"),
+            Self::Staggered => (
+                "staggered",
+                "the jobs ran together for under 90% of the time, so their sum is too high; raise --duration",
+            ),
+        }
+    }
+}
+
+/// A setting that was run at least once.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Point<'a> {
+    #[serde(flatten)]
+    pub setting: &'a Setting,
+    /// `None` if every repeat failed.
+    pub throughput: Option<Estimate>,
+    pub notes: Vec<Note>,
+    pub diagnosis: Option<Diagnosis>,
+    /// The repeat with the median rate. The point's other figures are this one's.
+    #[serde(skip)]
+    pub typical: Option<&'a Measurement>,
+    #[serde(skip)]
+    pub failure: Option<&'a Failure>,
+}
+
+impl Point<'_> {
+    pub fn rate(&self) -> f64 {
+        self.throughput.map_or(0.0, |estimate| estimate.mean)
+    }
+}
+
+pub(crate) struct Analysis<'a> {
+    pub record: &'a Record,
+    pub points: Vec<Point<'a>>,
+}
+
+impl<'a> Analysis<'a> {
+    pub fn of(record: &'a Record) -> Self {
+        let points = record.settings().into_iter().map(|setting| point(record, setting));
+        let mut points: Vec<Point> =
+            points.filter(|point| point.typical.is_some() || point.failure.is_some()).collect();
+        for index in 0..points.len() {
+            points[index].diagnosis = diagnose(record, &points[index], &points);
+        }
+        Self { record, points }
+    }
+
+    /// The points that may be recommended: those that never failed, if there are any.
+    fn candidates(&self) -> impl Iterator<Item = &Point<'a>> {
+        let any_sound = self.points.iter().any(|point| point.failure.is_none());
+        let measured = self.points.iter().filter(|point| point.throughput.is_some());
+        measured.filter(move |point| point.failure.is_none() || !any_sound)
+    }
+
+    pub fn best(&self) -> Option<&Point<'a>> {
+        self.candidates().max_by(|a, b| a.rate().total_cmp(&b.rate()))
+    }
+
+    /// The cheapest setting within [`TOLERANCE`] of the best; of equally cheap ones, the fastest.
+    pub fn recommended(&self) -> Option<&Point<'a>> {
+        let least = self.best()?.rate() * (1.0 - TOLERANCE);
+        let good = self.candidates().filter(|point| point.rate() >= least);
+        good.min_by(|a, b| {
+            a.setting.cost().cmp(&b.setting.cost()).then(b.rate().total_cmp(&a.rate()))
+        })
+    }
+
+    /// Why the recommended setting is that.
+    pub fn reason(&self) -> Option<String> {
+        let (best, recommended) = (self.best()?, self.recommended()?);
+        let mut text = if self.points.len() == 1 {
+            "It is the only setting in this scan.".to_owned()
+        } else if std::ptr::eq(best, recommended) {
+            "It is the fastest, and no cheaper setting comes within 2% of it.".to_owned()
+        } else {
+            format!(
+                "It is the cheapest setting within 2% of the best: {} below {} at {} events/s.",
+                units::percent(1.0 - recommended.rate() / best.rate()),
+                units::setting(best.setting),
+                units::number(best.rate())
+            )
+        };
+        let doubtful = |note: &Note| matches!(note, Note::Noisy | Note::Short | Note::Rising);
+        if self.points.len() > 1 && best.notes.iter().chain(&recommended.notes).any(doubtful) {
+            text += " The measurements are less precise than that margin; see the notes.";
+        }
+        Some(text)
+    }
+
+    /// The notes that occur, in the order of their first appearance.
+    pub fn notes(&self) -> Vec<Note> {
+        super::grid::distinct(self.points.iter().flat_map(|point| point.notes.iter().copied()))
+    }
+}
+
+fn point<'a>(record: &'a Record, setting: &'a Setting) -> Point<'a> {
+    let repeats: Vec<_> = record.results.iter().filter(|run| run.setting == *setting).collect();
+    let throughput = Estimate::of(&repeats.iter().map(|run| run.throughput).collect::<Vec<_>>());
+    let failure = record.failures.iter().find(|failure| failure.setting == *setting);
+    let any = |test: &dyn Fn(&Measurement) -> bool| repeats.iter().any(|run| test(run));
+    let short = |run: &Measurement| {
+        let details = &run.details;
+        let few = details.events < FEW_EVENTS.max((2 * setting.streams * setting.jobs) as u64);
+        details.unsteady
+            || few
+            || (details.seconds < SHORT_SECONDS && !details.summaries.is_empty())
+    };
+    let margin = throughput.and_then(|estimate| estimate.relative_margin());
+    let cores = record.header.machine.cores;
+    let notes = [
+        (Note::Failed, failure.is_some()),
+        (Note::Skipped, any(&|run| run.sum(|job| job.events.failed) > 0)),
+        (Note::Noisy, margin.is_some_and(|margin| margin > NOISY)),
+        (Note::Single, repeats.len() == 1),
+        (Note::Short, any(&short)),
+        (Note::Rising, any(&|run| run.details.rising)),
+        (Note::Oversubscribed, cores > 0 && setting.threads * setting.jobs > cores),
+        (Note::Staggered, any(&|run| run.details.overlap.is_some_and(|overlap| overlap < 0.9))),
+    ];
+    Point {
+        setting,
+        throughput,
+        notes: notes.into_iter().filter_map(|(note, applies)| applies.then_some(note)).collect(),
+        diagnosis: None,
+        typical: median_by(repeats.into_iter(), |run| run.throughput),
+        failure,
+    }
+}
+
+fn diagnose(record: &Record, point: &Point, points: &[Point]) -> Option<Diagnosis> {
+    let (setting, typical) = (point.setting, point.typical?);
+    let wider = points.iter().filter(|other| {
+        other.setting.same_variant(setting)
+            && other.setting.threads >= setting.threads
+            && 2 * other.setting.streams >= 3 * setting.streams
+    });
+    let wider = wider.filter_map(|other| other.throughput).map(|estimate| estimate.mean);
+    let evidence = Evidence {
+        setting,
+        rate: typical.throughput,
+        summary: typical.details.summaries.first()?,
+        device_timing: record.device_timing(setting),
+        cores: record.header.machine.cores,
+        cores_busy: typical.cores_busy(),
+        gain_from_streams: wider.reduce(f64::max).map(|rate| rate / point.rate()),
+    };
+    evidence.diagnose()
+}

@@ -1,0 +1,163 @@
+//! Measures one repeat of one point, with as much warm-up as it turns out to need.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use super::child::{Launcher, Outcome};
+use super::grid::Setting;
+use super::machine;
+use super::record::{Details, Measurement, Method};
+use super::transient::slow_start;
+use crate::error::Result;
+use crate::run::summary::{SteadyState, Summary};
+
+/// Fewer events than this in a run say little about its rate, or about a slow start.
+pub(super) const FEW_EVENTS: u64 = 50;
+const MOST_RETRIES: usize = 3;
+/// More events or seconds than any job gets through: it overrides a limit in the configuration.
+const UNLIMITED: u64 = 1_000_000_000_000_000;
+const UNLIMITED_SECONDS: f64 = 1e8;
+
+pub(super) struct Bench<'a> {
+    pub launcher: Launcher<'a>,
+    pub config: &'a Path,
+    pub method: &'a Method,
+    pub hostname: &'a str,
+}
+
+impl Bench<'_> {
+    /// `earlier` is a repeat of the same point, whose warm-up is known to be enough.
+    pub fn measure(
+        &self,
+        setting: &Setting,
+        repeat: usize,
+        earlier: Option<&Measurement>,
+    ) -> Result<Measurement> {
+        let warmup = earlier.map_or(self.method.warmup, |earlier| earlier.details.warmup);
+        let mut result = self.attempt(setting, repeat, warmup)?;
+        if earlier.is_none() && self.may_be_all_slow_start(&result) {
+            let warmup = warmup + 3 * result.details.summaries[0].events.read;
+            let later = self.attempt(setting, repeat, warmup)?;
+            if later.throughput > 1.25 * result.throughput {
+                result = later;
+            }
+        }
+        for retries_left in (0..=MOST_RETRIES).rev() {
+            let Some(more) = self.warmup_missing(&result) else { break };
+            // Warm-up would use up an input that is not replayed.
+            if retries_left == 0 || self.method.preload.is_none() {
+                result.details.rising = true;
+                break;
+            }
+            result = self.attempt(setting, repeat, result.details.warmup + more)?;
+        }
+        result.details.summaries.iter_mut().for_each(|summary| summary.timeline.clear());
+        Ok(result)
+    }
+
+    /// A slow start that outlasts the run leaves no bend in its timeline, only few events. Looking
+    /// further costs four runs' time, unless single events are longer than a run: those are let be.
+    fn may_be_all_slow_start(&self, result: &Measurement) -> bool {
+        let Method { seconds: Some(seconds), preload: Some(_), events: None, .. } = *self.method
+        else {
+            return false;
+        };
+        let summary = &result.details.summaries[0];
+        let on_time = summary.seconds < 1.5 * (seconds + self.method.settle_seconds);
+        on_time && summary.events.read < FEW_EVENTS * result.setting.streams.min(4) as u64
+    }
+
+    fn warmup_missing(&self, result: &Measurement) -> Option<u64> {
+        let streams = result.setting.streams;
+        let missing = |summary: &Summary| {
+            let start = slow_start(&summary.timeline, streams)?;
+            // Within the settling time it leaves the rate alone, and skews only the other figures.
+            let tolerated = if start.seconds <= self.method.settle_seconds { 0.1 } else { 0.015 };
+            (start.loss > tolerated).then_some(start.events + start.events / 2 + 2 * streams as u64)
+        };
+        result.details.summaries.iter().filter_map(missing).max()
+    }
+
+    fn attempt(&self, setting: &Setting, repeat: usize, warmup: u64) -> Result<Measurement> {
+        let Outcome { summaries, skew_seconds, gpus } =
+            self.run(setting, warmup, self.method.seconds, &[])?;
+        let spans: Vec<SteadyState> = summaries.iter().map(span).collect();
+        let sum = |figure: fn(&SteadyState) -> f64| spans.iter().map(figure).sum::<f64>();
+        crate::ensure!(
+            spans.iter().all(|span| span.throughput > 0.0 && span.seconds > 0.0),
+            "no event was completed; {} failed",
+            summaries.iter().map(|summary| summary.events.failed).sum::<u64>()
+        );
+        let seconds = sum(|span| span.seconds) / spans.len() as f64;
+        let threads = (setting.threads * setting.jobs) as f64;
+        let on_gpu = summaries[0].backend == "cuda";
+        let details = Details {
+            hostname: self.hostname.to_owned(),
+            repeat,
+            events: sum(|span| span.events).round() as u64,
+            seconds,
+            cpueff: 100.0 * sum(|span| span.cpu_seconds / span.seconds) / threads,
+            warmup,
+            unsteady: summaries.iter().any(|summary| steady(summary).is_none()),
+            rising: false,
+            overlap: (setting.jobs > 1).then(|| (1.0 - skew_seconds / seconds).max(0.0)),
+            gpus: if on_gpu { gpus } else { Vec::new() },
+            summaries,
+        };
+        Ok(Measurement {
+            setting: setting.clone(),
+            throughput: sum(|span| span.throughput),
+            details,
+        })
+    }
+
+    /// Runs a point once, for `seconds` after settling, with the `extra` options of `run`.
+    pub fn run(
+        &self,
+        setting: &Setting,
+        warmup: u64,
+        seconds: Option<f64>,
+        extra: &[OsString],
+    ) -> Result<Outcome> {
+        let method = self.method;
+        let duration = seconds.map_or(UNLIMITED_SECONDS, |seconds| seconds + method.settle_seconds);
+        let mut keys = vec![
+            format!("process.threads={}", setting.threads),
+            format!("process.streams={}", setting.streams),
+            format!("process.events={}", method.events.unwrap_or(UNLIMITED)),
+            format!("process.warmup={warmup}"),
+            format!("process.duration={duration:?}"),
+            format!("process.settle={:?}", method.settle_seconds),
+            format!("source.replay={}", method.preload.is_some()),
+        ];
+        keys.extend(method.preload.map(|events| format!("source.replay_events={events}")));
+        keys.extend(setting.assignments());
+        // Last, so that nothing can undo it.
+        keys.push("process.discard_outputs=true".to_owned());
+
+        let options =
+            method.options.iter().cloned().chain(keys.iter().map(|key| format!("--set={key}")));
+        // No file name can be taken for an option after `./`.
+        let mut arguments = vec![Path::new(".").join(self.config).into_os_string()];
+        arguments.extend(options.map(OsString::from).chain(extra.iter().cloned()));
+        let cpus_of = |job| {
+            let cpus = method.cpus.as_ref()?;
+            Some(if method.pin { machine::share(cpus, job, setting.threads) } else { cpus.clone() })
+        };
+        self.launcher.run(&arguments, &(0..setting.jobs).map(cpus_of).collect::<Vec<_>>())
+    }
+}
+
+fn steady(summary: &Summary) -> Option<SteadyState> {
+    summary.steady.filter(|steady| steady.throughput > 0.0)
+}
+
+/// The part of a job that its rate is taken from.
+fn span(summary: &Summary) -> SteadyState {
+    steady(summary).unwrap_or(SteadyState {
+        seconds: summary.seconds,
+        events: summary.events.completed as f64,
+        cpu_seconds: summary.cpu_seconds,
+        throughput: summary.throughput,
+    })
+}

@@ -1,0 +1,84 @@
+//! Figures as people read them.
+
+use super::grid::Setting;
+
+/// Three or more significant digits, with thousands separated.
+pub(crate) fn number(value: f64) -> String {
+    let magnitude = if value == 0.0 { 2.0 } else { value.abs().log10().floor() };
+    grouped(value, (2.0 - magnitude).clamp(0.0, 9.0) as usize)
+}
+
+pub(crate) fn grouped(value: f64, decimals: usize) -> String {
+    let mut text = format!("{value:.decimals$}");
+    let sign = usize::from(value < 0.0);
+    let mut end = text.find('.').unwrap_or(text.len());
+    while end > 3 + sign {
+        end -= 3;
+        text.insert(end, ',');
+    }
+    text
+}
+
+pub(crate) fn time(seconds: f64) -> String {
+    let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
+    let (size, unit) =
+        units.into_iter().find(|unit| seconds >= 0.9995 * unit.0).unwrap_or((1e-9, "ns"));
+    if seconds < 1e-9 { "0".to_owned() } else { format!("{} {unit}", number(seconds / size)) }
+}
+
+pub(crate) fn bytes(bytes: f64) -> String {
+    bytesize::ByteSize(bytes as u64).display().iec().to_string()
+}
+
+pub(crate) fn percent(share: f64) -> String {
+    let decimals = usize::from(share.abs() < 0.0995);
+    format!("{:.decimals$}%", share * 100.0)
+}
+
+/// A relative change, with its sign.
+pub(crate) fn change(share: f64) -> String {
+    format!("{:+.1}%", share * 100.0)
+}
+
+/// `1 thread`, `2 threads`.
+pub(crate) fn count(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// What sets a point apart from others with its threads and streams.
+pub(crate) fn variant(setting: &Setting) -> Vec<String> {
+    let jobs = (setting.jobs > 1).then(|| count(setting.jobs, "job"));
+    jobs.into_iter().chain(setting.assignments()).collect()
+}
+
+/// `2 threads × 4 streams, device.batch=8`.
+pub(crate) fn setting(setting: &Setting) -> String {
+    let size =
+        format!("{} × {}", count(setting.threads, "thread"), count(setting.streams, "stream"));
+    [vec![size], variant(setting)].concat().join(", ")
+}
+
+/// The options of `run` that give a setting, quoted for a shell.
+pub(crate) fn options(setting: &Setting) -> String {
+    let mut text = format!("--threads {} --streams {}", setting.threads, setting.streams);
+    for assignment in setting.assignments() {
+        if assignment.chars().all(|c| c.is_ascii_alphanumeric() || "._-=/:,+".contains(c)) {
+            text += &format!(" --set {assignment}");
+        } else {
+            text += &format!(" --set '{}'", assignment.replace('\'', r"'\''"));
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_keep_three_digits() {
+        let numbers = [0.0, 0.01234, 9.876, 123.4, 1234567.8, -123456.0].map(number);
+        assert_eq!(numbers, ["0", "0.0123", "9.88", "123", "1,234,568", "-123,456"]);
+        assert_eq!([0.0, 4.2e-8, 1.5e-3, 12.0].map(time), ["0", "42.0 ns", "1.50 ms", "12.0 s"]);
+    }
+}
