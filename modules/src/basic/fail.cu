@@ -1,0 +1,3 @@
+__global__ void fault(bool now) {
+  if (now) __trap();
+}

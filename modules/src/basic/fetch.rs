@@ -1,0 +1,32 @@
+use beamfence::prelude::*;
+use beamfence::{Counter, TableToken};
+
+pub(super) struct Fetch {
+    tables: Vec<TableToken>,
+    rows: Counter,
+}
+
+/// Reads tables on the host, and only counts their rows: the cost of the copies, with no file.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Params {
+    /// The tables.
+    products: Vec<Tag>,
+}
+
+impl Module for Fetch {
+    type Params = Params;
+
+    fn new(params: &Params, setup: &mut Setup) -> Result<Self> {
+        let tables = params.products.iter().map(|tag| setup.consumes_table(tag));
+        Ok(Self { tables: tables.collect::<Result<_>>()?, rows: setup.counter("rows") })
+    }
+}
+
+impl Analyzer for Fetch {
+    fn analyze(&mut self, event: &Event) -> Result {
+        for table in &self.tables {
+            self.rows.add(event.get(table)?.len() as u64);
+        }
+        Ok(())
+    }
+}

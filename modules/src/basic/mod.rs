@@ -1,0 +1,27 @@
+//! Small modules from which pipelines of any shape and cost can be built.
+
+mod busy;
+mod delay;
+mod empty;
+mod fail;
+mod fetch;
+mod inputs;
+mod prescale;
+mod random;
+mod sleep;
+mod timer;
+
+pub(crate) use delay::duration;
+pub(crate) use inputs::Inputs;
+pub use random::{DeviceRandomValue, RandomValue};
+
+pub(crate) fn register(registry: &mut beamfence::Registry) {
+    registry
+        .source::<empty::Empty>("Empty")
+        .producer::<busy::Busy>("Busy")
+        .external_work::<sleep::Sleep>("Sleep")
+        .producer::<random::Random>("Random")
+        .filter::<prescale::Prescale>("Prescale")
+        .producer::<fail::Fail>("Fail")
+        .analyzer::<fetch::Fetch>("Fetch");
+}
