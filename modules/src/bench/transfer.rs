@@ -1,0 +1,39 @@
+use beamfence::prelude::*;
+
+pub(super) struct Transfer {
+    words: usize,
+}
+
+/// Copies pinned memory to the device and back, and checks both its ends.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Params {
+    /// The size of each of the two copies, rounded up to a multiple of 8.
+    bytes: std::num::NonZeroUsize,
+}
+
+impl Module for Transfer {
+    type Params = Params;
+
+    fn new(params: &Params, _: &mut Setup) -> Result<Self> {
+        Ok(Self { words: params.bytes.get().div_ceil(8) })
+    }
+}
+
+impl ExternalWork for Transfer {
+    type State = Pending<HostBuffer<u64>>;
+
+    fn acquire(&mut self, event: &mut Acquire) -> Result<Self::State> {
+        // Filling all of it would load the CPU more than the bus.
+        let mut host = event.queue().host_alloc(self.words)?;
+        (host[0], host[self.words - 1]) = (event.id().event, event.id().event);
+        let device = event.queue().upload_pinned(&host)?;
+        event.download(&device)
+    }
+
+    fn produce(&mut self, event: &mut Event, copy: Self::State, done: &Done) -> Result {
+        let copy = done.take(copy)?;
+        let ends = [copy[0], copy[self.words - 1]];
+        ensure!(ends == [event.id().event; 2], "the copy came back with {ends:?} at its ends");
+        Ok(())
+    }
+}
