@@ -19,6 +19,7 @@ pub use module::{
     Instances, JobInfo, Merged, Module, NoParams, Output, OutputFile, Producer, Promise, Record,
     Registry, Rng, Setup, Source, Written,
 };
+pub use module::{Part, PartFormat};
 pub use product::{
     AnyToken, DeviceTableToken, Download, Forms, Input, Optional, Product, PutToken, TableToken,
     Tag, Token, Upload, table,

@@ -3,15 +3,23 @@
 //! [`register`] makes them available to configurations. What this crate exports beside it are the
 //! types of their products, for your own modules to consume or to put.
 
+mod analysis;
 pub mod basic;
 mod bench;
 pub mod calo;
+pub mod io;
+pub mod jets;
+mod trigger;
 
 use beamfence::Registry;
 
 /// Adds every bundled type to `registry`.
 pub fn register(registry: &mut Registry) {
+    analysis::register(registry);
     basic::register(registry);
     bench::register(registry);
     calo::register(registry);
+    io::register(registry);
+    jets::register(registry);
+    trigger::register(registry);
 }

@@ -108,6 +108,7 @@ impl ModuleType {
 #[derive(Clone, Default)]
 pub struct Registry {
     types: BTreeMap<(&'static str, String), ModuleType>,
+    pub(crate) part_formats: BTreeMap<String, super::part::AnyPartFormat>,
 }
 
 impl Registry {

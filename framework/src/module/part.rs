@@ -1,0 +1,66 @@
+//! The files that shards write, and how `merge` joins them.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Hook, Registry, Setup};
+use crate::error::Result;
+
+/// Which shard of which job a file is from. An output gets it from [`Setup::part`], and stores it
+/// in its file, with serde, after [`ended`](Self::ended).
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Part {
+    pub(crate) index: u32,
+    pub(crate) count: u32,
+    pub(crate) fingerprint: String,
+    /// The output's label.
+    pub(crate) output: String,
+    /// Whether the shard got to the end of its input.
+    pub(crate) whole: bool,
+}
+
+impl Part {
+    /// The part as it is at `end_job`, whose hook knows whether the job was cut short.
+    #[must_use]
+    pub fn ended(self, hook: &Hook<'_>) -> Self {
+        Self { whole: !hook.cut_short(), ..self }
+    }
+}
+
+impl Setup<'_> {
+    /// What this module's file is a part of, if the job is a shard.
+    pub fn part(&self) -> Option<Part> {
+        let (index, count) = self.job().shard?;
+        let (fingerprint, output) = (self.job().fingerprint.clone(), self.label().to_owned());
+        Some(Part { index, count, fingerprint, output, whole: false })
+    }
+}
+
+/// A file format whose parts `beamfence merge` can join: see
+/// [`Registry::part_format`](crate::Registry::part_format).
+pub trait PartFormat {
+    /// The [`Part`] stored in the file, or `None` if the file is not a part in this format.
+    fn part(path: &Path) -> Result<Option<Part>>;
+
+    /// Writes to `out` what a single job would have written. `parts` are by index, and known to be
+    /// all the parts of one output of one job, each of them whole.
+    fn merge(parts: &[PathBuf], out: File) -> Result;
+}
+
+/// A [`PartFormat`] in the registry.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
+pub(crate) struct AnyPartFormat {
+    pub part: fn(&Path) -> Result<Option<Part>>,
+    pub merge: fn(&[PathBuf], File) -> Result,
+}
+
+impl Registry {
+    /// Lets `beamfence merge` join parts in the format `F`.
+    pub fn part_format<F: PartFormat>(&mut self, name: &str) -> &mut Self {
+        self.part_formats.insert(name.to_owned(), AnyPartFormat { part: F::part, merge: F::merge });
+        self
+    }
+}

@@ -1,0 +1,15 @@
+//! Cuts and histograms on the columns of any table.
+
+mod axis;
+mod cut;
+mod exact;
+mod histogram;
+mod selection;
+mod uhi;
+
+use beamfence::Registry;
+
+pub(crate) fn register(registry: &mut Registry) {
+    registry.filter::<cut::Cut>("Cut").output::<histogram::Histograms>("Histogram");
+    registry.part_format::<histogram::Histograms>("Histogram");
+}

@@ -1,0 +1,126 @@
+//! The `Csv` output.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+
+use beamfence::prelude::*;
+use beamfence::table::Column;
+use beamfence::{OutputFile, Part, TableToken};
+use flate2::CrcWriter;
+
+use super::merge::Trailer;
+use crate::io::parts::POSITION;
+
+/// Text is handed to the file in pieces of about this size.
+const PIECE: usize = 64 << 10;
+
+/// Writes one table as text: `run,lumi,event`, then its columns, with a line for each row.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Params {
+    /// The file to write.
+    file: PathBuf,
+    /// The table, as a list of one tag.
+    products: Vec<Tag>,
+}
+
+pub(crate) struct CsvOutput {
+    table: Optional<TableToken>,
+    target: OutputFile,
+    part: Option<Part>,
+    file: Option<CrcWriter<File>>,
+    text: Vec<u8>,
+}
+
+impl Module for CsvOutput {
+    type Params = Params;
+
+    fn new(params: &Params, setup: &mut Setup) -> Result<Self> {
+        let [tag] = &params.products[..] else {
+            let problem = "must name one table; use an output for each, or a `Parquet` output";
+            return Err(Error::parameter("products", problem));
+        };
+        let (table, part) = (setup.consumes_table(tag)?, setup.part());
+        let mut names: Vec<String> = part.iter().map(|_| POSITION.to_owned()).collect();
+        names.extend(["run", "lumi", "event"].map(String::from));
+        for (name, _) in table.schema().iter() {
+            let taken = [POSITION, "run", "lumi", "event"].contains(&name);
+            let name = if taken { format!("{}_{name}", tag.label()) } else { name.to_owned() };
+            // A name can come from an input file, and must neither be a formula nor end the line.
+            let guard = if name.starts_with(['=', '+', '-', '@']) { "'" } else { "" };
+            names.push(format!("{guard}{}", name.replace(char::is_control, " ")));
+        }
+        let mut text = Vec::new();
+        csv::Writer::from_writer(&mut text).write_record(names)?;
+        let target = setup.output_file(&params.file)?;
+        Ok(Self { table: table.optional(), target, part, file: None, text })
+    }
+
+    fn begin_job(&mut self, _: &mut Hook) -> Result {
+        self.file = Some(CrcWriter::new(self.target.create()?));
+        Ok(())
+    }
+
+    fn end_job(&mut self, hook: &mut Hook) -> Result {
+        let crc32 = self.flush()?;
+        if let Some(part) = self.part.take() {
+            self.text = Trailer::line(part.ended(hook), crc32)?.into();
+            self.flush()?;
+        }
+        Ok(())
+    }
+}
+
+impl Output for CsvOutput {
+    fn write(&mut self, event: &Written) -> Result {
+        let Some(table) = event.get(&self.table)? else { return Ok(()) };
+        let id = event.id();
+        let position = self.part.as_ref().map(|_| format!("{},", event.position()));
+        let start = format!("{}{},{},{}", position.unwrap_or_default(), id.run, id.lumi, id.event);
+        for row in 0..table.len() {
+            self.text.extend_from_slice(start.as_bytes());
+            for column in table.columns() {
+                self.text.push(b',');
+                write_value(&mut self.text, column, row)?;
+            }
+            self.text.push(b'\n');
+            if self.text.len() >= PIECE {
+                self.flush()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl CsvOutput {
+    /// Returns the checksum of all that has been written.
+    fn flush(&mut self) -> Result<u32> {
+        let file = self.file.as_mut().expect("begin_job has run");
+        let written = file.write_all(&self.text);
+        written.context(|| format!("cannot write {}", self.target.path().display()))?;
+        self.text.clear();
+        Ok(file.crc().sum())
+    }
+}
+
+/// Floats get the fewest digits that read back exactly. A list's values are separated by spaces.
+fn write_value(text: &mut Vec<u8>, column: &Column, row: usize) -> Result {
+    macro_rules! write_any {
+        ($($number:ident)*) => {
+            match column {
+                $(Column::$number(values) => write!(text, "{:?}", values[row])?,)*
+                Column::Bool(values) => text.push(b'0' + u8::from(values[row])),
+                Column::Jagged(lists) => {
+                    let (start, end) = (lists.offsets()[row], lists.offsets()[row + 1]);
+                    for at in start..end {
+                        text.extend((at > start).then_some(b' '));
+                        write_value(text, &lists.flat(), at as usize)?;
+                    }
+                }
+                other => bail!("a column of {} cannot be written as text", other.kind()),
+            }
+        };
+    }
+    write_any!(U8 U16 U32 U64 I8 I16 I32 I64 F32 F64);
+    Ok(())
+}

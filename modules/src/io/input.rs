@@ -1,0 +1,203 @@
+//! Opens a text file, whatever its compression and encoding, and hands it out in pieces.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+use std::path::Path;
+
+use beamfence::{Context, Error, Result, bail};
+
+type Stream = Box<dyn Read + Send>;
+
+/// How much is asked of the stream at a time: small enough to stay in the cache.
+const CHUNK: usize = 128 << 10;
+
+/// The first bytes of files that users may mistake for text, and what to do with each.
+const NOT_TEXT: [(&[u8], &str); 6] = [
+    (b"\xfd7zXZ\0", "is compressed with xz; use gzip or zstd"),
+    (b"BZh91AY&", "is compressed with bzip2; use gzip or zstd"),
+    (b"PK\x03\x04", "is a zip archive or a spreadsheet; unpack it, or save it as CSV"),
+    (b"\xd0\xcf\x11\xe0", "is a spreadsheet; save it as CSV"),
+    (b"PAR1\x15", "is a Parquet file; read it with the `Parquet` source"),
+    (b"root\0", "is a ROOT file; convert it to Parquet with uproot"),
+];
+
+/// A window that slides over a stream of text, and knows its line number.
+pub(crate) struct Text {
+    name: String,
+    stream: Stream,
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    /// The line that `start` is on.
+    line: u64,
+}
+
+impl Text {
+    /// Never seeks, so that a generator can write into a named pipe.
+    pub fn open(path: &Path) -> Result<Self> {
+        let name = path.display().to_string();
+        let file = File::open(path).context(|| format!("cannot open {name}"))?;
+        Self::new(name, Box::new(file))
+    }
+
+    pub fn new(name: String, stream: Stream) -> Result<Self> {
+        let unreadable = || format!("{name}:1: cannot read");
+        let stream = decompressed(stream).context(unreadable)?;
+        let (head, mut stream) = peek(stream).context(unreadable)?;
+        if let Some((_, what)) = NOT_TEXT.iter().find(|(magic, _)| head.starts_with(magic)) {
+            bail!("{name} {what}");
+        }
+        stream = match head[..] {
+            [0xef, 0xbb, 0xbf, ..] => skip(stream, 3)?,
+            [0xff, 0xfe, ..] => Utf16::boxed(skip(stream, 2)?, u16::from_le_bytes),
+            [0xfe, 0xff, ..] => Utf16::boxed(skip(stream, 2)?, u16::from_be_bytes),
+            _ => stream,
+        };
+        Ok(Self { name, stream, buffer: Vec::new(), start: 0, end: 0, line: 1 })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The number of the window's first line.
+    pub fn line(&self) -> u64 {
+        self.line
+    }
+
+    /// What has been read and not yet consumed.
+    pub fn window(&self) -> &[u8] {
+        &self.buffer[self.start..self.end]
+    }
+
+    /// Widens the window. False at the end of the file.
+    pub fn read_more(&mut self) -> Result<bool> {
+        if self.buffer.len() - self.end < CHUNK {
+            if self.start > 0 {
+                self.buffer.copy_within(self.start..self.end, 0);
+                (self.start, self.end) = (0, self.end - self.start);
+            }
+            self.buffer.resize(self.buffer.len().max(self.end + 2 * CHUNK), 0);
+        }
+        loop {
+            match self.stream.read(&mut self.buffer[self.end..][..CHUNK]) {
+                Ok(count) => {
+                    self.end += count;
+                    return Ok(count > 0);
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => {
+                    let problem = format!("the file is truncated or corrupt here: {error}");
+                    return Err(self.error(self.last_line(), problem));
+                }
+            }
+        }
+    }
+
+    /// The number of the window's last line.
+    pub fn last_line(&self) -> u64 {
+        self.line + count_lines(self.window())
+    }
+
+    /// Drops the window's first `bytes`, which are whole lines.
+    pub fn consume(&mut self, bytes: usize) {
+        self.line += count_lines(&self.window()[..bytes]);
+        self.start += bytes;
+    }
+
+    /// The window's first line, which ends in LF, CRLF, CR or the end of the file.
+    pub fn peek_line(&mut self, limit: usize) -> Result<Option<&[u8]>> {
+        let mut searched = 0;
+        loop {
+            let found = memchr::memchr2(b'\n', b'\r', &self.window()[searched..]);
+            let length = found.map_or(self.window().len(), |at| searched + at);
+            if length > limit {
+                let problem = format!("the line is longer than the limit of {} MiB", limit >> 20);
+                return Err(self.error(self.line, problem));
+            }
+            searched = length;
+            // One byte past the line's end tells CR from CRLF.
+            if length + 1 < self.window().len() || !self.read_more()? {
+                let window = self.window();
+                return Ok((!window.is_empty()).then(|| &window[..length]));
+            }
+        }
+    }
+
+    /// Drops the line of `length` bytes that [`peek_line`](Self::peek_line) returned.
+    pub fn consume_line(&mut self, length: usize) {
+        let rest = &self.window()[length..];
+        self.start += length + if rest.starts_with(b"\r\n") { 2 } else { rest.len().min(1) };
+        self.line += 1;
+    }
+
+    pub fn error(&self, line: u64, problem: impl Display) -> Error {
+        Error::new(format_args!("{}:{line}: {problem}", self.name))
+    }
+}
+
+fn count_lines(text: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', text).count() as u64
+}
+
+/// A piece of a file, made fit for a message.
+pub(crate) fn excerpt(text: &[u8]) -> String {
+    const MOST: usize = 60;
+    let shown = String::from_utf8_lossy(&text[..text.len().min(MOST)]);
+    let shown = shown.replace('\t', " ").replace(char::is_control, "\u{fffd}");
+    format!("`{shown}{}`", if text.len() > MOST { "..." } else { "" })
+}
+
+/// The first bytes of `stream`, and a stream that still starts with them.
+fn peek(mut stream: Stream) -> io::Result<(Vec<u8>, Stream)> {
+    let mut head = Vec::new();
+    stream.by_ref().take(8).read_to_end(&mut head)?;
+    Ok((head.clone(), Box::new(Cursor::new(head).chain(stream))))
+}
+
+fn skip(mut stream: Stream, bytes: usize) -> io::Result<Stream> {
+    stream.read_exact(&mut [0; 3][..bytes])?;
+    Ok(stream)
+}
+
+fn decompressed(stream: Stream) -> io::Result<Stream> {
+    let (head, stream) = peek(stream)?;
+    Ok(match head[..] {
+        [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(stream)),
+        // pzstd starts its files with a skippable frame.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            Box::new(zstd::Decoder::new(stream)?)
+        }
+        _ => stream,
+    })
+}
+
+/// UTF-16, as Excel's "Unicode text" and PowerShell's `>` write it, read as UTF-8.
+struct Utf16 {
+    stream: Stream,
+    unit: fn([u8; 2]) -> u16,
+    decoded: Cursor<String>,
+}
+
+impl Utf16 {
+    fn boxed(stream: Stream, unit: fn([u8; 2]) -> u16) -> Stream {
+        Box::new(Self { stream, unit, decoded: Cursor::default() })
+    }
+}
+
+impl Read for Utf16 {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        if self.decoded.position() == self.decoded.get_ref().len() as u64 {
+            let mut bytes = Vec::new();
+            self.stream.by_ref().take(CHUNK as u64).read_to_end(&mut bytes)?;
+            let (pairs, []) = bytes.as_chunks() else {
+                return Err(io::Error::other("it ends in half a UTF-16 character"));
+            };
+            // A surrogate pair that two chunks share is lost, but no number or column name has one.
+            let units: Vec<u16> = pairs.iter().copied().map(self.unit).collect();
+            self.decoded = Cursor::new(String::from_utf16_lossy(&units));
+        }
+        self.decoded.read(out)
+    }
+}
