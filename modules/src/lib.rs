@@ -9,6 +9,7 @@ mod bench;
 pub mod calo;
 pub mod io;
 pub mod jets;
+pub mod pixel;
 mod trigger;
 
 use beamfence::Registry;
@@ -19,6 +20,7 @@ pub fn register(registry: &mut Registry) {
     basic::register(registry);
     bench::register(registry);
     calo::register(registry);
+    pixel::register(registry);
     io::register(registry);
     jets::register(registry);
     trigger::register(registry);

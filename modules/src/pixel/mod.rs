@@ -1,0 +1,54 @@
+//! Pixel tracking: from the raw words of a simulated detector to tracks and vertices.
+//!
+//! The algorithms follow Bocci et al., Frontiers in Big Data 3:601728 (2020). Each stage is a folder
+//! with its module, its kernels and their twins. Every back end gives the same bits in the same
+//! order, because lists are built by counting, scanning and filling; atomics only add integers or
+//! take minima; and `math` replaces the libraries' functions.
+//!
+//! Grids are fixed and kernels stride over the true counts, so that all events share one graph.
+
+mod automaton;
+mod clusters;
+mod conditions;
+mod detector;
+mod doublets;
+mod hits;
+mod list;
+mod math;
+mod scan;
+mod simulation;
+mod tracks;
+mod validation;
+mod vertices;
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
+use beamfence::{Error, Registry, Result};
+
+pub use tracks::{DeviceTracks, Tracks};
+pub use vertices::{DeviceVertices, Vertices};
+
+pub(crate) fn register(registry: &mut Registry) {
+    registry
+        .source::<simulation::PixelGun>("PixelGun")
+        .producer::<simulation::PixelSimulation>("PixelSimulation")
+        .conditions::<conditions::PixelCalibration>("PixelCalibration")
+        .conditions::<conditions::PixelGeometry>("PixelGeometry")
+        .external_work::<clusters::RawToCluster>("RawToCluster")
+        .producer::<hits::PixelHits>("PixelHits")
+        .producer::<doublets::PixelDoublets>("PixelDoublets")
+        .producer::<automaton::CellularAutomaton>("CellularAutomaton")
+        .producer::<tracks::HelixFit>("HelixFit")
+        .producer::<vertices::PixelVertices>("PixelVertices")
+        .analyzer::<validation::PixelValidation>("PixelValidation");
+}
+
+/// The value of the parameter `key`, if it is in `range`.
+fn within<T: PartialOrd + Display>(key: &str, value: T, range: RangeInclusive<T>) -> Result<T> {
+    if range.contains(&value) {
+        return Ok(value);
+    }
+    let (low, high) = range.into_inner();
+    Err(Error::parameter(key, format_args!("must be from {low} to {high}, not {value}")))
+}
