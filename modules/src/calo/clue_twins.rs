@@ -100,9 +100,10 @@ pub(super) fn follow(
             let (mut leader, mut nearest, mut highest) = (me, f64::INFINITY, 0.0);
             tiles.around(&near_nodes[i], reach, |j, _, distance| {
                 let other = rho[j as usize];
-                let denser = other > own || (other == own && own > 0.0 && j > me);
-                let tie = distance == nearest && (other, j) > (highest, leader);
-                if denser && (distance < nearest || tie) {
+                // No short circuits: these comparisons cannot be predicted.
+                let denser = (other > own) | ((other == own) & (own > 0.0) & (j > me));
+                let ranks_higher = (other > highest) | ((other == highest) & (j > leader));
+                if denser & ((distance < nearest) | ((distance == nearest) & ranks_higher)) {
                     (leader, nearest, highest) = (j, distance, other);
                 }
             });

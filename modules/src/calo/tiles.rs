@@ -73,18 +73,34 @@ impl Tiles<'_> {
         let Self { nodes, heads, tiling } = self;
         let (margin, limit) = (reach * (1.0 + 1e-9), reach * reach);
         let span = |middle: f64| tiling.tile(middle - margin)..tiling.tile(middle + margin) + 1;
+        // The next node of each list waits in a ring, and hits in reach gather in `found`. Both are
+        // written first and counted after, since a branch there would be mispredicted half the time.
+        const RING: usize = 32;
+        let (mut ring, mut taken, mut added) = ([NONE; RING], 0, 0);
         let columns = span(centre.x);
         for line in span(centre.y) {
             for column in columns.clone() {
-                let mut at = heads[tiling.bucket(column, line, centre.layer)];
-                while let Some(node) = nodes.get(at as usize) {
-                    let (dx, dy) = (node.x - centre.x, node.y - centre.y);
-                    let distance = dx * dx + dy * dy;
-                    if distance <= limit && node.layer == centre.layer {
-                        visit(at, node.weight, distance);
-                    }
-                    at = node.next;
-                }
+                let head = heads[tiling.bucket(column, line, centre.layer)];
+                ring[added % RING] = head;
+                added += usize::from(head != NONE);
+            }
+        }
+        let mut found = [(0, 0.0); 16];
+        while taken < added {
+            let mut len = 0;
+            while taken < added && len < found.len() {
+                let at = ring[taken % RING];
+                let node = &nodes[at as usize];
+                taken += 1;
+                ring[added % RING] = node.next;
+                added += usize::from(node.next != NONE);
+                let (dx, dy) = (node.x - centre.x, node.y - centre.y);
+                let distance = dx * dx + dy * dy;
+                found[len] = (at, distance);
+                len += usize::from((distance <= limit) & (node.layer == centre.layer));
+            }
+            for &(at, distance) in &found[..len] {
+                visit(at, nodes[at as usize].weight, distance);
             }
         }
     }
