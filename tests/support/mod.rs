@@ -13,7 +13,8 @@ pub fn root() -> PathBuf {
 
 /// The binary under test, or `BEAMFENCE_BINARY`.
 pub fn binary() -> PathBuf {
-    std::env::var_os("BEAMFENCE_BINARY").map_or(env!("CARGO_BIN_EXE_beamfence").into(), PathBuf::from)
+    std::env::var_os("BEAMFENCE_BINARY")
+        .map_or(env!("CARGO_BIN_EXE_beamfence").into(), PathBuf::from)
 }
 
 pub fn beamfence() -> Command {
@@ -34,7 +35,8 @@ pub fn skip(missing: &str) {
 
 /// The folder with the reference data, or `None` after saying that the test is skipped.
 pub fn shared() -> Option<PathBuf> {
-    let folder = std::env::var_os("BEAMFENCE_SHARED").map_or(root().join("../shared"), PathBuf::from);
+    let folder =
+        std::env::var_os("BEAMFENCE_SHARED").map_or(root().join("../shared"), PathBuf::from);
     if !folder.join("data").is_dir() {
         skip("the reference data in ../shared");
         return None;

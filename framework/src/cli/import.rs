@@ -53,6 +53,10 @@ impl Import {
         for (algorithm, label) in algorithms.iter().zip(&labels) {
             // Whole picoseconds print without the noise of binary fractions.
             let micros = (algorithm.seconds.unwrap_or(0.0) * self.scale * 1e12).round() / 1e6;
+            if micros > 1e12 {
+                let what = format!("`{}` would take over 11 days; lower --scale", algorithm.name);
+                return Err(problem(&self.graph, what));
+            }
             write!(text, "\n[modules.{label}]\ntype = \"Busy\"\nmicros = {micros:?}\n")?;
             let inputs: Vec<&str> = algorithm.inputs.iter().map(|&i| labels[i].as_str()).collect();
             if !inputs.is_empty() {

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
@@ -35,19 +35,24 @@ fn read(file: &Path) -> Result<BTreeMap<LumiId, BTreeMap<i32, f64>>> {
     let mut table = CsvTable::open(file, &columns)?;
     let mut intervals = BTreeMap::<_, BTreeMap<_, _>>::new();
     while let Some(row) = table.next_row()? {
-        let start = LumiId { run: row.integer(0)?, lumi: if row.has(1) { row.integer(1)? } else { 0 } };
+        let start =
+            LumiId { run: row.integer(0)?, lumi: if row.has(1) { row.integer(1)? } else { 0 } };
         let layer = row.integer(2)?;
         if intervals.entry(start).or_default().insert(layer, row.float(3)?).is_some() {
-            return Err(row.error(format!("a second gain for layer {layer} in {}", describe(start))));
+            return Err(
+                row.error(format!("a second gain for layer {layer} in {}", describe(start)))
+            );
         }
     }
     ensure!(!intervals.is_empty(), "{} has no gains", file.display());
     // A layer that only some intervals list would go uncalibrated in the others, unnoticed.
-    let all: BTreeMap<_, _> = intervals.values().flatten().collect();
+    let all: BTreeSet<i32> = intervals.values().flat_map(BTreeMap::keys).copied().collect();
     for (&start, gains) in &intervals {
-        if let Some(layer) = all.keys().find(|layer| !gains.contains_key(layer)) {
+        if let Some(layer) = all.iter().find(|layer| !gains.contains_key(layer)) {
             let (file, start) = (file.display(), describe(start));
-            bail!("{file} has no gain for layer {layer} in {start}; every interval needs every layer");
+            bail!(
+                "{file} has no gain for layer {layer} in {start}; every interval needs every layer"
+            );
         }
     }
     Ok(intervals)
@@ -57,7 +62,10 @@ impl GainTable {
     fn find(&self, at: LumiId) -> Result<(&LumiId, &BTreeMap<i32, f64>)> {
         self.intervals.range(..=at).next_back().ok_or_else(|| {
             let first = self.intervals.keys().next().copied().map(describe).unwrap_or_default();
-            Error::new(format!("{} has no gains for {at}; it begins at {first}", self.file.display()))
+            Error::new(format!(
+                "{} has no gains for {at}; it begins at {first}",
+                self.file.display()
+            ))
         })
     }
 }

@@ -4,6 +4,7 @@ mod clue;
 mod clue_twins;
 mod cluster_sums;
 mod fixed;
+mod gain_table;
 mod gains;
 mod hits;
 mod ranks;
@@ -17,6 +18,7 @@ pub use hits::{ClusterLabels, Clusters, DeviceClusterLabels, DeviceClusters, Dev
 pub(crate) fn register(registry: &mut beamfence::Registry) {
     registry
         .source::<toy_hits::ToyHits>("ToyHits")
+        .conditions::<gain_table::GainTable>("GainTable")
         .producer::<gains::ApplyGains>("ApplyGains")
         .external_work::<zero_suppress::ZeroSuppress>("ZeroSuppress")
         .producer::<clue::Clue>("Clue")
