@@ -7,6 +7,7 @@ pub mod device;
 mod error;
 mod id;
 mod module;
+mod plan;
 mod product;
 mod sync;
 

@@ -1,8 +1,12 @@
 //! Commands as data, and the three things that can run them.
 
 mod command;
+pub(crate) mod cpu;
+pub(crate) mod cuda;
+pub(crate) mod host;
 mod kernel;
 mod settings;
+pub(crate) mod sim;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -69,9 +73,9 @@ pub(crate) trait Driver: Send + Sync {
     fn query(&self, fence: Fence) -> Result<bool>;
     fn synchronize(&self, fence: Fence) -> Result;
     fn elapsed(&self, from: Fence, to: Fence) -> Result<Duration>;
-    /// Calls back once the stream's work so far has ended, also after a fault. The callback may
+    /// Calls back exactly once, when the stream's work so far has ended, also after a fault. The callback may
     /// come before this returns, and must not call the driver.
-    fn callback(&self, stream: StreamHandle, callback: Callback) -> Result;
+    fn callback(&self, stream: StreamHandle, callback: Callback);
 
     /// # Safety
     /// See the trait. `args` were packed for this kernel and this kind of driver.

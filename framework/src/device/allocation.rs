@@ -76,6 +76,7 @@ impl Lasting {
 impl Drop for Lasting {
     fn drop(&mut self) {
         self.owned.memory.lasting.fetch_sub(self.owned.block.bytes, Relaxed);
+        self.owned.memory.spare_fences.lock().extend(self.last_use.get_mut().take());
     }
 }
 

@@ -13,11 +13,12 @@ mod pool;
 mod queue;
 mod recording;
 mod rows;
+pub(crate) mod submit;
 mod transfers;
 
 use std::sync::Arc;
 
-pub(crate) use allocation::Arena;
+pub(crate) use allocation::{Arena, EventMemory};
 pub(crate) use args::erase_twin;
 pub use args::{Aliased, Arg, Args, Arguments, In, Out, Param, Parameter, Signature, Twin};
 pub use args::{Untyped, Value};
@@ -35,9 +36,10 @@ pub use crate::backend::{Grid, RawStream};
 
 use crate::backend::{Backend, Driver, KernelCode, Loaded};
 
-/// In a twin: makes the simulated kernel last this much longer.
+/// In a twin: makes the kernel last this much longer. Under `sim` its stream stays busy and no
+/// thread waits; under `cpu` the thread sleeps once the twin has returned.
 pub fn take_time(duration: std::time::Duration) {
-    std::thread::sleep(duration);
+    crate::backend::host::add_time(duration);
 }
 
 /// One device with its memory and the job's kernels.

@@ -9,7 +9,7 @@ use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 use range_alloc::RangeAllocator;
 
-use crate::backend::{Driver, Space};
+use crate::backend::{Driver, Fence, Space};
 use crate::error::{Error, Result};
 
 const ALIGNMENT: u64 = 256;
@@ -34,6 +34,8 @@ pub(crate) struct Memory {
     pub lasting: AtomicU64,
     /// Calls that can make the driver synchronize.
     pub synchronizing_calls: AtomicU64,
+    /// Those of lasting buffers that have been dropped.
+    pub spare_fences: Mutex<Vec<Fence>>,
     /// Every block is an allocation of its own, so that a memory checker knows its bounds.
     exact: bool,
 }
@@ -101,6 +103,7 @@ impl Memory {
             spilled: AtomicU64::new(0),
             lasting: AtomicU64::new(0),
             synchronizing_calls: AtomicU64::new(0),
+            spare_fences: Mutex::default(),
             exact,
         }
     }

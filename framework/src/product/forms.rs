@@ -67,6 +67,8 @@ pub(crate) struct ProductType {
     pub as_device_table: Option<fn(*const u8) -> *const dyn DeviceTable>,
     pub download: Option<Scheme>,
     pub uploads: Vec<Scheme>,
+    /// What a host table becomes for a module that takes any device table.
+    pub device_form: Option<fn() -> ProductType>,
     pub from_columns: Option<fn(&DynTable) -> Result<Boxed>>,
 }
 
@@ -91,6 +93,7 @@ impl ProductType {
             as_device_table: None,
             download: None,
             uploads: Vec::new(),
+            device_form: None,
             from_columns: None,
         };
         let mut forms = Forms(plain, PhantomData);
@@ -150,6 +153,12 @@ impl<T: Product> Forms<T> {
     {
         self.0.schema = Some(schema);
         self.0.as_device_table = Some(|at| at.cast::<T>());
+        self
+    }
+
+    /// Generic GPU modules get this table as a `D`. [`table!`](crate::table!) does this.
+    pub fn device_form<D: Upload<T> + DeviceTable>(&mut self) -> &mut Self {
+        self.0.device_form = Some(ProductType::of::<D>);
         self
     }
 

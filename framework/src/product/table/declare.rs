@@ -204,7 +204,7 @@ macro_rules! table {
 
             impl Product for $host {
                 fn forms(forms: &mut Forms<Self>) {
-                    forms.table(Self::schema()).from_dyn_table();
+                    forms.table(Self::schema()).device_form::<$device>().from_dyn_table();
                 }
             }
 

@@ -80,7 +80,7 @@ fn undeclared() -> Schema {
 
 impl Product for DynTable {
     fn forms(forms: &mut Forms<Self>) {
-        forms.table(undeclared());
+        forms.table(undeclared()).device_form::<DeviceDynTable>();
     }
 }
 

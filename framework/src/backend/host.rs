@@ -1,0 +1,97 @@
+//! Running commands on host memory, for `cpu` and `sim`.
+
+use std::alloc::{self, Layout};
+use std::cell::Cell;
+use std::ptr::with_exposed_provenance_mut;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Args, KernelCode, Limits, Loaded, Move, RawStream, RawWork};
+use crate::error::{Error, ErrorKind, Result};
+
+thread_local! {
+    /// What the running twin has asked to last.
+    static EXTRA_TIME: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+}
+
+pub(crate) fn add_time(duration: Duration) {
+    EXTRA_TIME.set(EXTRA_TIME.get().saturating_add(duration));
+}
+
+pub(super) fn pointer(address: u64) -> *mut u8 {
+    with_exposed_provenance_mut(address as usize)
+}
+
+fn layout(bytes: u64) -> Option<Layout> {
+    Layout::from_size_align(usize::try_from(bytes).ok()?.max(1), 16).ok()
+}
+
+pub(super) fn allocate(bytes: u64) -> Option<u64> {
+    // SAFETY: the layout is not empty.
+    let memory = unsafe { alloc::alloc_zeroed(layout(bytes)?) };
+    (!memory.is_null()).then(|| memory.expose_provenance() as u64)
+}
+
+/// # Safety
+/// The arguments are those of a call to `allocate`, whose memory nothing uses any more.
+pub(super) unsafe fn free(address: u64, bytes: u64) {
+    // SAFETY: the caller's promise is the same.
+    unsafe { alloc::dealloc(pointer(address), layout(bytes).expect("it was allocated")) }
+}
+
+/// The limits of a current data-centre GPU, so that a launch that passes here can pass there.
+pub(super) fn load(kernels: &[Arc<KernelCode>]) -> Vec<Loaded> {
+    let plain = Limits { threads_per_block: 1024, shared_bytes: 227 << 10, resident_threads: 132 * 2048, local_bytes: 0 };
+    vec![Loaded { plain, wrapped: Ok(plain) }; kernels.len()]
+}
+
+/// Returns how much longer the kernel should last.
+///
+/// # Safety
+/// As for [`HostKernel::run`](super::HostKernel::run).
+pub(super) unsafe fn launch(code: &KernelCode, args: &Args) -> Result<Duration> {
+    let twin = code.twin.as_ref().expect("kernels without twins are refused at load");
+    EXTRA_TIME.take();
+    let ran = Error::catch(|| {
+        // SAFETY: the caller's promise is the same.
+        unsafe { twin.run(args) };
+        Ok(())
+    });
+    ran.map_err(|error| Error::device(format_args!("kernel `{}` {error}", code.name)))?;
+    Ok(EXTRA_TIME.take())
+}
+
+pub(super) fn lend(work: RawWork) -> Result {
+    run_raw(work, RawStream::new(None))
+}
+
+pub(super) fn run_raw(work: RawWork, stream: RawStream<'_>) -> Result {
+    Error::catch(|| work(stream)).map_err(|error| error.context("a raw command").with_kind(ErrorKind::Device))
+}
+
+/// # Safety
+/// The move's memory is live, and not in use elsewhere.
+pub(super) unsafe fn transfer(what: &Move) {
+    let mut bytes = what.bytes as usize;
+    // SAFETY: these are the ranges of `Move::accesses`, which the caller vouches for.
+    unsafe {
+        if what.count != 0 {
+            let count = pointer(what.count).cast::<u32>().read();
+            pointer(what.to - Move::HEADER).cast::<u32>().write(count);
+            bytes = bytes.min(count as usize * what.element_bytes as usize);
+        }
+        if bytes == 0 {
+            return;
+        }
+        if what.kind != Move::FILL {
+            return pointer(what.to).copy_from(pointer(what.from), bytes);
+        }
+        let pattern = what.from.to_ne_bytes();
+        if pattern == [pattern[0]; 8] {
+            return pointer(what.to).write_bytes(pattern[0], bytes);
+        }
+        for address in what.to..what.to + what.bytes {
+            pointer(address).write(pattern[address as usize % 8]);
+        }
+    }
+}

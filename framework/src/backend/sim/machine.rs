@@ -1,0 +1,195 @@
+//! The simulated device's streams, and the seeded choice of what runs next.
+
+use std::collections::VecDeque;
+use std::mem::MaybeUninit;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use parking_lot::MutexGuard;
+
+use super::races::{Clock, Races};
+use crate::backend::*;
+use crate::error::Error;
+
+pub(super) enum Task {
+    Launch(u32, Vec<MaybeUninit<u8>>),
+    Move(Move),
+    Raw(RawWork),
+    /// Its table is read when it runs, as on a GPU.
+    Node(GraphNode),
+    /// Until this many of another stream's operations have ended.
+    Wait(usize, u64),
+    Stamp(Arc<OnceLock<Instant>>),
+    Callback(Callback),
+}
+
+#[derive(Default)]
+pub(super) struct Stream {
+    tasks: VecDeque<Task>,
+    pub issued: u64,
+    pub ended: u64,
+    running: bool,
+    busy_until: Option<Instant>,
+    pub waited: Clock,
+    /// The streams that its graphs' branches run on.
+    pub sides: Vec<usize>,
+}
+
+/// A point in a stream.
+#[derive(Clone)]
+pub(super) struct Mark {
+    pub stream: usize,
+    pub count: u64,
+    pub clock: Clock,
+    pub time: Arc<OnceLock<Instant>>,
+}
+
+#[derive(Default)]
+pub(super) struct Machine {
+    pub seed: u64,
+    pub kernels: Arc<[Arc<KernelCode>]>,
+    pub streams: Vec<Stream>,
+    /// The streams with tasks left.
+    pending: Vec<usize>,
+    pub fences: Vec<Option<Mark>>,
+    pub graphs: Vec<Option<Arc<[GraphNode]>>>,
+    pub races: Races,
+    pub fault: Option<Error>,
+    pub fail: Option<(Operation, u64)>,
+    pub callbacks: usize,
+    pub running: usize,
+    pub closed: bool,
+}
+
+impl Machine {
+    pub fn random(&mut self, bound: usize) -> usize {
+        self.seed = self.seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        ((self.seed >> 33) * bound as u64 >> 31) as usize
+    }
+
+    pub fn new_stream(&mut self) -> usize {
+        self.streams.push(Stream::default());
+        self.streams.len() - 1
+    }
+
+    /// Counts one operation, and says so if it is the one that is to fail.
+    pub fn inject(&mut self, operation: Operation) -> Result {
+        let Some((_, left)) = self.fail.as_mut().filter(|(kind, _)| *kind == operation) else { return Ok(()) };
+        *left = left.saturating_sub(1);
+        if *left > 0 {
+            return Ok(());
+        }
+        self.fail = None;
+        crate::bail!("injected failure of {}", format!("{operation:?}").to_lowercase())
+    }
+
+    /// Like a real fault, it is final: nothing runs after it, and every call reports it.
+    pub fn faulted(&mut self, result: Result) -> Result {
+        if let Err(error) = result {
+            self.fault.get_or_insert(error.with_kind(crate::ErrorKind::Device));
+        }
+        self.fault.clone().map_or(Ok(()), Err)
+    }
+
+    pub fn push(&mut self, index: usize, task: Task) {
+        let stream = &mut self.streams[index];
+        if stream.tasks.is_empty() {
+            self.pending.push(index);
+        }
+        stream.tasks.push_back(task);
+        stream.issued += 1;
+    }
+
+    pub fn mark(&mut self, stream: usize) -> Mark {
+        let time = Arc::new(OnceLock::new());
+        self.push(stream, Task::Stamp(time.clone()));
+        let Stream { issued: count, waited, .. } = &self.streams[stream];
+        let mut clock = waited.clone();
+        clock.advance(stream, *count);
+        Mark { stream, count: *count, clock, time }
+    }
+
+    pub fn wait(&mut self, stream: usize, mark: &Mark) {
+        self.streams[stream].waited.join(&mark.clock);
+        self.push(stream, Task::Wait(mark.stream, mark.count));
+    }
+
+    fn can_run(&self, index: usize) -> bool {
+        let stream = &self.streams[index];
+        let blocked = match stream.tasks.front() {
+            Some(&Task::Wait(other, count)) => self.streams[other].ended < count,
+            _ => stream.busy_until.is_some_and(|until| Instant::now() < until),
+        };
+        !stream.running && if self.fault.is_some() { self.running == 0 } else { !blocked }
+    }
+
+    /// Runs one task of a random stream, with the lock released. Returns whether there was one.
+    pub fn step(this: &mut MutexGuard<'_, Self>) -> bool {
+        let count = this.pending.len();
+        let first = this.random(count);
+        let chosen = (first..first + count).map(|at| at % count).find(|&at| this.can_run(this.pending[at]));
+        let Some(at) = chosen else { return false };
+        let index = this.pending[at];
+        let task = this.streams[index].tasks.pop_front().expect("a pending stream has a task");
+        if this.streams[index].tasks.is_empty() {
+            this.pending.swap_remove(at);
+        }
+        let state = this.faulted(Ok(()));
+        match task {
+            Task::Callback(callback) => {
+                this.callbacks -= 1;
+                this.streams[index].ended += 1;
+                MutexGuard::unlocked(this, || callback(state));
+                return true;
+            }
+            _ if state.is_err() => return true,
+            Task::Wait(..) => {}
+            Task::Stamp(time) => drop(time.set(Instant::now())),
+            task => {
+                let kernels = this.kernels.clone();
+                (this.streams[index].running, this.running) = (true, this.running + 1);
+                // SAFETY: whoever issued the task vouched for its memory until it has run.
+                let ran = MutexGuard::unlocked(this, || unsafe { run(task, &kernels) });
+                (this.streams[index].running, this.running) = (false, this.running - 1);
+                let lasts = ran.as_ref().ok().filter(|time| !time.is_zero());
+                let forever = Duration::from_secs(1 << 30);
+                this.streams[index].busy_until = lasts.map(|&time| Instant::now() + time.min(forever));
+                let _ = this.faulted(ran.map(drop));
+            }
+        }
+        this.streams[index].ended += 1;
+        true
+    }
+}
+
+/// Returns how much longer the task should last.
+///
+/// # Safety
+/// The contract of [`Driver`] holds for the task.
+unsafe fn run(task: Task, kernels: &[Arc<KernelCode>]) -> Result<Duration> {
+    let rows = |table: RowTable| {
+        (0..table.rows).map(move |row| host::pointer(table.address + u64::from(row * table.stride)))
+    };
+    let mut lasts = Duration::ZERO;
+    // SAFETY: the caller vouches for the memory, and the tables hold rows of these layouts.
+    unsafe {
+        match task {
+            Task::Launch(kernel, args) => lasts = host::launch(&kernels[kernel as usize], &args)?,
+            Task::Move(what) => host::transfer(&what),
+            Task::Raw(work) => host::lend(work)?,
+            Task::Node(GraphNode::Moves(table)) => rows(table).for_each(|row| host::transfer(&row.cast::<Move>().read())),
+            Task::Node(GraphNode::Kernel { kernel, table, .. }) => {
+                for row in rows(table) {
+                    let blocks: u64 = row.cast::<[u32; 3]>().read().into_iter().map(u64::from).product();
+                    crate::ensure!(blocks <= table.blocks.into(), "a graph has too few blocks for a launch");
+                    if blocks > 0 {
+                        let args = std::slice::from_raw_parts(row.add(ROW_HEADER).cast(), table.stride as usize - ROW_HEADER);
+                        lasts = lasts.max(host::launch(&kernels[kernel as usize], args)?);
+                    }
+                }
+            }
+            _ => unreachable!("the other tasks only order work"),
+        }
+    }
+    Ok(lasts)
+}

@@ -1,0 +1,165 @@
+//! An executable graph with its argument table.
+//!
+//! The table is written in pinned memory. The graph's first node reads its own rows from there: one
+//! copies the rest of the table to the device, and the others are the leading uploads and fills.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::super::Memory;
+use super::super::pool::Owned;
+use super::super::recording::Op;
+use super::Work;
+use super::steps::Kind;
+use crate::backend::{GraphHandle, GraphNode, Move, ROW_HEADER, RowTable, Space};
+use crate::error::Result;
+
+const MOVE_BYTES: u32 = size_of::<Move>() as u32;
+
+/// The blocks that each step has, or needs, for one row.
+pub(super) type Blocks = SmallVec<[u32; 64]>;
+
+/// The same run of replayable steps in each of some events.
+#[derive(Clone)]
+pub(super) struct Segment<'a> {
+    pub members: &'a [&'a mut Work],
+    pub steps: Range<usize>,
+}
+
+impl<'a> Segment<'a> {
+    pub fn kinds(&self) -> &'a [Kind] {
+        &self.members[0].steps.kinds[self.steps.clone()]
+    }
+
+    /// One member's commands, each with the index of its step in the segment.
+    fn ops(&self, work: &'a Work) -> impl Iterator<Item = (usize, &'a Op)> {
+        self.steps.clone().enumerate().flat_map(move |(index, step)| {
+            work.recording.commands[work.steps.commands(step..step + 1)].iter().map(move |command| (index, &command.op))
+        })
+    }
+
+    pub fn needs(&self) -> Blocks {
+        let mut needs: Blocks = smallvec::smallvec![1; self.steps.len()];
+        for (step, op) in self.members.iter().flat_map(|work| self.ops(work)) {
+            needs[step] = needs[step].max(match op {
+                Op::Launch { grid, .. } => grid.block_count() as u32,
+                Op::Move(what) => what.blocks(),
+                _ => 0,
+            });
+        }
+        needs
+    }
+}
+
+pub(super) struct Graph {
+    pub handle: GraphHandle,
+    /// The events that it has room for.
+    pub members: u32,
+    pub blocks: Blocks,
+    /// Each step's first row in the staging memory, and the bytes between its rows.
+    rows: Vec<(usize, u32)>,
+    /// The members whose rows hold a launch.
+    filled: usize,
+    staging: Owned,
+    _table: Owned,
+}
+
+impl Graph {
+    pub fn build(memory: &Arc<Memory>, segment: &Segment<'_>, members: u32, blocks: Blocks) -> Result<Self> {
+        let kinds = segment.kinds();
+        let mut strides = vec![MOVE_BYTES; kinds.len()];
+        for (step, op) in segment.ops(segment.members[0]) {
+            if let Op::Launch { args, .. } = op {
+                strides[step] = (ROW_HEADER + args.len()).next_multiple_of(16) as u32;
+            }
+        }
+        let row_count = |kind: &Kind| match kind {
+            Kind::Kernel { .. } => members,
+            Kind::Moves(count) => count * members,
+            _ => 0,
+        };
+        let mut end = MOVE_BYTES as usize;
+        let place = |(kind, stride): (&Kind, u32)| {
+            let start = end;
+            end += row_count(kind) as usize * stride as usize;
+            (start, stride)
+        };
+        let rows: Vec<(usize, u32)> = kinds.iter().zip(strides).map(place).collect();
+        let leading = usize::from(matches!(kinds[0], Kind::Moves(_)));
+        let head_rows = 1 + kinds[..leading].iter().map(row_count).sum::<u32>();
+        let head_bytes = u64::from(head_rows * MOVE_BYTES);
+        let staging = Owned::new(memory, Space::Pinned, end as u64)?;
+        let table = Owned::new(memory, Space::Device, end as u64 - head_bytes)?;
+        let (host, device) = (staging.block.address, table.block.address);
+        let table_copy = Move::new(Move::UPLOAD, device, host + head_bytes, end as u64 - head_bytes);
+        let base = std::ptr::with_exposed_provenance_mut::<u8>(host as usize);
+        // SAFETY: the block is fresh and aligned, and holds `end` bytes.
+        unsafe {
+            base.write_bytes(0, end);
+            base.cast::<Move>().write(table_copy);
+        }
+
+        let head_blocks = blocks[..leading].iter().fold(table_copy.blocks().max(1), |most, &it| most.max(it));
+        let mut nodes = vec![GraphNode::Moves(RowTable { address: host, stride: MOVE_BYTES, rows: head_rows, blocks: head_blocks })];
+        for (step, kind) in kinds.iter().enumerate().skip(leading) {
+            let (offset, stride) = rows[step];
+            let table = RowTable { address: device + offset as u64 - head_bytes, stride, rows: row_count(kind), blocks: blocks[step] };
+            nodes.push(match *kind {
+                Kind::Kernel { kernel, threads, shared_bytes } => GraphNode::Kernel { kernel, threads, shared_bytes, table },
+                Kind::Moves(_) => GraphNode::Moves(table),
+                Kind::Branch(side) => GraphNode::Branch(side),
+                Kind::Join => GraphNode::Join,
+                Kind::Eager(_) => unreachable!("eager steps end a segment"),
+            });
+        }
+        let handle = memory.driver.build_graph(&nodes)?;
+        Ok(Self { handle, members, blocks, rows, filled: 0, staging, _table: table })
+    }
+
+    /// Writes the members' rows, and empties those that an earlier launch left.
+    ///
+    /// # Safety
+    /// The graph is not running, and was built for this shape and at least this many members.
+    pub unsafe fn fill(&mut self, segment: &Segment<'_>) {
+        let base = std::ptr::with_exposed_provenance_mut::<u8>(self.staging.block.address as usize);
+        let count = segment.members.len();
+        for (index, step) in segment.steps.clone().enumerate() {
+            let (offset, stride) = (self.rows[index].0, self.rows[index].1 as usize);
+            let per_member = match segment.kinds()[index] {
+                Kind::Kernel { .. } => 1,
+                Kind::Moves(moves) => moves as usize,
+                _ => continue,
+            };
+            // SAFETY: the step has `per_member` aligned rows for each of the graph's members, and
+            // one kernel's arguments always have the length that its stride was made for.
+            unsafe {
+                let mut row = base.add(offset);
+                for work in segment.members {
+                    for command in &work.recording.commands[work.steps.commands(step..step + 1)] {
+                        match &command.op {
+                            Op::Launch { grid, args, .. } => {
+                                row.cast::<[u32; 3]>().write(grid.blocks);
+                                let args = work.recording.args(args);
+                                row.add(ROW_HEADER).copy_from_nonoverlapping(args.as_ptr().cast(), args.len());
+                            }
+                            Op::Move(what) => row.cast::<Move>().write(*what),
+                            _ => unreachable!("the step holds launches or moves"),
+                        }
+                        row = row.add(stride);
+                    }
+                }
+                row.write_bytes(0, self.filled.saturating_sub(count) * per_member * stride);
+            }
+        }
+        self.filled = count;
+    }
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        // SAFETY: a launched graph is held by its flight, which is kept until its work has ended.
+        unsafe { self.staging.memory.driver.destroy_graph(self.handle) };
+    }
+}

@@ -1,0 +1,361 @@
+//! From recordings to work in flight: one by one, as graphs, or merged across events.
+//!
+//! None of this knows a back end, so `sim` runs the same planning, merging and caching as `cuda`.
+
+mod batch;
+mod cache;
+mod eager;
+mod graph;
+mod steps;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+pub(crate) use self::batch::Batcher;
+use self::cache::Cache;
+use self::eager::Mark;
+use self::graph::{Graph, Segment};
+use self::steps::{Kind, Reason, Steps};
+use super::recording::Op;
+use super::{Device, Recording};
+use crate::backend::*;
+use crate::error::{ErrorKind, Result};
+
+/// Under `auto`: fewer steps are quicker one by one than behind a table.
+const FEWEST_STEPS: usize = 3;
+/// Under `auto`: above this time per step, a launch is a few percent at most.
+const LONG_STEP: Duration = Duration::from_micros(150);
+
+/// One event's commands, ready to submit. It must be kept until they have run.
+pub(crate) struct Work {
+    pub recording: Box<Recording>,
+    steps: Steps,
+}
+
+impl Work {
+    /// Whether it can share its launches with other events.
+    pub fn can_batch(&self) -> bool {
+        self.steps.kinds.iter().any(|kind| !matches!(kind, Kind::Eager(_)))
+            && self.recording.lasting.iter().all(|memory| memory.ordering().is_none())
+    }
+}
+
+/// A submission whose fence has been recorded. It must be kept until that has passed or failed.
+pub(crate) struct Flight {
+    pub lane: usize,
+    pub stream: StreamHandle,
+    pub fence: Fence,
+    started: Instant,
+    /// Each segment's shape, and its graph if it was replayed.
+    shapes: SmallVec<[(u64, Option<Box<Graph>>); 1]>,
+    marks: Vec<Mark>,
+}
+
+/// The time that a run of one module's commands took on the device.
+pub(crate) struct DeviceSpan {
+    pub module: u32,
+    pub is_copy: bool,
+    pub start: Instant,
+    pub duration: Duration,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Figures {
+    pub submissions: u64,
+    pub event_submissions: u64,
+    pub kernels: u64,
+    pub replayed: u64,
+    eager: BTreeMap<Reason, u64>,
+    pub graph_launches: u64,
+    pub graphs_built: u64,
+    pub uploaded: u64,
+    pub downloaded: u64,
+    pub time: Duration,
+}
+
+/// A CUDA stream with its side streams. Its lock keeps a submission's commands together.
+#[derive(Default)]
+struct Lane {
+    stream: Option<StreamHandle>,
+    sides: Vec<StreamHandle>,
+    scratch_fence: Option<Fence>,
+    debug_fence: Option<Fence>,
+    figures: Figures,
+}
+
+impl Lane {
+    fn stream(&mut self, driver: &dyn Driver) -> Result<StreamHandle> {
+        Ok(*self.stream.insert(self.stream.map_or_else(|| driver.stream(), Ok)?))
+    }
+
+    fn side(&mut self, driver: &dyn Driver, index: usize) -> Result<StreamHandle> {
+        while self.sides.len() <= index {
+            self.sides.push(driver.stream()?);
+        }
+        Ok(self.sides[index])
+    }
+
+    fn scratch_fence(&mut self, driver: &dyn Driver) -> Result<Fence> {
+        Ok(*self.scratch_fence.insert(self.scratch_fence.map_or_else(|| driver.fence(FenceUse::Query), Ok)?))
+    }
+}
+
+#[derive(Default)]
+struct LaneSlot {
+    lane: Mutex<Lane>,
+    /// What landed flights give back. It has its own lock, so that landing never waits for a launch.
+    spare: Mutex<(Cache, Vec<Fence>)>,
+    flights: AtomicU32,
+}
+
+/// Submits work to one device.
+pub(crate) struct Submitter {
+    pub device: Device,
+    settings: DeviceSettings,
+    timing: bool,
+    labels: Arc<[String]>,
+    /// One for each EDM stream on this device, then those for batches.
+    lanes: Vec<CachePadded<LaneSlot>>,
+    batch_lanes: Range<usize>,
+    /// Held while submitting work that must not interleave with other such work.
+    exclusive: Mutex<()>,
+    timing_fences: Mutex<Vec<Fence>>,
+    /// A timing fence that has passed, and when it did.
+    epoch: OnceLock<Result<(Fence, Instant)>>,
+}
+
+impl Submitter {
+    pub fn new(device: Device, settings: &DeviceSettings, timing: bool, streams: usize, labels: Arc<[String]>) -> Result<Self> {
+        let batches = if settings.batch > 1 { (2 * streams.div_ceil(settings.batch)).min(32) } else { 0 };
+        let this = Self {
+            device,
+            settings: settings.clone(),
+            timing,
+            labels,
+            lanes: (0..streams + batches).map(|_| CachePadded::default()).collect(),
+            batch_lanes: streams..streams + batches,
+            exclusive: Mutex::default(),
+            timing_fences: Mutex::default(),
+            epoch: OnceLock::new(),
+        };
+        if !this.device.kernels.is_empty() {
+            let busy = if batches > 0 { this.batch_lanes.clone() } else { 0..streams };
+            this.lanes[busy].iter().try_for_each(|slot| slot.lane.lock().stream(&*this.device.driver).map(drop))?;
+        }
+        Ok(this)
+    }
+
+    fn label(&self, module: u32) -> &str {
+        &self.labels[module as usize]
+    }
+
+    /// `for_event`: the commands are an event's, and so likely to come again.
+    pub fn plan(&self, recording: Box<Recording>, for_event: bool) -> Work {
+        let reason = match self.settings.submit {
+            _ if self.device.backend == Backend::Cpu => Reason::Cpu,
+            _ if !for_event => Reason::Setup,
+            Submit::Eager => Reason::Asked,
+            _ if self.settings.debug => Reason::Debug,
+            _ if self.timing => Reason::Timing,
+            submit => return Work { steps: Steps::plan(&recording, &self.device, submit), recording },
+        };
+        Work { steps: Steps::eager(&recording, reason), recording }
+    }
+
+    /// The batch lane with the least work in flight.
+    pub fn batch_lane(&self) -> usize {
+        self.batch_lanes.clone().min_by_key(|&lane| self.lanes[lane].flights.load(Relaxed)).unwrap_or(0)
+    }
+
+    /// Submits the members, which have one shape, and records their fence. After an error nothing
+    /// of them is running.
+    ///
+    /// # Safety
+    /// The members, and their events' memory, are kept until the fence has passed or failed. What
+    /// they depend on has ended, or was submitted earlier on this lane.
+    pub unsafe fn submit(&self, index: usize, members: &mut [&mut Work]) -> Result<Flight> {
+        let started = Instant::now();
+        let slot = &self.lanes[index];
+        let lane = &mut *slot.lane.lock();
+        let stream = lane.stream(&*self.device.driver)?;
+        let usage = if self.settings.completion == Completion::Block { FenceUse::Sleep } else { FenceUse::Query };
+        let spare = slot.spare.lock().1.pop();
+        let fence = spare.map_or_else(|| self.device.driver.fence(usage), Ok)?;
+        let mut flight = Flight { lane: index, stream, fence, started, shapes: SmallVec::new(), marks: Vec::new() };
+        // SAFETY: the caller's promise is the same.
+        if let Err(error) = unsafe { self.submit_in_order(lane, members, &mut flight) } {
+            for &stream in lane.sides.iter().chain([&stream]) {
+                // After a fault both calls fail, and nothing runs any more.
+                let _ = self.device.driver.record(fence, stream);
+                let _ = self.synchronize(fence);
+            }
+            return Err(error.with_kind(ErrorKind::Device));
+        }
+        slot.flights.fetch_add(1, Relaxed);
+        lane.figures.count(members, started);
+        Ok(flight)
+    }
+
+    /// Brackets the work with the fences of the lasting buffers that it uses.
+    ///
+    /// # Safety
+    /// As for `submit`.
+    unsafe fn submit_in_order(&self, lane: &mut Lane, members: &mut [&mut Work], flight: &mut Flight) -> Result {
+        let (driver, stream) = (&*self.device.driver, flight.stream);
+        let lasting = members.iter().flat_map(|work| &work.recording.lasting);
+        let ordered: Vec<_> = lasting.filter(|memory| memory.ordering().is_some()).cloned().collect();
+        let last_uses = || ordered.iter().filter_map(|memory| memory.ordering());
+        let _alone = (self.settings.debug || !ordered.is_empty()).then(|| self.exclusive.lock());
+        last_uses().filter_map(|fence| *fence.lock()).try_for_each(|fence| driver.wait(stream, fence))?;
+        if self.timing {
+            self.epoch.get_or_init(|| self.start_clock(stream)).clone()?;
+        }
+
+        let (mut step, steps) = (0, members[0].steps.kinds.len());
+        while step < steps {
+            let kinds = &members[0].steps.kinds[step..];
+            let replayable = kinds.iter().take_while(|kind| !matches!(kind, Kind::Eager(_))).count();
+            let range = step..step + replayable.max(1);
+            step = range.end;
+            let refused = match kinds[0] {
+                Kind::Eager(reason) => Some(reason),
+                // SAFETY: the caller's promise is the same.
+                _ => unsafe { self.replay(lane, &Segment { members, steps: range.clone() }, flight)? },
+            };
+            for work in members.iter_mut() {
+                let commands = work.steps.commands(range.clone());
+                let Some(reason) = refused else {
+                    lane.figures.replayed += commands.len() as u64;
+                    continue;
+                };
+                *lane.figures.eager.entry(reason).or_default() += commands.len() as u64;
+                let marks = (self.timing && reason != Reason::Cpu).then_some(&mut flight.marks);
+                // SAFETY: the caller's promise is the same.
+                unsafe { self.issue(lane, &mut work.recording, commands, marks)? };
+            }
+        }
+
+        if !flight.marks.is_empty() {
+            flight.marks.push(Mark { fence: self.timing_fence(stream)?, module: 0, is_copy: false });
+        }
+        for last_use in last_uses() {
+            let mut last_use = last_use.lock();
+            let known = last_use.or_else(|| self.device.memory.spare_fences.lock().pop());
+            driver.record(*last_use.insert(known.map_or_else(|| driver.fence(FenceUse::Query), Ok)?), stream)?;
+        }
+        driver.record(flight.fence, stream)
+    }
+
+    /// Launches the segment as a graph, or says why it should be issued one by one.
+    ///
+    /// # Safety
+    /// As for `submit`.
+    unsafe fn replay(&self, lane: &mut Lane, segment: &Segment<'_>, flight: &mut Flight) -> Result<Option<Reason>> {
+        let (steps, members) = (segment.steps.len(), segment.members.len() as u32);
+        let auto = self.settings.submit == Submit::Auto;
+        if auto && members == 1 && steps < FEWEST_STEPS {
+            return Ok(Some(Reason::FewCommands));
+        }
+        let needs = segment.needs();
+        let mut spare = self.lanes[flight.lane].spare.lock();
+        let shape = spare.0.shape(segment.kinds());
+        let id = shape.id;
+        let long = shape.fastest.is_some_and(|fastest| fastest > LONG_STEP * steps as u32);
+        if auto && members == 1 && (long || !shape.seen_before) {
+            flight.shapes.push((id, None));
+            return Ok(Some(if long { Reason::LongKernels } else { Reason::FirstSight }));
+        }
+        let rows = members.next_power_of_two().min(self.settings.batch as u32).max(members);
+        let found = shape.take(&needs, members).ok_or_else(|| shape.sizes(&needs, members, rows));
+        drop(spare);
+        let mut graph = match found {
+            Ok(graph) => graph,
+            Err(blocks) => {
+                lane.figures.graphs_built += 1;
+                Box::new(Graph::build(&self.device.memory, segment, rows, blocks)?)
+            }
+        };
+        if self.device.backend == Backend::Sim {
+            for work in segment.members {
+                for command in &work.recording.commands[work.steps.commands(segment.steps.clone())] {
+                    let accesses = &work.recording.accesses[command.accesses.clone()];
+                    self.device.driver.announce(flight.stream, self.label(command.module), accesses)?;
+                }
+            }
+        }
+        // SAFETY: the graph is idle or new, and of this shape. The flight keeps it, and the caller
+        // vouches for the memory that its rows point to.
+        let launched = unsafe {
+            graph.fill(segment);
+            self.device.driver.launch_graph(flight.stream, graph.handle)
+        };
+        flight.shapes.push((id, Some(graph)));
+        lane.figures.graph_launches += 1;
+        launched.map(|()| None)
+    }
+
+    fn start_clock(&self, stream: StreamHandle) -> Result<(Fence, Instant)> {
+        let fence = self.timing_fence(stream)?;
+        self.synchronize(fence).map(|()| (fence, Instant::now()))
+    }
+
+    /// Blocks until the fence has passed.
+    pub fn synchronize(&self, fence: Fence) -> Result {
+        self.device.memory.synchronizing_calls.fetch_add(1, Relaxed);
+        self.device.driver.synchronize(fence)
+    }
+
+    /// Takes back a flight whose fence has passed or failed. With timing, returns its device times.
+    pub fn land(&self, flight: Flight) -> Vec<DeviceSpan> {
+        let slot = &self.lanes[flight.lane];
+        slot.flights.fetch_sub(1, Relaxed);
+        let took = flight.started.elapsed();
+        let mut spare = slot.spare.lock();
+        flight.shapes.into_iter().for_each(|(shape, graph)| spare.0.landed(shape, graph, took));
+        spare.1.push(flight.fence);
+        drop(spare);
+        let Some(Ok((epoch, zero))) = self.epoch.get() else { return Vec::new() };
+        let driver = &self.device.driver;
+        let span = |pair: &[Mark]| {
+            let Mark { fence, module, is_copy } = pair[0];
+            let (start, duration) = (driver.elapsed(*epoch, fence).ok()?, driver.elapsed(fence, pair[1].fence).ok()?);
+            Some(DeviceSpan { module, is_copy, start: *zero + start, duration })
+        };
+        let spans = flight.marks.windows(2).filter_map(span).collect();
+        self.timing_fences.lock().extend(flight.marks.iter().map(|mark| mark.fence));
+        spans
+    }
+
+    /// Each lane's figures since the last call, with its eager commands by their reason. A lane
+    /// that is stuck in the driver is left out.
+    pub fn take_figures(&self) -> impl Iterator<Item = (Figures, Vec<(String, u64)>)> {
+        self.lanes.iter().filter_map(|slot| {
+            let figures = std::mem::take(&mut slot.lane.try_lock_for(Duration::from_millis(10))?.figures);
+            let reasons = figures.eager.iter().map(|(reason, &count)| (reason.describe(&self.device), count)).collect();
+            Some((figures, reasons))
+        })
+    }
+}
+
+impl Figures {
+    fn count(&mut self, members: &[&mut Work], started: Instant) {
+        self.submissions += 1;
+        self.event_submissions += members.len() as u64;
+        for command in members.iter().flat_map(|work| &work.recording.commands) {
+            match &command.op {
+                Op::Launch { .. } => self.kernels += 1,
+                Op::Move(what) if what.kind == Move::UPLOAD => self.uploaded += what.bytes,
+                Op::Move(what) if what.kind == Move::DOWNLOAD => self.downloaded += what.bytes,
+                _ => {}
+            }
+        }
+        self.time += started.elapsed();
+    }
+}

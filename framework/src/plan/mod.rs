@@ -1,0 +1,176 @@
+//! From a checked configuration to flat arrays: the only user of petgraph.
+//!
+//! `build` makes the modules, `bind` gives their inputs slots and inserts copies, and `order` checks
+//! the graph and numbers its nodes so that a lower number is on a longer path to the event's end.
+
+mod bind;
+mod build;
+mod copies;
+mod order;
+mod outline;
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use fixedbitset::FixedBitSet;
+
+pub(crate) use self::outline::{EdgeKind, Outline, OutlineEdge, OutlineNode};
+use crate::backend::KernelCode;
+use crate::config::{Decision, Description};
+use crate::error::{Place, Result};
+use crate::id::Identity;
+use crate::module::{AnyConditions, Common, Declarations, Instance, JobInfo, Registry, Role};
+use crate::product::table::Schema;
+use crate::product::{Binding, Conversion, ProductType};
+
+/// What the scheduler does at a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    Unpack,
+    Call,
+    Acquire,
+    /// Decides whether a path has reached this node, or has selected this output.
+    Reach(u32),
+    /// Marks the event for this output. The writing comes after the event's end.
+    Select(u32),
+    /// Puts the paths' decisions.
+    Decisions,
+    /// Finds or makes one form of a condition. Form 0 is the value itself.
+    Condition { index: u32, form: u32 },
+}
+
+/// A module from the configuration, or one that the plan inserted.
+pub(crate) struct PlannedModule {
+    pub who: Arc<Identity>,
+    /// `None` if it was inserted.
+    pub role: Option<Role>,
+    pub action: Action,
+    pub type_name: String,
+    pub place: Place,
+    pub declared: Declarations,
+    pub common: Common,
+    pub binding: Binding,
+    pub serial: bool,
+    pub concurrency: Option<usize>,
+    /// One if it is serial, else one for each stream. A source has one more, last, that reads.
+    pub instances: Vec<Box<dyn Instance>>,
+    /// `None` if nothing that can run needs it.
+    pub node: Option<u32>,
+}
+
+impl PlannedModule {
+    fn new(who: Arc<Identity>, action: Action, type_name: &str) -> Self {
+        Self {
+            who,
+            role: None,
+            action,
+            type_name: type_name.to_owned(),
+            place: Place::default(),
+            declared: Declarations::default(),
+            common: Common::default(),
+            binding: Binding::default(),
+            serial: false,
+            concurrency: None,
+            instances: Vec::new(),
+            node: None,
+        }
+    }
+
+    /// The label in summaries. Outputs have their own names, so theirs are prefixed.
+    pub fn full_label(&self) -> String {
+        let prefix = if self.role == Some(Role::Output) { "outputs." } else { "" };
+        format!("{prefix}{}", self.who.label)
+    }
+}
+
+pub(crate) struct PlannedConditions {
+    pub module: u32,
+    pub maker: Box<dyn AnyConditions>,
+    /// The device forms that modules consume: form 1 and up.
+    pub uploads: Vec<Conversion>,
+}
+
+/// A list in [`Plan::lists`].
+pub(crate) type List = Range<u32>;
+
+pub(crate) struct Node {
+    pub action: Action,
+    pub module: u32,
+    /// The nodes that it waits for, and one more for being wanted if it is conditional.
+    pub waits: u32,
+    /// A conditional producer's consumers. When all have been skipped, it is too.
+    pub votes: u32,
+    /// It runs only if a path reaches it or a consumer wants it.
+    pub conditional: bool,
+    /// A call with no gate and on no path: the scheduler's short cut.
+    pub plain: bool,
+    pub successors: List,
+    pub predecessors: List,
+    /// The nodes whose products it consumes.
+    pub producers: List,
+    /// Those of them that run only on demand.
+    pub demands: List,
+    /// The slots that it holds until it has ended.
+    pub holds: List,
+    /// Of a module: the paths that it is on. Of `Reach`: the paths that it asks.
+    pub paths: Vec<(u32, Decision)>,
+}
+
+pub(crate) struct Plan {
+    pub modules: Vec<PlannedModule>,
+    pub conditions: Vec<PlannedConditions>,
+    pub kernels: Vec<Arc<KernelCode>>,
+    /// The source is first.
+    pub nodes: Vec<Node>,
+    lists: Vec<u32>,
+    pub slot_types: Arc<[Option<ProductType>]>,
+    /// How many nodes hold each slot. Zero if it is kept to the event's end.
+    pub slot_holders: Vec<u32>,
+    /// The conditional nodes, whose state starts afresh in each event.
+    pub conditional: Vec<u32>,
+    /// Module indices.
+    pub outputs: Vec<u32>,
+    /// The slots that outputs consume, sorted.
+    pub written_slots: Vec<u32>,
+    pub path_names: Vec<String>,
+    pub decisions: Schema,
+    pub endless_source: bool,
+    ancestors: Vec<OnceLock<FixedBitSet>>,
+}
+
+impl Plan {
+    pub fn new(registry: &Registry, description: &Description, job: &JobInfo) -> Result<Self> {
+        let mut parts = build::modules(registry, description, job)?;
+        let slots = bind::inputs(&mut parts, job.streams)?;
+        order::nodes(parts, slots, description)
+    }
+
+    #[inline]
+    pub fn list(&self, list: &List) -> &[u32] {
+        &self.lists[list.start as usize..list.end as usize]
+    }
+
+    /// Whether `node` waits for `earlier`, directly or not. Only nodes with device work ask, so
+    /// their sets are made at the first question.
+    pub fn is_ancestor(&self, earlier: u32, node: u32) -> bool {
+        let find = || {
+            let (mut found, mut stack) = (FixedBitSet::with_capacity(node as usize), vec![node]);
+            while let Some(next) = stack.pop() {
+                let before = self.list(&self.nodes[next as usize].predecessors);
+                stack.extend(before.iter().filter(|&&other| !found.put(other as usize)));
+            }
+            found
+        };
+        self.ancestors[node as usize].get_or_init(find).contains(earlier as usize)
+    }
+
+    /// The longest chain of nodes, where each module takes `time(module)`.
+    pub fn critical_path(&self, time: impl Fn(u32) -> f64) -> f64 {
+        let mut ends: Vec<f64> = Vec::with_capacity(self.nodes.len());
+        for node in &self.nodes {
+            let start = self.list(&node.predecessors).iter().map(|&it| ends[it as usize]).fold(0.0, f64::max);
+            ends.push(start + if matches!(node.action, Action::Reach(_)) { 0.0 } else { time(node.module) });
+        }
+        ends.into_iter().fold(0.0, f64::max)
+    }
+}
