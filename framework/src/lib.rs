@@ -9,6 +9,7 @@ mod id;
 mod module;
 mod plan;
 mod product;
+mod run;
 mod sync;
 
 pub use backend::Backend;
@@ -25,6 +26,16 @@ pub use product::{
     AnyToken, DeviceTableToken, Download, Forms, Input, Optional, Product, PutToken, TableToken,
     Tag, Token, Upload, table,
 };
+
+pub use run::summary::Summary;
+pub use run::{Control, Job};
+
+/// The parts of a [`Summary`].
+pub mod summary {
+    pub use crate::run::summary::{
+        DeviceFigures, EventCounts, Latency, ModuleFigures, PathCounts, SteadyState,
+    };
+}
 
 /// What most modules need: `use beamfence::prelude::*;`.
 pub mod prelude {

@@ -41,7 +41,12 @@ pub(super) unsafe fn free(address: u64, bytes: u64) {
 
 /// The limits of a current data-centre GPU, so that a launch that passes here can pass there.
 pub(super) fn load(kernels: &[Arc<KernelCode>]) -> Vec<Loaded> {
-    let plain = Limits { threads_per_block: 1024, shared_bytes: 227 << 10, resident_threads: 132 * 2048, local_bytes: 0 };
+    let plain = Limits {
+        threads_per_block: 1024,
+        shared_bytes: 227 << 10,
+        resident_threads: 132 * 2048,
+        local_bytes: 0,
+    };
     vec![Loaded { plain, wrapped: Ok(plain) }; kernels.len()]
 }
 
@@ -66,7 +71,8 @@ pub(super) fn lend(work: RawWork) -> Result {
 }
 
 pub(super) fn run_raw(work: RawWork, stream: RawStream<'_>) -> Result {
-    Error::catch(|| work(stream)).map_err(|error| error.context("a raw command").with_kind(ErrorKind::Device))
+    Error::catch(|| work(stream))
+        .map_err(|error| error.context("a raw command").with_kind(ErrorKind::Device))
 }
 
 /// # Safety

@@ -88,9 +88,7 @@ impl Recording {
     }
 
     /// The modules with commands here, in order.
-    pub fn modules(&self) -> Vec<u32> {
-        let mut modules: Vec<u32> = self.commands.iter().map(|command| command.module).collect();
-        modules.dedup();
-        modules
+    pub fn modules(&self) -> smallvec::SmallVec<[u32; 8]> {
+        self.commands.chunk_by(|a, b| a.module == b.module).map(|run| run[0].module).collect()
     }
 }

@@ -28,6 +28,10 @@ pub(crate) trait Instance: Send {
     fn resume(&mut self, event: &mut Event<'_>, state: State, done: &Done<'_>) -> Result<bool> {
         unreachable!()
     }
+    /// Whether `read` would return without waiting for the program that feeds it.
+    fn is_ready(&mut self) -> bool {
+        true
+    }
     fn read(&mut self) -> Result<Option<Record<Item>>> {
         unreachable!()
     }

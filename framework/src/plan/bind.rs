@@ -27,7 +27,11 @@ pub(super) fn inputs(parts: &mut Parts<'_>, streams: usize) -> Result<Vec<Slot>>
     for (index, module) in parts.modules.iter_mut().enumerate() {
         module.binding = Binding::new(&module.who, slots.len() as u32);
         let label = Tag::from(&*module.who.label);
-        let slot = |(instance, kind): &(String, ProductType)| Slot { module: index, kind: kind.clone(), tag: label.with_instance(instance) };
+        let slot = |(instance, kind): &(String, ProductType)| Slot {
+            module: index,
+            kind: kind.clone(),
+            tag: label.with_instance(instance),
+        };
         slots.extend(module.declared.products.iter().map(slot));
     }
     let mut copies: HashMap<(usize, TypeId), usize> = HashMap::new();
@@ -49,7 +53,10 @@ pub(super) fn inputs(parts: &mut Parts<'_>, streams: usize) -> Result<Vec<Slot>>
             };
             let slot = bind().map_err(|error| {
                 let context = format!("module `{}`", parts.modules[index].full_label());
-                error.context(context).with_kind(ErrorKind::Config).at(place_of(parts.specs[index], tag.as_str()))
+                error
+                    .context(context)
+                    .with_kind(ErrorKind::Config)
+                    .at(place_of(parts.specs[index], tag.as_str()))
             })?;
             parts.modules[index].binding.add_input(tag, slot as u32, &slots[slot].kind);
         }
@@ -115,7 +122,9 @@ fn host_route(from: &ProductType, to: &ProductType, tag: &Tag) -> Result<Option<
     let columns = from.schema.as_ref().filter(|_| from.id == TypeId::of::<DynTable>());
     let Some((columns, convert)) = columns.zip(to.from_columns) else { return Ok(None) };
     let tried = DynTable::empty(columns).and_then(|empty| convert(&empty));
-    tried.map_err(|error| error.context(format_args!("`{tag}` cannot be read as a `{}`", to.name())))?;
+    tried.map_err(|error| {
+        error.context(format_args!("`{tag}` cannot be read as a `{}`", to.name()))
+    })?;
     Ok(Some(vec![(Conversion::Columns(convert), to.clone())]))
 }
 
@@ -137,19 +146,24 @@ fn insert_copy(
         label = format!("{label}.{}", parts.modules.len());
     }
     if let Action::Condition { index, form } = parts.modules[slots[from].module].action {
-        crate::ensure!(form == 0 && suffix == "device", "conditions `{tag}` can only be copied from the host to the device");
+        crate::ensure!(
+            form == 0 && suffix == "device",
+            "conditions `{tag}` can only be copied from the host to the device"
+        );
         let uploads = &mut parts.conditions[index as usize].uploads;
         uploads.push(conversion);
         action = Action::Condition { index, form: uploads.len() as u32 };
     }
     let index = parts.modules.len();
-    let mut module = PlannedModule::new(Arc::new(Identity::new(index as u32, &label)), action, type_name);
+    let mut module =
+        PlannedModule::new(Arc::new(Identity::new(index as u32, &label)), action, type_name);
     module.place = parts.modules[slots[from].module].place.clone();
     module.binding = Binding::new(&module.who, slots.len() as u32);
     module.binding.add_input(tag.clone(), from as u32, &slots[from].kind);
     module.declared.products.push((String::new(), kind.clone()));
     if !matches!(action, Action::Condition { .. }) {
-        module.instances = (0..streams).map(|_| Box::new(Convert(conversion)) as Box<dyn Instance>).collect();
+        *module.instances.get_mut() =
+            (0..streams).map(|_| Box::new(Convert(conversion)) as Box<dyn Instance>).collect();
     }
     parts.modules.push(module);
     slots.push(Slot { module: index, kind, tag });

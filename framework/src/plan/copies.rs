@@ -25,9 +25,12 @@ impl Instance for Convert {
     }
 
     fn acquire(&mut self, event: &mut Acquire<'_>) -> Result<State> {
-        let Conversion::Download(download) = self.0 else { unreachable!("only a download is external work") };
+        let Conversion::Download(download) = self.0 else {
+            unreachable!("only a download is external work")
+        };
         // SAFETY: the plan chose this conversion for the input's type.
-        let pending = event.event.sole_input().map(|input| unsafe { download(input, event.queue()) });
+        let pending =
+            event.event.sole_input().map(|input| unsafe { download(input, event.queue()) });
         Ok(Box::new(pending.transpose()?))
     }
 

@@ -13,6 +13,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use fixedbitset::FixedBitSet;
+use parking_lot::Mutex;
 
 pub(crate) use self::outline::{EdgeKind, Outline, OutlineEdge, OutlineNode};
 use crate::backend::KernelCode;
@@ -36,7 +37,10 @@ pub(crate) enum Action {
     /// Puts the paths' decisions.
     Decisions,
     /// Finds or makes one form of a condition. Form 0 is the value itself.
-    Condition { index: u32, form: u32 },
+    Condition {
+        index: u32,
+        form: u32,
+    },
 }
 
 /// A module from the configuration, or one that the plan inserted.
@@ -53,7 +57,8 @@ pub(crate) struct PlannedModule {
     pub serial: bool,
     pub concurrency: Option<usize>,
     /// One if it is serial, else one for each stream. A source has one more, last, that reads.
-    pub instances: Vec<Box<dyn Instance>>,
+    /// The scheduler takes them all.
+    pub instances: Mutex<Vec<Box<dyn Instance>>>,
     /// `None` if nothing that can run needs it.
     pub node: Option<u32>,
 }
@@ -71,7 +76,7 @@ impl PlannedModule {
             binding: Binding::default(),
             serial: false,
             concurrency: None,
-            instances: Vec::new(),
+            instances: Mutex::default(),
             node: None,
         }
     }
@@ -168,8 +173,15 @@ impl Plan {
     pub fn critical_path(&self, time: impl Fn(u32) -> f64) -> f64 {
         let mut ends: Vec<f64> = Vec::with_capacity(self.nodes.len());
         for node in &self.nodes {
-            let start = self.list(&node.predecessors).iter().map(|&it| ends[it as usize]).fold(0.0, f64::max);
-            ends.push(start + if matches!(node.action, Action::Reach(_)) { 0.0 } else { time(node.module) });
+            let start = self
+                .list(&node.predecessors)
+                .iter()
+                .map(|&it| ends[it as usize])
+                .fold(0.0, f64::max);
+            ends.push(
+                start
+                    + if matches!(node.action, Action::Reach(_)) { 0.0 } else { time(node.module) },
+            );
         }
         ends.into_iter().fold(0.0, f64::max)
     }

@@ -40,7 +40,11 @@ struct Vertex {
 
 type Graph<'d> = DiGraph<Vertex, Edge<'d>>;
 
-pub(super) fn nodes(mut parts: Parts<'_>, slots: Vec<Slot>, description: &Description) -> Result<Plan> {
+pub(super) fn nodes(
+    mut parts: Parts<'_>,
+    slots: Vec<Slot>,
+    description: &Description,
+) -> Result<Plan> {
     let mut graph = connect(&parts, &slots, description)?;
     let sorted = toposort(&graph, None).map_err(|_| cycle_error(&graph, &parts))?;
 
@@ -48,13 +52,18 @@ pub(super) fn nodes(mut parts: Parts<'_>, slots: Vec<Slot>, description: &Descri
     for &vertex in sorted.iter().rev() {
         if graph[vertex].on_demand {
             let consumers = || neighbours(&graph, vertex, Outgoing, is_data).map(|it| &graph[it]);
-            (graph[vertex].unused, graph[vertex].conditional) = (consumers().next().is_none(), consumers().all(|it| it.conditional));
+            (graph[vertex].unused, graph[vertex].conditional) =
+                (consumers().next().is_none(), consumers().all(|it| it.conditional));
         }
-        let time = parts.modules.get(vertex.index()).and_then(|module| module.declared.expected_time);
-        let after = neighbours(&graph, vertex, Outgoing, |_| true).map(|next| rank[next.index()]).max();
-        rank[vertex.index()] = time.map_or(DEFAULT_NANOS, |time| time.as_nanos().max(1)) + after.unwrap_or(0);
+        let time =
+            parts.modules.get(vertex.index()).and_then(|module| module.declared.expected_time);
+        let after =
+            neighbours(&graph, vertex, Outgoing, |_| true).map(|next| rank[next.index()]).max();
+        rank[vertex.index()] =
+            time.map_or(DEFAULT_NANOS, |time| time.as_nanos().max(1)) + after.unwrap_or(0);
     }
-    let mut order: Vec<NodeIndex> = graph.node_indices().filter(|&vertex| !graph[vertex].unused).collect();
+    let mut order: Vec<NodeIndex> =
+        graph.node_indices().filter(|&vertex| !graph[vertex].unused).collect();
     order.sort_by_key(|vertex| std::cmp::Reverse(rank[vertex.index()]));
     let mut number = vec![0; graph.node_count()];
     for (position, vertex) in order.iter().enumerate() {
@@ -64,12 +73,19 @@ pub(super) fn nodes(mut parts: Parts<'_>, slots: Vec<Slot>, description: &Descri
         }
     }
 
-    let outputs: Vec<u32> = (0..parts.modules.len() as u32).filter(|&it| parts.modules[it as usize].role == Some(Role::Output)).collect();
+    let outputs: Vec<u32> = (0..parts.modules.len() as u32)
+        .filter(|&it| parts.modules[it as usize].role == Some(Role::Output))
+        .collect();
     for (index, &output) in outputs.iter().enumerate() {
         parts.modules[output as usize].action = Action::Select(index as u32);
     }
-    let written_slots = sorted_set(outputs.iter().flat_map(|&it| parts.modules[it as usize].binding.input_slots.iter().copied()));
-    let owned = |slot: &Slot| !matches!(parts.modules[slot.module].action, Action::Condition { .. });
+    let written_slots = sorted_set(
+        outputs
+            .iter()
+            .flat_map(|&it| parts.modules[it as usize].binding.input_slots.iter().copied()),
+    );
+    let owned =
+        |slot: &Slot| !matches!(parts.modules[slot.module].action, Action::Condition { .. });
     let released = |slot: &u32| {
         let found = &slots[*slot as usize];
         found.kind.drop.is_some() && owned(found) && written_slots.binary_search(slot).is_err()
@@ -83,7 +99,9 @@ pub(super) fn nodes(mut parts: Parts<'_>, slots: Vec<Slot>, description: &Descri
     };
     let mut nodes = Vec::with_capacity(order.len());
     for &vertex in &order {
-        let related = |direction, edges: fn(&Edge<'_>) -> bool| sorted_set(neighbours(&graph, vertex, direction, edges).map(|it| number[it.index()]));
+        let related = |direction, edges: fn(&Edge<'_>) -> bool| {
+            sorted_set(neighbours(&graph, vertex, direction, edges).map(|it| number[it.index()]))
+        };
         let counted: fn(&Edge<'_>) -> bool = |edge| !matches!(edge, Edge::Verdict);
         let Vertex { reach_of, ref paths, conditional, .. } = graph[vertex];
         let index = reach_of.unwrap_or(vertex.index());
@@ -94,7 +112,9 @@ pub(super) fn nodes(mut parts: Parts<'_>, slots: Vec<Slot>, description: &Descri
         let holds = sorted_set(used.filter(|slot| reach_of.is_none() && released(slot)));
         holds.iter().for_each(|&slot| slot_holders[slot as usize] += 1);
         let producers = related(Incoming, is_data);
-        let is_demand = |node: &u32| graph[order[*node as usize]].on_demand && graph[order[*node as usize]].conditional;
+        let is_demand = |node: &u32| {
+            graph[order[*node as usize]].on_demand && graph[order[*node as usize]].conditional
+        };
         nodes.push(Node {
             action,
             module: index as u32,
@@ -111,7 +131,9 @@ pub(super) fn nodes(mut parts: Parts<'_>, slots: Vec<Slot>, description: &Descri
         });
     }
     Ok(Plan {
-        conditional: (0..nodes.len() as u32).filter(|&node| nodes[node as usize].conditional).collect(),
+        conditional: (0..nodes.len() as u32)
+            .filter(|&node| nodes[node as usize].conditional)
+            .collect(),
         ancestors: nodes.iter().map(|_| Default::default()).collect(),
         slot_types: slots.iter().map(|slot| owned(slot).then(|| slot.kind.clone())).collect(),
         path_names: description.paths.iter().flatten().map(|path| path.name.text.clone()).collect(),
@@ -140,31 +162,49 @@ fn sorted_set(items: impl Iterator<Item = u32>) -> Vec<u32> {
 }
 
 /// The vertices in use at the other end of these edges.
-fn neighbours(graph: &Graph<'_>, vertex: NodeIndex, direction: petgraph::Direction, edges: fn(&Edge<'_>) -> bool) -> impl Iterator<Item = NodeIndex> {
+fn neighbours(
+    graph: &Graph<'_>,
+    vertex: NodeIndex,
+    direction: petgraph::Direction,
+    edges: fn(&Edge<'_>) -> bool,
+) -> impl Iterator<Item = NodeIndex> {
     (graph.edges_directed(vertex, direction).filter(move |edge| edges(edge.weight())))
         .map(move |edge| if direction == Outgoing { edge.target() } else { edge.source() })
         .filter(|&other| !graph[other].unused)
 }
 
-fn connect<'d>(parts: &Parts<'_>, slots: &[Slot], description: &'d Description) -> Result<Graph<'d>> {
+fn connect<'d>(
+    parts: &Parts<'_>,
+    slots: &[Slot],
+    description: &'d Description,
+) -> Result<Graph<'d>> {
     let mut graph = Graph::default();
     for module in &parts.modules {
         let on_demand = match module.role {
             None | Some(Role::Conditions) => true,
-            Some(Role::Producer | Role::Filter | Role::ExternalFilter) => description.paths.is_some(),
-            Some(Role::ExternalWork) => description.paths.is_some() && !module.declared.products.is_empty(),
+            Some(Role::Producer | Role::Filter | Role::ExternalFilter) => {
+                description.paths.is_some()
+            }
+            Some(Role::ExternalWork) => {
+                description.paths.is_some() && !module.declared.products.is_empty()
+            }
             Some(Role::Source | Role::Analyzer | Role::Output) => false,
         };
         graph.add_node(Vertex { on_demand, ..Vertex::default() });
     }
     for (index, module) in parts.modules.iter().enumerate() {
         for &slot in &module.binding.input_slots {
-            graph.add_edge(NodeIndex::new(slots[slot as usize].module), NodeIndex::new(index), Edge::Data);
+            graph.add_edge(
+                NodeIndex::new(slots[slot as usize].module),
+                NodeIndex::new(index),
+                Edge::Data,
+            );
         }
     }
 
     // For each module, the edges that say whether it is to run.
-    let mut before: Vec<Vec<(usize, Edge<'d>)>> = parts.modules.iter().map(|_| Vec::new()).collect();
+    let mut before: Vec<Vec<(usize, Edge<'d>)>> =
+        parts.modules.iter().map(|_| Vec::new()).collect();
     let (mut starts_a_path, mut path_ends) = (vec![false; parts.modules.len()], HashMap::new());
     for (path, spec) in (0..).zip(description.paths.iter().flatten()) {
         let mut previous = None;
@@ -172,30 +212,45 @@ fn connect<'d>(parts: &Parts<'_>, slots: &[Slot], description: &'d Description) 
             let module = on_path(parts, &spec.name.text, entry)?;
             let vertex = &mut graph[NodeIndex::new(module)];
             if vertex.paths.last().is_some_and(|(other, _)| *other == path) {
-                return Err(Error::config(format_args!("`{}` is on path `{}` twice", entry.text, spec.name.text)).at(&entry.place));
+                return Err(Error::config(format_args!(
+                    "`{}` is on path `{}` twice",
+                    entry.text, spec.name.text
+                ))
+                .at(&entry.place));
             }
             vertex.on_demand = false;
             vertex.paths.push((path, *decision));
             match previous.replace(module) {
-                Some(previous) => before[module].push((previous, Edge::Path(&spec.name.text, entry))),
+                Some(previous) => {
+                    before[module].push((previous, Edge::Path(&spec.name.text, entry)))
+                }
                 None => starts_a_path[module] = true,
             }
         }
         path_ends.insert(spec.name.text.as_str(), (path, previous));
-        before[parts.specs.len()].extend(previous.map(|last| (last, Edge::Path(&spec.name.text, &spec.name))));
+        before[parts.specs.len()]
+            .extend(previous.map(|last| (last, Edge::Path(&spec.name.text, &spec.name))));
     }
 
     let first_output = parts.specs.len() - description.outputs.len();
     for (module, edges) in before.iter_mut().enumerate() {
         let vertex = NodeIndex::new(module);
-        let mut asked = Some(graph[vertex].paths.clone()).filter(|paths| !paths.is_empty() && !starts_a_path[module]);
-        let output = module.checked_sub(first_output).and_then(|index| description.outputs.get(index));
+        let mut asked = Some(graph[vertex].paths.clone())
+            .filter(|paths| !paths.is_empty() && !starts_a_path[module]);
+        let output =
+            module.checked_sub(first_output).and_then(|index| description.outputs.get(index));
         if let Some(select) = output.and_then(|output| output.select.as_ref()) {
             let paths = asked.insert(Vec::new());
             for name in select {
                 let Some(&(path, last)) = path_ends.get(name.text.as_str()) else {
-                    let known = description.paths.iter().flatten().map(|path| path.name.text.as_str());
-                    return Err(Error::config(format_args!("unknown path `{}`{}", name.text, suggest(&name.text, known))).at(&name.place));
+                    let known =
+                        description.paths.iter().flatten().map(|path| path.name.text.as_str());
+                    return Err(Error::config(format_args!(
+                        "unknown path `{}`{}",
+                        name.text,
+                        suggest(&name.text, known)
+                    ))
+                    .at(&name.place));
                 };
                 paths.push((path, Decision::Follow));
                 edges.extend(last.map(|last| (last, Edge::Order)));
@@ -203,7 +258,8 @@ fn connect<'d>(parts: &Parts<'_>, slots: &[Slot], description: &'d Description) 
         }
         let waiter = asked.map_or(vertex, |paths| {
             graph[vertex].conditional = true;
-            let reach = graph.add_node(Vertex { reach_of: Some(module), paths, ..Vertex::default() });
+            let reach =
+                graph.add_node(Vertex { reach_of: Some(module), paths, ..Vertex::default() });
             graph.add_edge(reach, vertex, Edge::Verdict);
             reach
         });
@@ -220,7 +276,8 @@ fn connect<'d>(parts: &Parts<'_>, slots: &[Slot], description: &'d Description) 
 }
 
 fn on_path(parts: &Parts<'_>, path: &str, entry: &Located) -> Result<usize> {
-    let allowed = |module: usize| parts.modules[module].role.is_some_and(|role| role.section() == "modules");
+    let allowed =
+        |module: usize| parts.modules[module].role.is_some_and(|role| role.section() == "modules");
     let label = entry.text.as_str();
     let problem = match parts.labels.get(label) {
         Some(&module) if allowed(module) => return Ok(module),
@@ -229,7 +286,9 @@ fn on_path(parts: &Parts<'_>, path: &str, entry: &Located) -> Result<usize> {
             format!("output `{label}` cannot be on a path; give it `select = [\"{path}\"]` instead")
         }
         None => {
-            let known = (0..parts.specs.len()).filter(|&module| allowed(module)).map(|module| parts.specs[module].label.text.as_str());
+            let known = (0..parts.specs.len())
+                .filter(|&module| allowed(module))
+                .map(|module| parts.specs[module].label.text.as_str());
             format!("no module has the label `{label}`{}", suggest(label, known))
         }
     };
@@ -238,8 +297,10 @@ fn on_path(parts: &Parts<'_>, path: &str, entry: &Located) -> Result<usize> {
 
 /// The edges of a shortest cycle through the first vertex that is on one.
 fn find_cycle(graph: &Graph<'_>) -> Vec<EdgeIndex> {
-    let cyclic = |group: &Vec<NodeIndex>| group.len() > 1 || graph.contains_edge(group[0], group[0]);
-    let start = kosaraju_scc(graph).into_iter().filter(cyclic).flatten().min().expect("there is a cycle");
+    let cyclic =
+        |group: &Vec<NodeIndex>| group.len() > 1 || graph.contains_edge(group[0], group[0]);
+    let start =
+        kosaraju_scc(graph).into_iter().filter(cyclic).flatten().min().expect("there is a cycle");
     let (mut arrived_by, mut queue) = (HashMap::new(), VecDeque::from([start]));
     while let Some(vertex) = queue.pop_front() {
         for edge in graph.edges(vertex) {
@@ -249,7 +310,9 @@ fn find_cycle(graph: &Graph<'_>) -> Vec<EdgeIndex> {
             });
         }
     }
-    let steps = std::iter::successors(Some(arrived_by[&start]), |(_, from)| (*from != start).then(|| arrived_by[from]));
+    let steps = std::iter::successors(Some(arrived_by[&start]), |(_, from)| {
+        (*from != start).then(|| arrived_by[from])
+    });
     let mut edges: Vec<EdgeIndex> = steps.map(|(edge, _)| edge).collect();
     edges.reverse();
     edges
@@ -276,7 +339,14 @@ fn cycle_error(graph: &Graph<'_>, parts: &Parts<'_>) -> Error {
         ring.push(earlier);
     }
     ring.push(ring[0]);
-    let advice = if on_path { "\n  On a path, a producer must come before its consumers, and paths must agree on their order." } else { "" };
-    let error = Error::config(format_args!("the modules form a cycle: {}{reasons}{advice}", ring.join(" -> ")));
+    let advice = if on_path {
+        "\n  On a path, a producer must come before its consumers, and paths must agree on their order."
+    } else {
+        ""
+    };
+    let error = Error::config(format_args!(
+        "the modules form a cycle: {}{reasons}{advice}",
+        ring.join(" -> ")
+    ));
     error.at(place.unwrap_or(&Default::default()))
 }

@@ -45,14 +45,21 @@ pub(crate) enum EdgeKind {
 impl Plan {
     pub fn outline(&self, backend: Backend, backend_reason: String) -> Outline {
         let (mut nodes, mut position) = (Vec::new(), vec![0; self.modules.len()]);
-        for (index, module) in self.modules.iter().enumerate().filter(|(_, it)| it.role.is_some() || it.node.is_some()) {
+        for (index, module) in
+            self.modules.iter().enumerate().filter(|(_, it)| it.role.is_some() || it.node.is_some())
+        {
             position[index] = nodes.len();
             nodes.push(OutlineNode {
                 label: module.full_label(),
                 type_name: module.type_name.clone(),
                 role: module.role,
                 unused: module.node.is_none(),
-                products: module.declared.products.iter().map(|(name, kind)| (name.clone(), kind.name())).collect(),
+                products: module
+                    .declared
+                    .products
+                    .iter()
+                    .map(|(name, kind)| (name.clone(), kind.name()))
+                    .collect(),
             });
         }
         let mut edges = Vec::new();
@@ -62,11 +69,17 @@ impl Plan {
                 let from = &self.nodes[*earlier as usize];
                 if is_data || !matches!(from.action, Action::Unpack | Action::Reach(_)) {
                     let kind = if is_data { EdgeKind::Data } else { EdgeKind::Path };
-                    edges.push(OutlineEdge { from: position[from.module as usize], to: position[node.module as usize], kind });
+                    edges.push(OutlineEdge {
+                        from: position[from.module as usize],
+                        to: position[node.module as usize],
+                        kind,
+                    });
                 }
             }
         }
-        let time = |module: u32| self.modules[module as usize].declared.expected_time.unwrap_or_default().as_secs_f64();
+        let time = |module: u32| {
+            self.modules[module as usize].declared.expected_time.unwrap_or_default().as_secs_f64()
+        };
         let used = self.modules.iter().filter(|module| module.node.is_some());
         Outline {
             backend,

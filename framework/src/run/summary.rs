@@ -25,6 +25,8 @@ pub struct Summary {
     pub fingerprint: String,
     /// Why the job ended early, if it did.
     pub error: Option<String>,
+    /// Whether a signal or `duration` stopped it before its input or `events` ran out.
+    pub cut_short: bool,
     /// How many events met which end.
     pub events: EventCounts,
     /// Wall time from the first event's start to the last one's end.

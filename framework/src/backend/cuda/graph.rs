@@ -12,7 +12,11 @@ use crate::backend::{GraphNode, RowTable, SIDE_STREAMS};
 use crate::error::Result;
 
 /// The context must be current.
-pub(super) fn build(nodes: &[GraphNode], kernels: &[Entry], moves: Function) -> Result<CUgraphExec> {
+pub(super) fn build(
+    nodes: &[GraphNode],
+    kernels: &[Entry],
+    moves: Function,
+) -> Result<CUgraphExec> {
     let (mut graph, mut executable) = (null_mut(), null_mut());
     // SAFETY: the graph is made, filled, instantiated and destroyed in that order, on one thread.
     unsafe {
@@ -26,7 +30,12 @@ pub(super) fn build(nodes: &[GraphNode], kernels: &[Entry], moves: Function) -> 
 
 /// # Safety
 /// The graph is live, and the functions belong to the current context.
-unsafe fn add_nodes(graph: CUgraph, nodes: &[GraphNode], kernels: &[Entry], moves: Function) -> Result {
+unsafe fn add_nodes(
+    graph: CUgraph,
+    nodes: &[GraphNode],
+    kernels: &[Entry],
+    moves: Function,
+) -> Result {
     let mut trunk: Vec<CUgraphNode> = Vec::new();
     let mut tips = [None; SIDE_STREAMS];
     let mut side = None;
@@ -67,7 +76,8 @@ unsafe fn add_nodes(graph: CUgraph, nodes: &[GraphNode], kernels: &[Entry], move
         };
         let tip = side.and_then(|side| tips[side]);
         let after = if tip.is_some() { tip.as_slice() } else { &trunk };
-        let (first, mut added) = (after.first().map_or(std::ptr::null(), |_| after.as_ptr()), null_mut());
+        let (first, mut added) =
+            (after.first().map_or(std::ptr::null(), |_| after.as_ptr()), null_mut());
         // SAFETY: table kernels take these two arguments, which the driver copies.
         unsafe { cu!(cuGraphAddKernelNode_v2(&mut added, graph, first, after.len(), &params))? };
         match side {

@@ -4,7 +4,9 @@ use std::ffi::CString;
 use std::sync::Arc;
 
 use beamfence_build::image::{Image, KernelInfo};
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUfunction_attribute as Property};
+use cudarc::driver::sys::{
+    self, CUdevice_attribute as Attribute, CUfunction_attribute as Property,
+};
 
 use super::nvrtc;
 use super::status::{Gpu, attribute, cu};
@@ -18,7 +20,11 @@ pub(crate) struct Compiled {
 }
 
 /// Compiles each source once, side by side, and checks every kernel against its declaration.
-pub(crate) fn compile(kernels: &[Arc<KernelCode>], arch: u32, debug: bool) -> Result<Vec<Compiled>> {
+pub(crate) fn compile(
+    kernels: &[Arc<KernelCode>],
+    arch: u32,
+    debug: bool,
+) -> Result<Vec<Compiled>> {
     let mut groups: Vec<Vec<usize>> = Vec::new();
     for (index, code) in kernels.iter().enumerate() {
         match groups.iter_mut().find(|group| kernels[group[0]].unit == code.unit) {
@@ -28,14 +34,19 @@ pub(crate) fn compile(kernels: &[Arc<KernelCode>], arch: u32, debug: bool) -> Re
     }
     let one = |group: &Vec<usize>| {
         let unit = &kernels[group[0]].unit;
-        let mut names: Vec<String> = group.iter().map(|&index| kernels[index].name.clone()).collect();
+        let mut names: Vec<String> =
+            group.iter().map(|&index| kernels[index].name.clone()).collect();
         names.sort();
         names.dedup();
         let image = image_of(unit, &names, arch, debug)?;
         let find = |&index: &usize| {
             let code = &kernels[index];
             let Some(info) = image.kernels.iter().find(|info| info.name == code.name) else {
-                crate::bail!("kernel `{}` is not among those that the build script compiled as `{}`", code.name, unit.name)
+                crate::bail!(
+                    "kernel `{}` is not among those that the build script compiled as `{}`",
+                    code.name,
+                    unit.name
+                )
             };
             code.check_signature(&info.params).map(|()| (index, info.clone()))
         };
@@ -45,8 +56,11 @@ pub(crate) fn compile(kernels: &[Arc<KernelCode>], arch: u32, debug: bool) -> Re
     let mut compiled = Vec::new();
     for wave in groups.chunks(at_once) {
         std::thread::scope(|scope| {
-            let threads: Vec<_> = wave.iter().map(|group| scope.spawn(|| Error::catch(|| one(group)))).collect();
-            compiled.extend(threads.into_iter().map(|thread| thread.join().expect("panics are caught")));
+            let threads: Vec<_> =
+                wave.iter().map(|group| scope.spawn(|| Error::catch(|| one(group)))).collect();
+            compiled.extend(
+                threads.into_iter().map(|thread| thread.join().expect("panics are caught")),
+            );
         });
     }
     compiled.into_iter().collect()
@@ -55,9 +69,16 @@ pub(crate) fn compile(kernels: &[Arc<KernelCode>], arch: u32, debug: bool) -> Re
 fn image_of(unit: &Unit, names: &[String], arch: u32, debug: bool) -> Result<Image> {
     match unit.prebuilt {
         None => nvrtc::compile(unit, names, arch, debug),
-        Some([]) => crate::bail!("`{}` was built without nvcc; put nvcc on the PATH and build again", unit.name),
-        Some(bytes) => Image::from_bytes(bytes)
-            .ok_or_else(|| Error::new(format_args!("`{}` was built by another version of beamfence-build", unit.name))),
+        Some([]) => crate::bail!(
+            "`{}` was built without nvcc; put nvcc on the PATH and build again",
+            unit.name
+        ),
+        Some(bytes) => Image::from_bytes(bytes).ok_or_else(|| {
+            Error::new(format_args!(
+                "`{}` was built by another version of beamfence-build",
+                unit.name
+            ))
+        }),
     }
 }
 
@@ -108,21 +129,26 @@ impl Modules {
         assert!(self.0.contains(&module));
         let (symbol, mut function) = (CString::new(symbol)?, std::ptr::null_mut());
         // SAFETY: the module is loaded, and the name ends in a zero.
-        unsafe { cu!(cuModuleGetFunction(&mut function, module as sys::CUmodule, symbol.as_ptr()))? };
+        unsafe {
+            cu!(cuModuleGetFunction(&mut function, module as sys::CUmodule, symbol.as_ptr()))?
+        };
         let property = |which| {
             let mut value = 0;
             // SAFETY: the function is live, and the call writes one integer.
             unsafe { cu!(cuFuncGetAttribute(&mut value, which, function)) }.map(|()| value as u32)
         };
         let of_device = |which| attribute(gpu.device, which);
-        let shared_bytes = of_device(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
-            .saturating_sub(property(Property::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?);
+        let shared_bytes =
+            of_device(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
+                .saturating_sub(property(Property::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?);
         let dynamic = Property::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         // SAFETY: the function is live.
         unsafe { cu!(cuFuncSetAttribute(function, dynamic, shared_bytes as i32))? };
         let registers = property(Property::CU_FUNC_ATTRIBUTE_NUM_REGS)?.max(1).next_multiple_of(8);
-        let resident = (of_device(Attribute::CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR)? / registers)
-            .min(of_device(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?);
+        let resident =
+            (of_device(Attribute::CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR)?
+                / registers)
+                .min(of_device(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?);
         let limits = Limits {
             threads_per_block: property(Property::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
             shared_bytes,
@@ -143,7 +169,9 @@ impl Modules {
             for (index, info) in kernels {
                 let (plain, limits) = self.function(plain_module, &info.symbol, gpu)?;
                 let wrapped = match &info.replay {
-                    Ok(replay) => Ok(self.function(wrapped_modules[replay.module], &replay.symbol, gpu)?),
+                    Ok(replay) => {
+                        Ok(self.function(wrapped_modules[replay.module], &replay.symbol, gpu)?)
+                    }
                     Err(why) => Err(why.clone()),
                 };
                 let offsets = info.params.iter().scan(0usize, |end, param| {
@@ -151,9 +179,13 @@ impl Modules {
                     *end = offset + param.size as usize;
                     Some(offset)
                 });
-                let function = wrapped.as_ref().map_or(Function::default(), |(function, _)| *function);
+                let function =
+                    wrapped.as_ref().map_or(Function::default(), |(function, _)| *function);
                 let entry = Entry { plain, wrapped: function, offsets: offsets.collect() };
-                all.push((*index, (entry, Loaded { plain: limits, wrapped: wrapped.map(|(_, limits)| limits) })));
+                all.push((
+                    *index,
+                    (entry, Loaded { plain: limits, wrapped: wrapped.map(|(_, limits)| limits) }),
+                ));
             }
         }
         all.sort_by_key(|(index, _)| *index);

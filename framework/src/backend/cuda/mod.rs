@@ -17,8 +17,8 @@ use cudarc::driver::sys::{self, CUevent, CUevent_flags, CUresult, CUstream};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-pub(crate) use self::kernels::{compile, compile_moves};
 use self::kernels::{Entry, Function, Modules};
+pub(crate) use self::kernels::{compile, compile_moves};
 pub(crate) use self::status::{Gpu, inventory};
 use self::status::{check, cu};
 use super::*;
@@ -99,16 +99,39 @@ impl Cuda {
             modules.load(&image.plain)?
         };
         let find = |name| modules.function(module, name, &self.gpu).map(|(function, _)| function);
-        Ok(Context { handle: handle as usize, one_move: find("beamfence_move")?, moves: find("beamfence_moves")? })
+        Ok(Context {
+            handle: handle as usize,
+            one_move: find("beamfence_move")?,
+            moves: find("beamfence_moves")?,
+        })
     }
 
     /// # Safety
     /// The context is current, and `args` point to the function's arguments.
-    unsafe fn start(stream: StreamHandle, function: Function, grid: &Grid, args: &mut [*mut c_void]) -> Result {
+    unsafe fn start(
+        stream: StreamHandle,
+        function: Function,
+        grid: &Grid,
+        args: &mut [*mut c_void],
+    ) -> Result {
         let Grid { blocks: [x, y, z], threads: [tx, ty, tz], shared_bytes } = *grid;
         let (function, args) = (function.raw(), args.as_mut_ptr());
         // SAFETY: the caller's promise is the same.
-        unsafe { cu!(cuLaunchKernel(function, x, y, z, tx, ty, tz, shared_bytes, stream.raw(), args, null_mut())) }
+        unsafe {
+            cu!(cuLaunchKernel(
+                function,
+                x,
+                y,
+                z,
+                tx,
+                ty,
+                tz,
+                shared_bytes,
+                stream.raw(),
+                args,
+                null_mut()
+            ))
+        }
     }
 }
 
@@ -150,7 +173,8 @@ impl Driver for Cuda {
         let compiled = compile(kernels, self.gpu.arch, self.debug)?;
         self.enter()?;
         let loaded;
-        (self.kernels, loaded) = self.made.get_mut().modules.load_all(&compiled, &self.gpu)?.into_iter().unzip();
+        (self.kernels, loaded) =
+            self.made.get_mut().modules.load_all(&compiled, &self.gpu)?.into_iter().unzip();
         Ok(loaded)
     }
 
@@ -162,7 +186,11 @@ impl Driver for Cuda {
         let status = unsafe {
             match space {
                 Space::Device => sys::cuMemAlloc_v2(&mut address, bytes as usize),
-                Space::Pinned => sys::cuMemHostAlloc((&raw mut address).cast(), bytes as usize, sys::CU_MEMHOSTALLOC_DEVICEMAP),
+                Space::Pinned => sys::cuMemHostAlloc(
+                    (&raw mut address).cast(),
+                    bytes as usize,
+                    sys::CU_MEMHOSTALLOC_DEVICEMAP,
+                ),
             }
         };
         if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
@@ -185,7 +213,9 @@ impl Driver for Cuda {
         self.enter()?;
         let mut stream = null_mut();
         // SAFETY: the call writes one handle.
-        unsafe { cu!(cuStreamCreate(&mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))? };
+        unsafe {
+            cu!(cuStreamCreate(&mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?
+        };
         self.made.lock().streams.push(StreamHandle(stream as usize));
         Ok(StreamHandle(stream as usize))
     }
@@ -267,7 +297,12 @@ impl Driver for Cuda {
                 return cu!(cuMemcpyAsync(what.to, what.from, what.bytes as usize, stream.raw()));
             }
             let grid = Grid::new(what.blocks(), MOVE_THREADS);
-            Self::start(stream, context.one_move, &grid, &mut [std::ptr::from_ref(what).cast_mut().cast()])
+            Self::start(
+                stream,
+                context.one_move,
+                &grid,
+                &mut [std::ptr::from_ref(what).cast_mut().cast()],
+            )
         }
     }
 
@@ -277,7 +312,8 @@ impl Driver for Cuda {
     }
 
     fn build_graph(&self, nodes: &[GraphNode]) -> Result<GraphHandle> {
-        graph::build(nodes, &self.kernels, self.enter()?.moves).map(|graph| GraphHandle(graph as usize))
+        graph::build(nodes, &self.kernels, self.enter()?.moves)
+            .map(|graph| GraphHandle(graph as usize))
     }
 
     unsafe fn launch_graph(&self, stream: StreamHandle, graph: GraphHandle) -> Result {
@@ -288,6 +324,8 @@ impl Driver for Cuda {
 
     unsafe fn destroy_graph(&self, graph: GraphHandle) {
         // SAFETY: the caller's promise is the same.
-        let _ = self.enter().and_then(|_| unsafe { cu!(cuGraphExecDestroy(graph.0 as sys::CUgraphExec)) });
+        let _ = self
+            .enter()
+            .and_then(|_| unsafe { cu!(cuGraphExecDestroy(graph.0 as sys::CUgraphExec)) });
     }
 }

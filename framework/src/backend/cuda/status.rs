@@ -61,13 +61,21 @@ pub(crate) fn inventory() -> Result<Inventory> {
     let (mut version, mut count) = (0, 0);
     // SAFETY: the library is looked for before any call, and each call writes one integer.
     unsafe {
-        crate::ensure!(sys::is_culib_present(), "no NVIDIA driver is installed (libcuda.so was not found)");
+        crate::ensure!(
+            sys::is_culib_present(),
+            "no NVIDIA driver is installed (libcuda.so was not found)"
+        );
         cu!(cuInit(0)).map_err(|error| error.context("the NVIDIA driver does not start"))?;
         cu!(cuDriverGetVersion(&mut version))?;
         cu!(cuDeviceGetCount(&mut count))?;
     }
     let driver = (version as u32 / 1000, version as u32 % 1000 / 10);
-    crate::ensure!(driver.0 >= 12, "the NVIDIA driver supports CUDA {}.{}; install driver 525 or later", driver.0, driver.1);
+    crate::ensure!(
+        driver.0 >= 12,
+        "the NVIDIA driver supports CUDA {}.{}; install driver 525 or later",
+        driver.0,
+        driver.1
+    );
     crate::ensure!(count > 0, "the NVIDIA driver sees no GPU");
     Ok(Inventory { driver, gpus: (0..count).map(describe_gpu).collect::<Result<_>>()? })
 }
@@ -97,6 +105,11 @@ pub(super) fn elapsed_millis(from: sys::CUevent, to: sys::CUevent) -> Result<f32
     type Elapsed = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> CUresult;
     let mut millis = 0.0;
     // SAFETY: the driver is loaded, that is the symbol's type, and the events are live.
-    unsafe { check(sys::culib().get::<Elapsed>(b"cuEventElapsedTime")?(&mut millis, from, to), "cuEventElapsedTime")? };
+    unsafe {
+        check(
+            sys::culib().get::<Elapsed>(b"cuEventElapsedTime")?(&mut millis, from, to),
+            "cuEventElapsedTime",
+        )?
+    };
     Ok(millis)
 }

@@ -63,7 +63,10 @@ pub(super) struct Machine {
 
 impl Machine {
     pub fn random(&mut self, bound: usize) -> usize {
-        self.seed = self.seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        self.seed = self
+            .seed
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1_442_695_040_888_963_407);
         ((self.seed >> 33) * bound as u64 >> 31) as usize
     }
 
@@ -74,7 +77,9 @@ impl Machine {
 
     /// Counts one operation, and says so if it is the one that is to fail.
     pub fn inject(&mut self, operation: Operation) -> Result {
-        let Some((_, left)) = self.fail.as_mut().filter(|(kind, _)| *kind == operation) else { return Ok(()) };
+        let Some((_, left)) = self.fail.as_mut().filter(|(kind, _)| *kind == operation) else {
+            return Ok(());
+        };
         *left = left.saturating_sub(1);
         if *left > 0 {
             return Ok(());
@@ -127,7 +132,8 @@ impl Machine {
     pub fn step(this: &mut MutexGuard<'_, Self>) -> bool {
         let count = this.pending.len();
         let first = this.random(count);
-        let chosen = (first..first + count).map(|at| at % count).find(|&at| this.can_run(this.pending[at]));
+        let chosen =
+            (first..first + count).map(|at| at % count).find(|&at| this.can_run(this.pending[at]));
         let Some(at) = chosen else { return false };
         let index = this.pending[at];
         let task = this.streams[index].tasks.pop_front().expect("a pending stream has a task");
@@ -153,7 +159,8 @@ impl Machine {
                 (this.streams[index].running, this.running) = (false, this.running - 1);
                 let lasts = ran.as_ref().ok().filter(|time| !time.is_zero());
                 let forever = Duration::from_secs(1 << 30);
-                this.streams[index].busy_until = lasts.map(|&time| Instant::now() + time.min(forever));
+                this.streams[index].busy_until =
+                    lasts.map(|&time| Instant::now() + time.min(forever));
                 let _ = this.faulted(ran.map(drop));
             }
         }
@@ -177,13 +184,22 @@ unsafe fn run(task: Task, kernels: &[Arc<KernelCode>]) -> Result<Duration> {
             Task::Launch(kernel, args) => lasts = host::launch(&kernels[kernel as usize], &args)?,
             Task::Move(what) => host::transfer(&what),
             Task::Raw(work) => host::lend(work)?,
-            Task::Node(GraphNode::Moves(table)) => rows(table).for_each(|row| host::transfer(&row.cast::<Move>().read())),
+            Task::Node(GraphNode::Moves(table)) => {
+                rows(table).for_each(|row| host::transfer(&row.cast::<Move>().read()))
+            }
             Task::Node(GraphNode::Kernel { kernel, table, .. }) => {
                 for row in rows(table) {
-                    let blocks: u64 = row.cast::<[u32; 3]>().read().into_iter().map(u64::from).product();
-                    crate::ensure!(blocks <= table.blocks.into(), "a graph has too few blocks for a launch");
+                    let blocks: u64 =
+                        row.cast::<[u32; 3]>().read().into_iter().map(u64::from).product();
+                    crate::ensure!(
+                        blocks <= table.blocks.into(),
+                        "a graph has too few blocks for a launch"
+                    );
                     if blocks > 0 {
-                        let args = std::slice::from_raw_parts(row.add(ROW_HEADER).cast(), table.stride as usize - ROW_HEADER);
+                        let args = std::slice::from_raw_parts(
+                            row.add(ROW_HEADER).cast(),
+                            table.stride as usize - ROW_HEADER,
+                        );
                         lasts = lasts.max(host::launch(&kernels[kernel as usize], args)?);
                     }
                 }

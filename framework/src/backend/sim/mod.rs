@@ -29,7 +29,11 @@ impl Sim {
         let mut machine = Machine::default();
         machine.seed = settings.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ ordinal as u64;
         machine.fail = settings.fail;
-        Self { ordinal, shared: Arc::new((Mutex::new(machine), Condvar::new())), pump: OnceLock::new() }
+        Self {
+            ordinal,
+            shared: Arc::new((Mutex::new(machine), Condvar::new())),
+            pump: OnceLock::new(),
+        }
     }
 
     fn machine(&self) -> MutexGuard<'_, Machine> {
@@ -77,7 +81,9 @@ impl Drop for Sim {
     fn drop(&mut self) {
         self.machine().closed = true;
         self.shared.1.notify_all();
-        if let Some(pump) = self.pump.take().filter(|it| it.thread().id() != std::thread::current().id()) {
+        if let Some(pump) =
+            self.pump.take().filter(|it| it.thread().id() != std::thread::current().id())
+        {
             let _ = pump.join();
         }
     }
@@ -151,7 +157,9 @@ impl Driver for Sim {
         let machine = self.working(&[])?;
         let time = |fence: Fence| machine.fences[fence.0].as_ref()?.time.get().copied();
         let times = time(from).zip(time(to));
-        times.map(|(from, to)| to - from).ok_or_else(|| crate::Error::device("a timed fence has not passed"))
+        times
+            .map(|(from, to)| to - from)
+            .ok_or_else(|| crate::Error::device("a timed fence has not passed"))
     }
 
     fn callback(&self, stream: StreamHandle, callback: Callback) {

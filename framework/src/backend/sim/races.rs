@@ -43,14 +43,25 @@ pub(super) struct Races {
 
 impl Races {
     /// `waited` is what the stream has waited for.
-    pub fn check(&mut self, (stream, operation): (usize, u64), waited: &Clock, module: &str, accesses: &[Access]) -> Result {
+    pub fn check(
+        &mut self,
+        (stream, operation): (usize, u64),
+        waited: &Clock,
+        module: &str,
+        accesses: &[Access],
+    ) -> Result {
         let module: Arc<str> = module.into();
         for access in accesses.iter().filter(|access| access.bytes > 0) {
-            for page in access.address >> PAGE_BITS..=(access.address + access.bytes - 1) >> PAGE_BITS {
+            for page in
+                access.address >> PAGE_BITS..=(access.address + access.bytes - 1) >> PAGE_BITS
+            {
                 let records = self.pages.entry(page).or_default();
                 records.retain(|record| !self.host.covers(record));
-                let unordered = |record: &&Record| record.stream != stream && !waited.covers(record);
-                if let Some(other) = records.iter().filter(unordered).find(|it| it.access.conflicts_with(access)) {
+                let unordered =
+                    |record: &&Record| record.stream != stream && !waited.covers(record);
+                if let Some(other) =
+                    records.iter().filter(unordered).find(|it| it.access.conflicts_with(access))
+                {
                     let verb = |write| if write { "writes" } else { "reads" };
                     return Err(Error::device(format_args!(
                         "data race: module `{module}` {} memory that module `{}` {} on another \

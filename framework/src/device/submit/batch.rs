@@ -25,10 +25,13 @@ impl<T: AsRef<Work>> Batcher<T> {
     pub fn add(&self, member: T) -> Option<Vec<T>> {
         let mut groups = self.groups.lock();
         let kinds = &member.as_ref().steps.kinds;
-        let index = groups.iter().position(|(_, group)| group[0].as_ref().steps.kinds == *kinds).unwrap_or_else(|| {
-            groups.push((Instant::now(), Vec::with_capacity(self.size)));
-            groups.len() - 1
-        });
+        let index = groups
+            .iter()
+            .position(|(_, group)| group[0].as_ref().steps.kinds == *kinds)
+            .unwrap_or_else(|| {
+                groups.push((Instant::now(), Vec::with_capacity(self.size)));
+                groups.len() - 1
+            });
         groups[index].1.push(member);
         let full = (groups[index].1.len() >= self.size).then(|| groups.remove(index).1);
         self.waiting.store(!groups.is_empty(), Relaxed);
@@ -42,7 +45,8 @@ impl<T: AsRef<Work>> Batcher<T> {
     /// The oldest batch, if it has waited long enough or `hurry` is set.
     pub fn overdue(&self, hurry: bool) -> Option<Vec<T>> {
         let mut groups = self.is_waiting().then(|| self.groups.try_lock())??;
-        let due = groups.first().is_some_and(|(since, _)| hurry || since.elapsed() >= self.patience);
+        let due =
+            groups.first().is_some_and(|(since, _)| hurry || since.elapsed() >= self.patience);
         let batch = due.then(|| groups.remove(0).1);
         self.waiting.store(!groups.is_empty(), Relaxed);
         batch

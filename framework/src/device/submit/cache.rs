@@ -41,7 +41,14 @@ impl Cache {
                 }
                 self.made += 1;
                 let (learned, idle) = (smallvec::smallvec![1; kinds.len()], Vec::new());
-                self.shapes.push(Shape { id: self.made, kinds: kinds.to_vec(), seen_before: false, fastest: None, learned, idle });
+                self.shapes.push(Shape {
+                    id: self.made,
+                    kinds: kinds.to_vec(),
+                    seen_before: false,
+                    fastest: None,
+                    learned,
+                    idle,
+                });
             }
         }
         self.shapes.last_mut().expect("it was just put there")
@@ -60,7 +67,9 @@ impl Cache {
 
 /// Whether so many blocks would start only to exit that a smaller graph is worth building.
 fn is_wasteful((blocks, rows): (&[u32], u32), (needs, members): (&[u32], u32)) -> bool {
-    let total = |blocks: &[u32], rows| blocks.iter().map(|&it| u64::from(it)).sum::<u64>() * u64::from(rows);
+    let total = |blocks: &[u32], rows| {
+        blocks.iter().map(|&it| u64::from(it)).sum::<u64>() * u64::from(rows)
+    };
     total(blocks, rows) > 4 * total(needs, members) + 256 * needs.len() as u64
 }
 
@@ -83,8 +92,10 @@ impl Shape {
     /// The blocks for each step of a new graph with `rows` rows.
     pub fn sizes(&mut self, needs: &[u32], members: u32, rows: u32) -> Blocks {
         let classes = needs.iter().map(|&blocks| size_class(blocks));
-        let merged: Blocks = classes.clone().zip(&self.learned).map(|(class, &known)| class.max(known)).collect();
-        self.learned = if is_wasteful((&merged, rows), (needs, members)) { classes.collect() } else { merged };
+        let merged: Blocks =
+            classes.clone().zip(&self.learned).map(|(class, &known)| class.max(known)).collect();
+        self.learned =
+            if is_wasteful((&merged, rows), (needs, members)) { classes.collect() } else { merged };
         self.learned.clone()
     }
 }

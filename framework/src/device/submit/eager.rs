@@ -38,25 +38,37 @@ impl Submitter {
                 marks.push(Mark { fence: self.timing_fence(main)?, module, is_copy });
             }
             if self.device.backend == Backend::Sim {
-                driver.announce(stream, self.label(module), &recording.accesses[command.accesses.clone()])?;
+                driver.announce(
+                    stream,
+                    self.label(module),
+                    &recording.accesses[command.accesses.clone()],
+                )?;
             }
             match &command.op {
                 Op::Launch { grid, .. } if grid.block_count() == 0 => continue,
                 Op::Move(what) if what.is_empty() => continue,
                 // SAFETY: the caller vouches for the memory, and the queue packed the arguments.
                 Op::Launch { kernel, grid, args } => unsafe {
-                    let launched = driver.launch(stream, *kernel, grid, &recording.args[args.clone()]);
+                    let launched =
+                        driver.launch(stream, *kernel, grid, &recording.args[args.clone()]);
                     let name = &self.device.kernels[*kernel as usize].0.name;
-                    self.settle(lane, stream, launched, || format!("kernel `{name}` of module `{}`", self.label(module)))?;
+                    self.settle(lane, stream, launched, || {
+                        format!("kernel `{name}` of module `{}`", self.label(module))
+                    })?;
                 },
                 Op::Move(what) => {
                     // SAFETY: the caller vouches for the memory.
                     let moved = unsafe { driver.transfer(stream, what) };
-                    self.settle(lane, stream, moved, || format!("a copy of module `{}`", self.label(module)))?;
+                    self.settle(lane, stream, moved, || {
+                        format!("a copy of module `{}`", self.label(module))
+                    })?;
                 }
                 Op::Raw(index) => {
-                    let lent = driver.lend(stream, recording.closures[*index].take().expect("it runs once"));
-                    self.settle(lane, stream, lent, || format!("a raw command of module `{}`", self.label(module)))?;
+                    let lent = driver
+                        .lend(stream, recording.closures[*index].take().expect("it runs once"));
+                    self.settle(lane, stream, lent, || {
+                        format!("a raw command of module `{}`", self.label(module))
+                    })?;
                 }
                 Op::Branch(side) => {
                     if !forked.contains(&true) {
@@ -84,7 +96,13 @@ impl Submitter {
     /// In debug mode, waits for the command and names it if it fails. Otherwise an error may stem
     /// from any earlier command, and is passed on as it is.
     #[inline]
-    fn settle(&self, lane: &mut Lane, stream: StreamHandle, issued: Result, what: impl FnOnce() -> String) -> Result {
+    fn settle(
+        &self,
+        lane: &mut Lane,
+        stream: StreamHandle,
+        issued: Result,
+        what: impl FnOnce() -> String,
+    ) -> Result {
         if !self.settings.debug {
             return issued;
         }

@@ -36,7 +36,9 @@ impl<'a> Segment<'a> {
     /// One member's commands, each with the index of its step in the segment.
     fn ops(&self, work: &'a Work) -> impl Iterator<Item = (usize, &'a Op)> {
         self.steps.clone().enumerate().flat_map(move |(index, step)| {
-            work.recording.commands[work.steps.commands(step..step + 1)].iter().map(move |command| (index, &command.op))
+            work.recording.commands[work.steps.commands(step..step + 1)]
+                .iter()
+                .map(move |command| (index, &command.op))
         })
     }
 
@@ -67,7 +69,12 @@ pub(super) struct Graph {
 }
 
 impl Graph {
-    pub fn build(memory: &Arc<Memory>, segment: &Segment<'_>, members: u32, blocks: Blocks) -> Result<Self> {
+    pub fn build(
+        memory: &Arc<Memory>,
+        segment: &Segment<'_>,
+        members: u32,
+        blocks: Blocks,
+    ) -> Result<Self> {
         let kinds = segment.kinds();
         let mut strides = vec![MOVE_BYTES; kinds.len()];
         for (step, op) in segment.ops(segment.members[0]) {
@@ -93,7 +100,8 @@ impl Graph {
         let staging = Owned::new(memory, Space::Pinned, end as u64)?;
         let table = Owned::new(memory, Space::Device, end as u64 - head_bytes)?;
         let (host, device) = (staging.block.address, table.block.address);
-        let table_copy = Move::new(Move::UPLOAD, device, host + head_bytes, end as u64 - head_bytes);
+        let table_copy =
+            Move::new(Move::UPLOAD, device, host + head_bytes, end as u64 - head_bytes);
         let base = std::ptr::with_exposed_provenance_mut::<u8>(host as usize);
         // SAFETY: the block is fresh and aligned, and holds `end` bytes.
         unsafe {
@@ -101,13 +109,26 @@ impl Graph {
             base.cast::<Move>().write(table_copy);
         }
 
-        let head_blocks = blocks[..leading].iter().fold(table_copy.blocks().max(1), |most, &it| most.max(it));
-        let mut nodes = vec![GraphNode::Moves(RowTable { address: host, stride: MOVE_BYTES, rows: head_rows, blocks: head_blocks })];
+        let head_blocks =
+            blocks[..leading].iter().fold(table_copy.blocks().max(1), |most, &it| most.max(it));
+        let mut nodes = vec![GraphNode::Moves(RowTable {
+            address: host,
+            stride: MOVE_BYTES,
+            rows: head_rows,
+            blocks: head_blocks,
+        })];
         for (step, kind) in kinds.iter().enumerate().skip(leading) {
             let (offset, stride) = rows[step];
-            let table = RowTable { address: device + offset as u64 - head_bytes, stride, rows: row_count(kind), blocks: blocks[step] };
+            let table = RowTable {
+                address: device + offset as u64 - head_bytes,
+                stride,
+                rows: row_count(kind),
+                blocks: blocks[step],
+            };
             nodes.push(match *kind {
-                Kind::Kernel { kernel, threads, shared_bytes } => GraphNode::Kernel { kernel, threads, shared_bytes, table },
+                Kind::Kernel { kernel, threads, shared_bytes } => {
+                    GraphNode::Kernel { kernel, threads, shared_bytes, table }
+                }
                 Kind::Moves(_) => GraphNode::Moves(table),
                 Kind::Branch(side) => GraphNode::Branch(side),
                 Kind::Join => GraphNode::Join,
@@ -142,7 +163,8 @@ impl Graph {
                             Op::Launch { grid, args, .. } => {
                                 row.cast::<[u32; 3]>().write(grid.blocks);
                                 let args = work.recording.args(args);
-                                row.add(ROW_HEADER).copy_from_nonoverlapping(args.as_ptr().cast(), args.len());
+                                row.add(ROW_HEADER)
+                                    .copy_from_nonoverlapping(args.as_ptr().cast(), args.len());
                             }
                             Op::Move(what) => row.cast::<Move>().write(*what),
                             _ => unreachable!("the step holds launches or moves"),

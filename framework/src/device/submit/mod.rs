@@ -53,6 +53,8 @@ pub(crate) struct Flight {
     pub stream: StreamHandle,
     pub fence: Fence,
     started: Instant,
+    /// How many were in flight on the device then, itself included.
+    company: u32,
     /// Each segment's shape, and its graph if it was replayed.
     shapes: SmallVec<[(u64, Option<Box<Graph>>); 1]>,
     marks: Vec<Mark>,
@@ -103,7 +105,9 @@ impl Lane {
     }
 
     fn scratch_fence(&mut self, driver: &dyn Driver) -> Result<Fence> {
-        Ok(*self.scratch_fence.insert(self.scratch_fence.map_or_else(|| driver.fence(FenceUse::Query), Ok)?))
+        Ok(*self
+            .scratch_fence
+            .insert(self.scratch_fence.map_or_else(|| driver.fence(FenceUse::Query), Ok)?))
     }
 }
 
@@ -124,6 +128,7 @@ pub(crate) struct Submitter {
     /// One for each EDM stream on this device, then those for batches.
     lanes: Vec<CachePadded<LaneSlot>>,
     batch_lanes: Range<usize>,
+    flights: CachePadded<AtomicU32>,
     /// Held while submitting work that must not interleave with other such work.
     exclusive: Mutex<()>,
     timing_fences: Mutex<Vec<Fence>>,
@@ -132,8 +137,15 @@ pub(crate) struct Submitter {
 }
 
 impl Submitter {
-    pub fn new(device: Device, settings: &DeviceSettings, timing: bool, streams: usize, labels: Arc<[String]>) -> Result<Self> {
-        let batches = if settings.batch > 1 { (2 * streams.div_ceil(settings.batch)).min(32) } else { 0 };
+    pub fn new(
+        device: Device,
+        settings: &DeviceSettings,
+        timing: bool,
+        streams: usize,
+        labels: Arc<[String]>,
+    ) -> Result<Self> {
+        let batches =
+            if settings.batch > 1 { (2 * streams.div_ceil(settings.batch)).min(32) } else { 0 };
         let this = Self {
             device,
             settings: settings.clone(),
@@ -141,13 +153,16 @@ impl Submitter {
             labels,
             lanes: (0..streams + batches).map(|_| CachePadded::default()).collect(),
             batch_lanes: streams..streams + batches,
+            flights: CachePadded::default(),
             exclusive: Mutex::default(),
             timing_fences: Mutex::default(),
             epoch: OnceLock::new(),
         };
         if !this.device.kernels.is_empty() {
             let busy = if batches > 0 { this.batch_lanes.clone() } else { 0..streams };
-            this.lanes[busy].iter().try_for_each(|slot| slot.lane.lock().stream(&*this.device.driver).map(drop))?;
+            this.lanes[busy]
+                .iter()
+                .try_for_each(|slot| slot.lane.lock().stream(&*this.device.driver).map(drop))?;
         }
         Ok(this)
     }
@@ -164,14 +179,23 @@ impl Submitter {
             Submit::Eager => Reason::Asked,
             _ if self.settings.debug => Reason::Debug,
             _ if self.timing => Reason::Timing,
-            submit => return Work { steps: Steps::plan(&recording, &self.device, submit), recording },
+            submit => {
+                return Work { steps: Steps::plan(&recording, &self.device, submit), recording };
+            }
         };
         Work { steps: Steps::eager(&recording, reason), recording }
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.flights.load(Relaxed) == 0
+    }
+
     /// The batch lane with the least work in flight.
     pub fn batch_lane(&self) -> usize {
-        self.batch_lanes.clone().min_by_key(|&lane| self.lanes[lane].flights.load(Relaxed)).unwrap_or(0)
+        self.batch_lanes
+            .clone()
+            .min_by_key(|&lane| self.lanes[lane].flights.load(Relaxed))
+            .unwrap_or(0)
     }
 
     /// Submits the members, which have one shape, and records their fence. After an error nothing
@@ -185,10 +209,22 @@ impl Submitter {
         let slot = &self.lanes[index];
         let lane = &mut *slot.lane.lock();
         let stream = lane.stream(&*self.device.driver)?;
-        let usage = if self.settings.completion == Completion::Block { FenceUse::Sleep } else { FenceUse::Query };
+        let usage = if self.settings.completion == Completion::Block {
+            FenceUse::Sleep
+        } else {
+            FenceUse::Query
+        };
         let spare = slot.spare.lock().1.pop();
         let fence = spare.map_or_else(|| self.device.driver.fence(usage), Ok)?;
-        let mut flight = Flight { lane: index, stream, fence, started, shapes: SmallVec::new(), marks: Vec::new() };
+        let mut flight = Flight {
+            lane: index,
+            stream,
+            fence,
+            started,
+            company: 0,
+            shapes: SmallVec::new(),
+            marks: Vec::new(),
+        };
         // SAFETY: the caller's promise is the same.
         if let Err(error) = unsafe { self.submit_in_order(lane, members, &mut flight) } {
             for &stream in lane.sides.iter().chain([&stream]) {
@@ -199,21 +235,44 @@ impl Submitter {
             return Err(error.with_kind(ErrorKind::Device));
         }
         slot.flights.fetch_add(1, Relaxed);
+        flight.company = self.flights.fetch_add(1, Relaxed) + 1;
         lane.figures.count(members, started);
         Ok(flight)
+    }
+
+    /// For `cpu`: runs the commands on this thread, without holding up the lane's other modules.
+    ///
+    /// # Safety
+    /// The memory of the work's event is kept until this returns. What it depends on has run.
+    pub unsafe fn run_now(&self, index: usize, work: &mut Work) -> Result {
+        let commands = 0..work.recording.commands.len();
+        // SAFETY: the caller's promise is the same, and `cpu` has run a command once it is issued.
+        unsafe { self.issue(&mut Lane::default(), &mut work.recording, commands.clone(), None)? };
+        let figures = &mut self.lanes[index].lane.lock().figures;
+        *figures.eager.entry(Reason::Cpu).or_default() += commands.len() as u64;
+        figures.count(&[work], Instant::now());
+        Ok(())
     }
 
     /// Brackets the work with the fences of the lasting buffers that it uses.
     ///
     /// # Safety
     /// As for `submit`.
-    unsafe fn submit_in_order(&self, lane: &mut Lane, members: &mut [&mut Work], flight: &mut Flight) -> Result {
+    unsafe fn submit_in_order(
+        &self,
+        lane: &mut Lane,
+        members: &mut [&mut Work],
+        flight: &mut Flight,
+    ) -> Result {
         let (driver, stream) = (&*self.device.driver, flight.stream);
         let lasting = members.iter().flat_map(|work| &work.recording.lasting);
-        let ordered: Vec<_> = lasting.filter(|memory| memory.ordering().is_some()).cloned().collect();
+        let ordered: Vec<_> =
+            lasting.filter(|memory| memory.ordering().is_some()).cloned().collect();
         let last_uses = || ordered.iter().filter_map(|memory| memory.ordering());
         let _alone = (self.settings.debug || !ordered.is_empty()).then(|| self.exclusive.lock());
-        last_uses().filter_map(|fence| *fence.lock()).try_for_each(|fence| driver.wait(stream, fence))?;
+        last_uses()
+            .filter_map(|fence| *fence.lock())
+            .try_for_each(|fence| driver.wait(stream, fence))?;
         if self.timing {
             self.epoch.get_or_init(|| self.start_clock(stream)).clone()?;
         }
@@ -221,13 +280,16 @@ impl Submitter {
         let (mut step, steps) = (0, members[0].steps.kinds.len());
         while step < steps {
             let kinds = &members[0].steps.kinds[step..];
-            let replayable = kinds.iter().take_while(|kind| !matches!(kind, Kind::Eager(_))).count();
+            let replayable =
+                kinds.iter().take_while(|kind| !matches!(kind, Kind::Eager(_))).count();
             let range = step..step + replayable.max(1);
             step = range.end;
             let refused = match kinds[0] {
                 Kind::Eager(reason) => Some(reason),
                 // SAFETY: the caller's promise is the same.
-                _ => unsafe { self.replay(lane, &Segment { members, steps: range.clone() }, flight)? },
+                _ => unsafe {
+                    self.replay(lane, &Segment { members, steps: range.clone() }, flight)?
+                },
             };
             for work in members.iter_mut() {
                 let commands = work.steps.commands(range.clone());
@@ -236,19 +298,26 @@ impl Submitter {
                     continue;
                 };
                 *lane.figures.eager.entry(reason).or_default() += commands.len() as u64;
-                let marks = (self.timing && reason != Reason::Cpu).then_some(&mut flight.marks);
+                let marks = self.timing.then_some(&mut flight.marks);
                 // SAFETY: the caller's promise is the same.
                 unsafe { self.issue(lane, &mut work.recording, commands, marks)? };
             }
         }
 
         if !flight.marks.is_empty() {
-            flight.marks.push(Mark { fence: self.timing_fence(stream)?, module: 0, is_copy: false });
+            flight.marks.push(Mark {
+                fence: self.timing_fence(stream)?,
+                module: 0,
+                is_copy: false,
+            });
         }
         for last_use in last_uses() {
             let mut last_use = last_use.lock();
             let known = last_use.or_else(|| self.device.memory.spare_fences.lock().pop());
-            driver.record(*last_use.insert(known.map_or_else(|| driver.fence(FenceUse::Query), Ok)?), stream)?;
+            driver.record(
+                *last_use.insert(known.map_or_else(|| driver.fence(FenceUse::Query), Ok)?),
+                stream,
+            )?;
         }
         driver.record(flight.fence, stream)
     }
@@ -257,7 +326,12 @@ impl Submitter {
     ///
     /// # Safety
     /// As for `submit`.
-    unsafe fn replay(&self, lane: &mut Lane, segment: &Segment<'_>, flight: &mut Flight) -> Result<Option<Reason>> {
+    unsafe fn replay(
+        &self,
+        lane: &mut Lane,
+        segment: &Segment<'_>,
+        flight: &mut Flight,
+    ) -> Result<Option<Reason>> {
         let (steps, members) = (segment.steps.len(), segment.members.len() as u32);
         let auto = self.settings.submit == Submit::Auto;
         if auto && members == 1 && steps < FEWEST_STEPS {
@@ -284,9 +358,14 @@ impl Submitter {
         };
         if self.device.backend == Backend::Sim {
             for work in segment.members {
-                for command in &work.recording.commands[work.steps.commands(segment.steps.clone())] {
+                for command in &work.recording.commands[work.steps.commands(segment.steps.clone())]
+                {
                     let accesses = &work.recording.accesses[command.accesses.clone()];
-                    self.device.driver.announce(flight.stream, self.label(command.module), accesses)?;
+                    self.device.driver.announce(
+                        flight.stream,
+                        self.label(command.module),
+                        accesses,
+                    )?;
                 }
             }
         }
@@ -316,7 +395,9 @@ impl Submitter {
     pub fn land(&self, flight: Flight) -> Vec<DeviceSpan> {
         let slot = &self.lanes[flight.lane];
         slot.flights.fetch_sub(1, Relaxed);
-        let took = flight.started.elapsed();
+        // Its share of the time, or waiting behind many short submissions would look like a long one.
+        let took =
+            flight.started.elapsed() / flight.company.max(self.flights.fetch_sub(1, Relaxed));
         let mut spare = slot.spare.lock();
         flight.shapes.into_iter().for_each(|(shape, graph)| spare.0.landed(shape, graph, took));
         spare.1.push(flight.fence);
@@ -325,7 +406,8 @@ impl Submitter {
         let driver = &self.device.driver;
         let span = |pair: &[Mark]| {
             let Mark { fence, module, is_copy } = pair[0];
-            let (start, duration) = (driver.elapsed(*epoch, fence).ok()?, driver.elapsed(fence, pair[1].fence).ok()?);
+            let (start, duration) =
+                (driver.elapsed(*epoch, fence).ok()?, driver.elapsed(fence, pair[1].fence).ok()?);
             Some(DeviceSpan { module, is_copy, start: *zero + start, duration })
         };
         let spans = flight.marks.windows(2).filter_map(span).collect();
@@ -337,8 +419,13 @@ impl Submitter {
     /// that is stuck in the driver is left out.
     pub fn take_figures(&self) -> impl Iterator<Item = (Figures, Vec<(String, u64)>)> {
         self.lanes.iter().filter_map(|slot| {
-            let figures = std::mem::take(&mut slot.lane.try_lock_for(Duration::from_millis(10))?.figures);
-            let reasons = figures.eager.iter().map(|(reason, &count)| (reason.describe(&self.device), count)).collect();
+            let figures =
+                std::mem::take(&mut slot.lane.try_lock_for(Duration::from_millis(10))?.figures);
+            let reasons = figures
+                .eager
+                .iter()
+                .map(|(reason, &count)| (reason.describe(&self.device), count))
+                .collect();
             Some((figures, reasons))
         })
     }

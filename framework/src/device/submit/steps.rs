@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::super::recording::{Op, Recording};
 use super::super::Device;
+use super::super::recording::{Op, Recording};
 use crate::backend::{Grid, Move, Submit};
 
 /// Larger copies between host and device go to a copy engine, which takes no multiprocessor.
@@ -43,10 +43,19 @@ impl Reason {
             Self::LargeCopy => "copies above 1 MiB go to a copy engine".into(),
             Self::Unwrapped(kernel) => {
                 let why = device.kernels[kernel as usize].1.wrapped.as_ref().err();
-                format!("kernel `{}` cannot be wrapped: {}", name(kernel), why.map_or("", String::as_str))
+                format!(
+                    "kernel `{}` cannot be wrapped: {}",
+                    name(kernel),
+                    why.map_or("", String::as_str)
+                )
             }
-            Self::TooLarge(kernel) => format!("the wrapper of kernel `{}` does not fit the launch", name(kernel)),
-            Self::Costly(kernel) => format!("kernel `{}` fills the GPU, so its wrapper would cost more than its launch", name(kernel)),
+            Self::TooLarge(kernel) => {
+                format!("the wrapper of kernel `{}` does not fit the launch", name(kernel))
+            }
+            Self::Costly(kernel) => format!(
+                "kernel `{}` fills the GPU, so its wrapper would cost more than its launch",
+                name(kernel)
+            ),
             Self::FewCommands => "too few commands for a graph to pay".into(),
             Self::FirstSight => "a shape's first appearance on a stream".into(),
             Self::LongKernels => "the kernels are so long that launches do not matter".into(),
@@ -57,7 +66,11 @@ impl Reason {
 /// What must be equal for two steps to share a graph node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
-    Kernel { kernel: u32, threads: [u32; 3], shared_bytes: u32 },
+    Kernel {
+        kernel: u32,
+        threads: [u32; 3],
+        shared_bytes: u32,
+    },
     /// This many moves that do not depend on each other.
     Moves(u32),
     Branch(u8),
@@ -100,7 +113,8 @@ impl Steps {
                         && joins(what, recording, index - merged as usize..index)
                     {
                         let last = steps.kinds.len() - 1;
-                        (steps.kinds[last], steps.ends[last]) = (Kind::Moves(merged + 1), index + 1);
+                        (steps.kinds[last], steps.ends[last]) =
+                            (Kind::Moves(merged + 1), index + 1);
                         continue;
                     }
                     Kind::Moves(1)
@@ -113,7 +127,10 @@ impl Steps {
                 Op::Join => {
                     // A graph cannot end inside a fork, so one command can make all of it eager.
                     let start = fork.take().unwrap_or(steps.kinds.len());
-                    let eager = steps.kinds[start..].iter().copied().find(|kind| matches!(kind, Kind::Eager(_)));
+                    let eager = steps.kinds[start..]
+                        .iter()
+                        .copied()
+                        .find(|kind| matches!(kind, Kind::Eager(_)));
                     if eager.is_some() {
                         steps.kinds.truncate(start);
                         steps.ends.truncate(start);
@@ -128,25 +145,35 @@ impl Steps {
 }
 
 fn needs_copy_engine(what: &Move) -> bool {
-    matches!(what.kind, Move::UPLOAD | Move::DOWNLOAD) && what.count == 0 && what.bytes > LARGEST_KERNEL_COPY
+    matches!(what.kind, Move::UPLOAD | Move::DOWNLOAD)
+        && what.count == 0
+        && what.bytes > LARGEST_KERNEL_COPY
 }
 
 /// Whether `what` can run at the same time as the moves in `run`.
 fn joins(what: &Move, recording: &Recording, run: Range<usize>) -> bool {
     let ours = what.accesses();
-    let independent = |other: &Move| !other.accesses().iter().any(|theirs| ours.iter().any(|it| it.conflicts_with(theirs)));
+    let independent = |other: &Move| {
+        !other.accesses().iter().any(|theirs| ours.iter().any(|it| it.conflicts_with(theirs)))
+    };
     run.len() < MOST_MERGED_MOVES
-        && recording.commands[run].iter().all(|command| matches!(&command.op, Op::Move(other) if independent(other)))
+        && recording.commands[run]
+            .iter()
+            .all(|command| matches!(&command.op, Op::Move(other) if independent(other)))
 }
 
 fn launch_kind(kernel: u32, grid: &Grid, device: &Device, submit: Submit) -> Kind {
     let loaded = &device.kernels[kernel as usize].1;
     let Ok(wrapped) = &loaded.wrapped else { return Kind::Eager(Reason::Unwrapped(kernel)) };
     let (blocks, threads) = (grid.block_count(), grid.threads_per_block());
-    if threads > wrapped.threads_per_block.into() || grid.shared_bytes > wrapped.shared_bytes || blocks > 1 << 30 {
+    if threads > wrapped.threads_per_block.into()
+        || grid.shared_bytes > wrapped.shared_bytes
+        || blocks > 1 << 30
+    {
         return Kind::Eager(Reason::TooLarge(kernel));
     }
-    let weaker = wrapped.resident_threads < loaded.plain.resident_threads || wrapped.local_bytes > loaded.plain.local_bytes;
+    let weaker = wrapped.resident_threads < loaded.plain.resident_threads
+        || wrapped.local_bytes > loaded.plain.local_bytes;
     let waves = if weaker { 1 } else { MOST_WAVES };
     if submit == Submit::Auto && blocks * threads > waves * wrapped.resident_threads {
         return Kind::Eager(Reason::Costly(kernel));
