@@ -1,3 +1,5 @@
-//! The `beamfence` binary.
+//! The `beamfence` program.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    beamfence_cli::main(|_| {})
+}

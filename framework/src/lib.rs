@@ -2,6 +2,8 @@
 #![allow(dead_code, unused_imports)]
 
 mod backend;
+#[cfg(feature = "cli")]
+pub mod cli;
 mod config;
 pub mod device;
 mod error;
@@ -9,7 +11,11 @@ mod id;
 mod module;
 mod plan;
 mod product;
+#[cfg(feature = "cli")]
+mod report;
 mod run;
+#[cfg(feature = "cli")]
+mod scan;
 mod sync;
 
 pub use backend::Backend;

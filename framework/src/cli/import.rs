@@ -144,7 +144,8 @@ fn read_graph(path: &Path) -> Result<Vec<Algorithm>> {
     let (mut writers, mut reads) = (vec![Vec::new(); objects], Vec::new());
     for edge in elements("edge") {
         let end = |end| {
-            let id = edge.attribute(end).ok_or_else(|| at(edge, format!("an edge has no `{end}`")))?;
+            let id =
+                edge.attribute(end).ok_or_else(|| at(edge, format!("an edge has no `{end}`")))?;
             vertices.get(id).ok_or_else(|| at(edge, format!("the edge's {end} `{id}` is no node")))
         };
         match (end("source")?, end("target")?) {
@@ -201,7 +202,8 @@ fn read_times(path: &Path, algorithms: &mut [Algorithm]) -> Result {
         used.insert(name);
         if !time.is_null() {
             let text = time.as_str().map_or_else(|| time.to_string(), str::to_owned);
-            algorithm.seconds = Some(parse_seconds(name, &text).map_err(|what| problem(path, what))?);
+            algorithm.seconds =
+                Some(parse_seconds(name, &text).map_err(|what| problem(path, what))?);
         }
     }
     if used.is_empty() {
@@ -218,7 +220,8 @@ fn read_times(path: &Path, algorithms: &mut [Algorithm]) -> Result {
 fn labels(algorithms: &[Algorithm]) -> Vec<String> {
     let rewrite = |name: &str| -> String {
         let keep = |at, c: char| c.is_ascii_alphanumeric() || (c == '-' && at > 0);
-        let label: String = name.char_indices().map(|(at, c)| if keep(at, c) { c } else { '_' }).collect();
+        let label: String =
+            name.char_indices().map(|(at, c)| if keep(at, c) { c } else { '_' }).collect();
         if label.is_empty() { "_".into() } else { label }
     };
     let names: HashSet<&str> = algorithms.iter().map(|algorithm| &*algorithm.name).collect();

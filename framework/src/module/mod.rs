@@ -6,6 +6,8 @@ mod instance;
 mod output_file;
 mod params;
 mod part;
+#[cfg(feature = "cli")]
+mod probe;
 mod promise;
 mod registry;
 mod rng;

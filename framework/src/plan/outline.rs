@@ -2,6 +2,7 @@
 
 use super::{Action, Plan};
 use crate::backend::Backend;
+use crate::backend::cuda::CompiledKernel;
 
 pub(crate) struct Outline {
     pub backend: Backend,
@@ -12,6 +13,8 @@ pub(crate) struct Outline {
     pub edges: Vec<OutlineEdge>,
     pub paths: Vec<String>,
     pub kernels: usize,
+    /// Empty unless the kernels were compiled.
+    pub compiled: Vec<CompiledKernel>,
     /// The sum and the longest chain of the modules' expected times, in seconds.
     pub work: f64,
     pub critical_path: f64,
@@ -88,6 +91,7 @@ impl Plan {
             edges,
             paths: self.path_names.clone(),
             kernels: self.kernels.len(),
+            compiled: Vec::new(),
             work: used.map(|module| time(module.who.module)).sum(),
             critical_path: self.critical_path(time),
         }

@@ -96,13 +96,16 @@ impl Job {
             &JobInfo { streams: 1, ..setup::job_info(&description, backend) },
         )?;
         setup::check_files(&plan, true)?;
+        let mut outline = plan.outline(backend, reason);
         if let Some(arch) = arch {
             let debug = description.device.debug;
-            cuda::compile_moves(arch, debug)
+            let sources = cuda::compile_moves(arch, debug)
                 .and_then(|_| cuda::compile(&plan.kernels, arch, debug))
                 .map_err(setup::as_config_error)?;
+            outline.compiled =
+                sources.iter().flat_map(|source| source.describe(&plan.kernels)).collect();
         }
-        Ok(plan.outline(backend, reason))
+        Ok(outline)
     }
 
     fn engine(&self) -> &Arc<Engine> {

@@ -19,6 +19,25 @@ pub(crate) struct Compiled {
     kernels: Vec<(usize, KernelInfo)>,
 }
 
+/// What `check --compile` says of a kernel.
+pub(crate) struct CompiledKernel {
+    pub name: String,
+    pub file: String,
+    /// Why it cannot be replayed.
+    pub refusal: Option<String>,
+}
+
+impl Compiled {
+    /// `kernels` are those that were given to [`compile`].
+    pub fn describe(&self, kernels: &[Arc<KernelCode>]) -> impl Iterator<Item = CompiledKernel> {
+        self.kernels.iter().map(|(index, info)| CompiledKernel {
+            name: info.name.clone(),
+            file: kernels[*index].unit.name.to_string(),
+            refusal: info.replay.clone().err(),
+        })
+    }
+}
+
 /// Compiles each source once, side by side, and checks every kernel against its declaration.
 pub(crate) fn compile(
     kernels: &[Arc<KernelCode>],

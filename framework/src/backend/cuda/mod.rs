@@ -17,8 +17,8 @@ use cudarc::driver::sys::{self, CUevent, CUevent_flags, CUresult, CUstream};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+pub(crate) use self::kernels::{CompiledKernel, compile, compile_moves};
 use self::kernels::{Entry, Function, Modules};
-pub(crate) use self::kernels::{compile, compile_moves};
 pub(crate) use self::status::{Gpu, inventory};
 use self::status::{check, cu};
 use super::*;

@@ -1,0 +1,161 @@
+//! `check` and `graph`, which plan a job and run nothing.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use super::drawing::{Drawing, Edge, Node};
+use super::options::ConfigArgs;
+use super::terminal::print;
+use super::write_whole;
+use crate::error::Result;
+use crate::module::Role;
+use crate::plan::{EdgeKind, Outline};
+use crate::scan::units::{count, time};
+use crate::{Config, Job, Registry};
+
+#[derive(clap::Args, Debug)]
+#[command(args_override_self = true)]
+pub(super) struct Check {
+    #[command(flatten)]
+    input: ConfigArgs,
+    /// Also compiles every kernel for an architecture, such as sm_90. Needs NVRTC, but no GPU
+    #[arg(long, value_name = "ARCH", value_parser = parse_arch)]
+    compile: Option<u32>,
+}
+
+fn parse_arch(text: &str) -> Result<u32, &'static str> {
+    text.trim_start_matches("sm_").parse().map_err(|_| "expected an architecture such as sm_90")
+}
+
+pub(super) fn validate(registry: &Registry, config: &Config) -> Result {
+    Job::check(registry, config, None).map(drop)
+}
+
+impl Check {
+    pub(super) fn run(self, registry: &Registry) -> Result {
+        let file = self.input.config.display().to_string();
+        let outline = Job::check(registry, &self.input.load()?, self.compile)?;
+        let with_role = |test: fn(Role) -> bool| {
+            outline.nodes.iter().filter(|node| node.role.is_some_and(test)).count()
+        };
+        let counts = [
+            (with_role(|role| role.section() == "modules"), "module"),
+            (with_role(|role| role == Role::Conditions), "condition"),
+            (outline.paths.len(), "path"),
+            (with_role(|role| role == Role::Output), "output"),
+            (outline.kernels, "kernel"),
+        ];
+        let counts = counts.into_iter().filter(|(number, _)| *number > 0);
+        let parts: String =
+            counts.map(|(number, noun)| format!(", {}", count(number, noun))).collect();
+        let mut text = format!("{file} is valid: a source{parts}\nBack end: {}", outline.backend);
+        if !outline.backend_reason.is_empty() {
+            _ = write!(text, " ({})", outline.backend_reason);
+        }
+        let inserted = outline.nodes.iter().filter(|node| node.role.is_none());
+        let unused = outline.nodes.iter().filter(|node| node.unused);
+        for (title, nodes) in [
+            ("Inserted", inserted.collect::<Vec<_>>()),
+            ("Never needed, so never run", unused.collect()),
+        ] {
+            if !nodes.is_empty() {
+                let labels: Vec<_> = nodes.iter().map(|node| node.label.as_str()).collect();
+                _ = write!(text, "\n{title}: {}", labels.join(", "));
+            }
+        }
+        if outline.work > 0.0 {
+            _ = write!(
+                text,
+                "\nWork per event: {}; critical path: {}",
+                time(outline.work),
+                time(outline.critical_path)
+            );
+        }
+        for kernel in &outline.compiled {
+            let replay = kernel
+                .refusal
+                .as_ref()
+                .map_or("can be replayed".into(), |why| format!("cannot be replayed: {why}"));
+            _ = write!(
+                text,
+                "\nKernel `{}` in {} compiles, and {replay}",
+                kernel.name, kernel.file
+            );
+        }
+        print(text + "\n")
+    }
+}
+
+#[derive(clap::Args, Debug)]
+#[command(args_override_self = true)]
+pub(super) struct Graph {
+    #[command(flatten)]
+    input: ConfigArgs,
+    /// What to write [default: svg for a file that ends in .svg, otherwise dot]
+    #[arg(long, value_parser = ["dot", "svg"])]
+    format: Option<String>,
+    /// Writes to a file, and not to standard output
+    #[arg(short, long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Overwrites that file if it exists
+    #[arg(long)]
+    force: bool,
+}
+
+impl Graph {
+    pub(super) fn run(self, registry: &Registry) -> Result {
+        if let Some(file) = self
+            .out
+            .as_ref()
+            .filter(|file| !self.force && !super::is_special(file) && file.exists())
+        {
+            return Err(crate::Error::config(format_args!(
+                "`{}` exists; give --force to replace it",
+                file.display()
+            )));
+        }
+        let drawing = draw(&Job::check(registry, &self.input.load()?, None)?);
+        let extension = self.out.as_ref().and_then(|file| file.extension()?.to_str());
+        let is_svg = self
+            .format
+            .as_deref()
+            .or(extension)
+            .is_some_and(|name| name.eq_ignore_ascii_case("svg"));
+        let text = if is_svg { drawing.svg() } else { drawing.dot() };
+        match self.out {
+            Some(file) => write_whole(&file, text.as_bytes()),
+            None => print(text),
+        }
+    }
+}
+
+fn draw(outline: &Outline) -> Drawing {
+    let nodes = outline.nodes.iter().map(|node| Node {
+        title: node.label.clone(),
+        detail: if node.unused {
+            format!("{} (never run)", node.type_name)
+        } else {
+            node.type_name.clone()
+        },
+        fill: match node.role.filter(|_| !node.unused) {
+            Some(Role::Source | Role::Conditions) => "#d9ead3",
+            Some(Role::Producer | Role::Analyzer) => "#dbe8f6",
+            Some(Role::Filter | Role::ExternalFilter) => "#fff0c2",
+            Some(Role::ExternalWork) => "#e6dcf2",
+            Some(Role::Output) => "#f8ddd2",
+            None => "#f4f4f4",
+        },
+        dashed: node.role.is_none(),
+    });
+    let edges = outline.edges.iter().map(|edge| {
+        let (from, to) = (&outline.nodes[edge.from], &outline.nodes[edge.to]);
+        let dashed = edge.kind == EdgeKind::Path;
+        let label = match (dashed, &from.products[..]) {
+            (true, _) => format!("{} waits for {} on a path", to.label, from.label),
+            (_, [(_, product)]) => format!("{} reads {product} from {}", to.label, from.label),
+            _ => format!("{} reads from {}", to.label, from.label),
+        };
+        Edge { from: edge.from, to: edge.to, label, dashed }
+    });
+    Drawing { nodes: nodes.collect(), edges: edges.collect() }
+}

@@ -1,0 +1,230 @@
+//! The command line, for a program that has its own modules.
+//!
+//! ```no_run
+//! fn main() -> std::process::ExitCode {
+//!     let registry = beamfence::Registry::new();
+//!     beamfence::cli::main(registry)
+//! }
+//! ```
+//!
+//! `beamfence_cli::main` is the same, with the bundled modules and pipelines added.
+
+mod check;
+mod compare;
+mod devices;
+mod drawing;
+mod figures;
+mod import;
+mod init;
+mod launcher;
+mod modules;
+mod new;
+mod options;
+mod run;
+mod scan;
+mod schema;
+mod signals;
+mod terminal;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+use tracing::Level;
+
+use crate::Registry;
+use crate::error::{Context, Error, ErrorKind, Result};
+
+/// Runs a graph of modules over a stream of events, on CPU threads and GPUs
+#[derive(Parser)]
+#[command(name = "beamfence", version, args_override_self = true, after_help = AFTER_HELP)]
+struct Line {
+    #[command(subcommand)]
+    command: Command,
+    /// Logs more
+    #[arg(short, long, global = true, display_order = 900)]
+    verbose: bool,
+    /// Logs only warnings and errors, and shows no progress bar
+    #[arg(short, long, global = true, display_order = 900, conflicts_with = "verbose")]
+    quiet: bool,
+}
+
+const AFTER_HELP: &str = "`beamfence CONFIG` is short for `beamfence run CONFIG`. To start: beamfence init\n\
+    Exit status: 0 done, 1 the run failed, 2 bad usage or configuration, 130 interrupted.";
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Runs a pipeline
+    Run(run::Run),
+    /// Measures a pipeline over threads and streams, and recommends a setting
+    Scan(scan::Scan),
+    /// Compares two scans
+    Compare(compare::Compare),
+    /// Validates a pipeline, and runs nothing
+    Check(check::Check),
+    /// Prints a pipeline's plan as DOT or SVG, inserted copies included
+    Graph(check::Graph),
+    /// Lists the module types, or describes one
+    Modules(modules::Modules),
+    /// Shows the driver, the compiler and the GPUs, or why there are none
+    Devices,
+    /// Prints a pipeline of Busy modules for a Gaudi data-flow graph
+    Import(import::Import),
+    /// Writes a bundled pipeline with its sample data
+    Init(init::Init),
+    /// Writes a crate for your own modules
+    New(new::New),
+    /// Prints the JSON Schema of configurations, for editors
+    Schema,
+    /// Prints a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// What the package `beamfence-cli` adds for `init` and `new`. It is no part of the stable API.
+#[doc(hidden)]
+pub struct Bundle {
+    /// The files of configs/, by their paths in it.
+    pub files: &'static [(&'static str, &'static [u8])],
+    /// The folder in which that package was built.
+    pub source: &'static str,
+}
+
+/// Runs the command that the process's arguments name, with the types in `registry`.
+///
+/// This takes over SIGINT and SIGTERM, and logs to standard error unless a `tracing` subscriber is
+/// set already. After a time-out or a device fault it ends the process instead of returning.
+pub fn main(registry: Registry) -> ExitCode {
+    main_with(registry, None)
+}
+
+#[doc(hidden)]
+pub fn main_with(registry: Registry, bundle: Option<Bundle>) -> ExitCode {
+    widen_gpu_queues();
+    let mut definition = Line::command();
+    let arguments = with_command_first(std::env::args_os().collect(), &definition);
+    let matches = definition.try_get_matches_from_mut(arguments);
+    let line = match matches.and_then(|matches| Line::from_arg_matches(&matches)) {
+        Ok(line) => line,
+        Err(error) => {
+            _ = error.print();
+            return ExitCode::from(error.exit_code() as u8);
+        }
+    };
+    terminal::start_logging(match (line.quiet, line.verbose) {
+        (true, _) => Level::WARN,
+        (_, true) => Level::DEBUG,
+        _ => Level::INFO,
+    });
+    let Err(error) = dispatch(line.command, &registry, bundle) else { return ExitCode::SUCCESS };
+    terminal::say(format_args!("error: {error}"));
+    match error.kind() {
+        ErrorKind::Config => ExitCode::from(2),
+        ErrorKind::Interrupted => ExitCode::from(signals::INTERRUPTED),
+        ErrorKind::Device | ErrorKind::Timeout => signals::exit_now(1),
+        ErrorKind::Module => ExitCode::FAILURE,
+    }
+}
+
+fn dispatch(command: Command, registry: &Registry, bundle: Option<Bundle>) -> Result {
+    let bundle =
+        bundle.ok_or_else(|| Error::config("only the `beamfence` program has this command"));
+    match command {
+        Command::Run(run) => run.run(registry),
+        Command::Scan(scan) => scan.run(registry),
+        Command::Compare(compare) => compare.run(),
+        Command::Check(check) => check.run(registry),
+        Command::Graph(graph) => graph.run(registry),
+        Command::Modules(modules) => modules.run(registry),
+        Command::Devices => devices::run(),
+        Command::Import(import) => terminal::print(import.configuration()?),
+        Command::Init(init) => init.run(&bundle?),
+        Command::New(new) => new.run(&bundle?),
+        Command::Schema => terminal::print(format_args!("{:#}\n", schema::schema(registry))),
+        Command::Completions { shell } => {
+            let program = std::env::args_os().next().unwrap_or_default();
+            let name = Path::new(&program)
+                .file_name()
+                .and_then(|name| name.to_str())
+                .unwrap_or("beamfence");
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Line::command(), name, &mut script);
+            terminal::print(String::from_utf8_lossy(&script))
+        }
+    }
+}
+
+/// The driver deals streams to 8 hardware queues unless told otherwise, and streams that share a
+/// queue wait for each other.
+fn widen_gpu_queues() {
+    const VARIABLE: &str = "CUDA_DEVICE_MAX_CONNECTIONS";
+    let is_alone = std::fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() == 1);
+    if is_alone && std::env::var_os(VARIABLE).is_none() {
+        // SAFETY: the process has no other thread that could be reading the environment.
+        unsafe { std::env::set_var(VARIABLE, "32") };
+    }
+}
+
+/// Makes `run` the default command, and lets options stand before the command or the file, where
+/// pixeltrack-standalone's scripts put them.
+fn with_command_first(mut arguments: Vec<OsString>, definition: &clap::Command) -> Vec<OsString> {
+    let run = definition.find_subcommand("run").expect("it is defined above");
+    let takes_value = |word: &str| {
+        run.get_arguments().filter(|option| option.get_action().takes_values()).any(|option| {
+            let mut long =
+                option.get_long().into_iter().chain(option.get_all_aliases().unwrap_or_default());
+            long.any(|long| word.strip_prefix("--") == Some(long))
+                || option.get_short().is_some_and(|short| {
+                    !word.starts_with("--") && word.len() <= 3 && word.ends_with(short)
+                })
+        })
+    };
+    let mut at = 1;
+    while let Some(option) =
+        arguments.get(at).and_then(|word| word.to_str()).filter(|word| word.starts_with('-'))
+    {
+        at += 1 + usize::from(takes_value(option));
+    }
+    match arguments.get(at).map(|word| word.to_string_lossy()) {
+        Some(word) if word == "help" || definition.find_subcommand(&*word).is_some() => {
+            arguments[1..=at].rotate_right(1)
+        }
+        // Any other plain word is more likely a slip for a command, which clap will suggest.
+        Some(word) if at == 1 && !word.contains(['.', '/']) && !Path::new(&*word).is_file() => {}
+        None if at <= 2 => {}
+        _ => arguments.insert(1, "run".into()),
+    }
+    arguments
+}
+
+/// Writes a file so that it appears whole or not at all. A pipe or a device is written in place.
+fn write_whole(path: &Path, bytes: &[u8]) -> Result {
+    let write = || -> std::io::Result<()> {
+        if is_special(path) {
+            return std::fs::OpenOptions::new().append(true).open(path)?.write_all(bytes);
+        }
+        let path = path.canonicalize().unwrap_or_else(|_| path.into());
+        let mut file = temporary_beside(&path)?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        file.persist(path).map(drop).map_err(|error| error.error)
+    };
+    write().context(|| format!("cannot write {}", path.display()))
+}
+
+/// Whether `path` must not be replaced by a rename. /dev/stdout may lead to an ordinary file.
+fn is_special(path: &Path) -> bool {
+    path.starts_with("/dev/fd")
+        || path.parent() == Some(Path::new("/dev"))
+        || path.metadata().is_ok_and(|file| !file.is_file())
+}
+
+fn temporary_beside(path: &Path) -> std::io::Result<tempfile::NamedTempFile> {
+    let folder =
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    // This error is the plain one, without the temporary file's name.
+    folder.metadata()?;
+    tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)
+}

@@ -1,0 +1,219 @@
+//! `modules`: the registered types, their parameters and their products.
+
+use std::fmt::Write;
+
+use serde_json::Value;
+
+use super::terminal::print;
+use crate::Registry;
+use crate::error::{Error, Result, suggest};
+use crate::module::{ModuleType, Role, Want};
+use crate::product::ProductType;
+
+#[derive(clap::Args, Debug)]
+pub(super) struct Modules {
+    /// The type to describe
+    #[arg(value_name = "TYPE")]
+    name: Option<String>,
+}
+
+impl Modules {
+    pub(super) fn run(self, registry: &Registry) -> Result {
+        let Some(name) = self.name else { return print(list(registry)) };
+        let pages: Vec<_> = registry.types().filter(|kind| kind.name == name).map(page).collect();
+        if pages.is_empty() {
+            let hint = suggest(&name, registry.types().map(|kind| kind.name.as_str()));
+            return Err(Error::config(format_args!("unknown type `{name}`{hint}")));
+        }
+        print(pages.join("\n"))
+    }
+}
+
+fn list(registry: &Registry) -> String {
+    let width = |of: fn(&ModuleType) -> usize| registry.types().map(of).max().unwrap_or(0);
+    let (names, roles) = (width(|kind| kind.name.len()), width(|kind| kind.role.name().len()));
+    let mut text = String::new();
+    for section in ["source", "conditions", "modules", "outputs"] {
+        for kind in registry.types().filter(|kind| kind.role.section() == section) {
+            let about = prose(&(kind.schema)());
+            let sentence = about.split(". ").next().unwrap_or_default().trim_end_matches('.');
+            let line = format!("{:names$}  {:roles$}  {sentence}", kind.name, kind.role.name());
+            _ = writeln!(text, "{}", line.trim_end());
+        }
+    }
+    text + "\n`beamfence modules TYPE` shows a type's parameters and products.\n"
+}
+
+fn page(kind: &ModuleType) -> String {
+    let schema = (kind.schema)();
+    let table = match kind.role {
+        Role::Source => "source".to_owned(),
+        role => format!("{}.LABEL", role.section()),
+    };
+    let mut text = format!(
+        "{} ({}, in [{table}])\n{}",
+        kind.name,
+        kind.role.name(),
+        wrapped(&prose(&schema), 2)
+    );
+    let mut listed = String::new();
+    parameters(&schema, &schema, "", &mut listed);
+    text += if listed.is_empty() { "\nParameters: none\n" } else { "\nParameters:\n" };
+    text + &listed + &declarations(kind, &schema).unwrap_or_default()
+}
+
+/// A description on one line, without the brackets of rustdoc's links.
+fn prose(schema: &Value) -> String {
+    let words: Vec<&str> =
+        schema["description"].as_str().unwrap_or_default().split_whitespace().collect();
+    words.join(" ").replace("[`", "`").replace("`]", "`")
+}
+
+fn wrapped(text: &str, indent: usize) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split_whitespace() {
+        match lines.last_mut().filter(|line| line.len() + word.len() < 100) {
+            Some(line) => line.extend([" ", word]),
+            None => lines.push(" ".repeat(indent) + word),
+        }
+    }
+    lines.into_iter().map(|line| line + "\n").collect()
+}
+
+fn elements(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The forms that a value may take, with references followed and `null` left out.
+fn forms<'a>(root: &'a Value, schema: &'a Value) -> Vec<&'a Value> {
+    let resolve = |schema: &'a Value| {
+        let target =
+            schema["$ref"].as_str().and_then(|target| root.pointer(target.strip_prefix('#')?));
+        let schema = target.unwrap_or(schema);
+        let is_choice = schema["anyOf"].is_array() || schema["oneOf"].is_array();
+        let list = elements(&schema["anyOf"]).iter().chain(elements(&schema["oneOf"]));
+        list.chain((!is_choice).then_some(schema))
+    };
+    resolve(schema).flat_map(resolve).filter(|form| form["type"] != "null").collect()
+}
+
+fn type_of(form: &Value) -> &str {
+    let names = elements(&form["type"]).iter().chain([&form["type"]]);
+    names.filter_map(Value::as_str).find(|name| *name != "null").unwrap_or("any value")
+}
+
+/// `depth` ends the description of a type that holds itself.
+fn type_text(root: &Value, schema: &Value, depth: usize) -> String {
+    let texts = forms(root, schema).into_iter().flat_map(|form| match type_of(form) {
+        _ if !form["const"].is_null() => vec![form["const"].to_string()],
+        _ if form["enum"].is_array() => {
+            elements(&form["enum"]).iter().map(Value::to_string).collect()
+        }
+        "array" if depth < 3 && form["items"].is_object() => {
+            vec![format!("list of {}", type_text(root, &form["items"], depth + 1))]
+        }
+        "array" => vec!["list".into()],
+        "object" => vec!["table".into()],
+        name => vec![name.into()],
+    });
+    texts.collect::<Vec<_>>().join(" | ")
+}
+
+/// Lists the keys of a table, and below each those of the tables that it holds.
+fn parameters(root: &Value, table: &Value, prefix: &str, text: &mut String) {
+    for (name, schema) in table["properties"].as_object().into_iter().flatten() {
+        let need = match &schema["default"] {
+            _ if elements(&table["required"]).iter().any(|key| key == name) => {
+                "required".to_owned()
+            }
+            Value::Null => "optional".to_owned(),
+            // An `f32` has been widened, which shows digits that nobody wrote.
+            Value::Number(n)
+                if n.is_f64() && n.as_f64().is_some_and(|x| f64::from(x as f32) == x) =>
+            {
+                format!("default {:?}", n.as_f64().unwrap_or_default() as f32)
+            }
+            default => format!("default {default}"),
+        };
+        _ = writeln!(text, "  {prefix}{name}: {}, {need}", type_text(root, schema, 0));
+        *text += &wrapped(&prose(schema), 6);
+        for form in forms(root, schema).into_iter().filter(|_| prefix.matches('.').count() < 3) {
+            if form["const"].is_string() && form["description"].is_string() {
+                *text += &wrapped(&format!("{}: {}", form["const"], prose(form)), 8);
+            }
+            parameters(root, form, &format!("{prefix}{name}."), text);
+            for (inner, step) in [("items", "[]."), ("additionalProperties", ".NAME.")] {
+                for form in forms(root, &form[inner]) {
+                    parameters(root, form, &format!("{prefix}{name}{step}"), text);
+                }
+            }
+        }
+    }
+}
+
+/// A value for a required parameter. A string is the parameter's name and a zero byte: that shows which
+/// parameter a tag came from, and no file can be opened or created under it.
+fn stand_in(root: &Value, name: &str, schema: &Value, depth: usize) -> Option<Value> {
+    let form = *forms(root, schema).first()?;
+    let depth = depth.checked_sub(1)?;
+    Some(match type_of(form) {
+        _ if !form["const"].is_null() => form["const"].clone(),
+        _ if form["enum"].is_array() => form["enum"][0].clone(),
+        "string" => format!("{name}\0").into(),
+        "boolean" => false.into(),
+        "array" => vec![stand_in(root, name, &form["items"], depth)?].into(),
+        "object" => {
+            let keys = elements(&form["required"]).iter().filter_map(Value::as_str);
+            let entry = |key: &str| {
+                Some((key.to_owned(), stand_in(root, key, &form["properties"][key], depth)?))
+            };
+            Value::Object(keys.map(entry).collect::<Option<_>>()?)
+        }
+        _ => 1.into(),
+    })
+}
+
+/// Products are declared by code, so this makes an instance. That fails for a type that needs its
+/// real inputs or files; its description must then do.
+fn declarations(kind: &ModuleType, schema: &Value) -> Option<String> {
+    let params = toml::Table::try_from(stand_in(schema, "", schema, 8)?).ok()?;
+    let (declared, kernels) = kind.probe(&params).ok()?;
+    let product = |product: &ProductType| {
+        let columns = product.schema.iter().flat_map(|schema| schema.iter());
+        let columns: Vec<_> = columns.map(|(name, kind)| format!("{name}: {kind}")).collect();
+        if columns.is_empty() {
+            product.name()
+        } else {
+            format!("{} ({})", product.name(), columns.join(", "))
+        }
+    };
+    let inputs = declared.inputs.iter().map(|(tag, want)| {
+        let what = match want {
+            Want::Typed(kind) => product(kind),
+            Want::Table | Want::DeviceTable => "any table".into(),
+            Want::Any => "any product".into(),
+        };
+        format!("  {}: {what}\n", tag.as_str().replace('\0', ""))
+    });
+    let label = if kind.role == Role::Source { "source" } else { "LABEL" };
+    let products = declared.products.iter().map(|(instance, kind)| {
+        let colon = if instance.is_empty() { "" } else { ":" };
+        format!("  {label}{colon}{}: {}\n", instance.replace('\0', ""), product(kind))
+    });
+    let kernels = kernels.iter().map(|kernel| {
+        let on_host = kernel.twin.is_some() || kind.on_cpu.is_some();
+        format!(
+            "  {} in {}{}\n",
+            kernel.name,
+            kernel.unit.name,
+            if on_host { "" } else { " (needs cuda)" }
+        )
+    });
+    let parts: [(_, String); 3] = [
+        ("Consumes", inputs.collect()),
+        ("Products", products.collect()),
+        ("Kernels", kernels.collect()),
+    ];
+    let parts = parts.into_iter().filter(|(_, lines)| !lines.is_empty());
+    Some(parts.map(|(title, lines)| format!("\n{title}:\n{lines}")).collect())
+}

@@ -1,0 +1,127 @@
+//! `schema`: the JSON Schema of configurations, with the parameters of every registered type.
+
+use serde_json::{Map, Value, json};
+
+use crate::Registry;
+use crate::config::keys::{self, Key, Kind};
+
+/// Nothing is `required`, since a file may leave any key to its includes or to `--set`.
+pub(super) fn schema(registry: &Registry) -> Value {
+    let strings = json!({"type": ["array", "string"], "items": {"type": "string"}});
+    let described = |mut schema: Value, text: &str| {
+        schema["description"] = text.into();
+        schema
+    };
+    let mut definitions = Map::new();
+    let mut module = |section, own| module(registry, section, own, &mut definitions);
+    let labelled =
+        |entry, text| described(json!({"type": "object", "additionalProperties": entry}), text);
+    let select =
+        described(strings.clone(), "Write the events that pass any of these paths. Default: all.");
+    let properties = json!({
+        "include": described(strings.clone(), "Files to read first. This file's keys win."),
+        "process": section(keys::PROCESS),
+        "device": section(keys::DEVICE),
+        "source": module("source", properties(keys::INPUT)),
+        "conditions": labelled(module("conditions", Map::new()), "Data with intervals of validity, by label."),
+        "modules": labelled(module("modules", properties(keys::MODULE)), "Modules, by label."),
+        "paths": labelled(strings, "Lists of labels. `!` inverts a decision, and `-` ignores it."),
+        "outputs": labelled(module("outputs", Map::from_iter([("select".into(), select)])), "Outputs, by label."),
+    });
+    json!({
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "beamfence configuration",
+        "type": "object",
+        "properties": properties,
+        "additionalProperties": false,
+        "$defs": definitions,
+    })
+}
+
+fn section(keys: &[Key]) -> Value {
+    json!({"type": "object", "properties": properties(keys), "additionalProperties": false})
+}
+
+fn properties(keys: &[Key]) -> Map<String, Value> {
+    let property = |key: &Key| {
+        let mut schema = match key.kind {
+            Kind::Integer(least, most) => {
+                json!({"type": "integer", "minimum": least, "maximum": most})
+            }
+            Kind::Flag => json!({"type": "boolean"}),
+            Kind::Choice(names) => json!({"enum": names}),
+            Kind::Time(_) => json!({"type": ["string", "number"]}),
+            Kind::Bytes => json!({"type": ["string", "integer"]}),
+            Kind::File => json!({"type": "string"}),
+            Kind::Shard => json!({"type": "string", "pattern": "^[0-9]+/[0-9]+$"}),
+            Kind::Devices => {
+                json!({"type": ["array", "integer"], "items": {"type": "integer"}, "uniqueItems": true})
+            }
+            Kind::Section(keys) => section(keys),
+        };
+        schema["description"] = key.help.into();
+        (key.name.to_owned(), schema)
+    };
+    keys.iter().map(property).collect()
+}
+
+/// A table whose `type` says which parameters it has beside the framework's `own` keys.
+fn module(
+    registry: &Registry,
+    section: &str,
+    mut own: Map<String, Value>,
+    definitions: &mut Map<String, Value>,
+) -> Value {
+    let (mut names, mut cases) = (Vec::new(), Vec::new());
+    for (index, kind) in registry.types().filter(|kind| kind.role.section() == section).enumerate()
+    {
+        let id = format!("{section}-{index}");
+        let mut params = (kind.schema)();
+        relocate(&mut params, &id);
+        if let Some(object) = params.as_object_mut() {
+            object.retain(|key, _| {
+                !["$schema", "required", "additionalProperties"].contains(&key.as_str())
+            });
+            let is_closed =
+                !["oneOf", "anyOf", "allOf"].iter().any(|key| object.contains_key(*key));
+            object.insert("additionalProperties".into(), (!is_closed).into());
+            own.keys()
+                .map(String::as_str)
+                .chain(["type"])
+                .for_each(|key| params["properties"][key] = true.into());
+        }
+        definitions.insert(id.clone(), params);
+        cases.push(json!({
+            "if": {"properties": {"type": {"const": kind.name}}, "required": ["type"]},
+            "then": {"$ref": format!("#/$defs/{id}")},
+        }));
+        names.push(&kind.name);
+    }
+    own.insert(
+        "type".into(),
+        json!({"description": "`beamfence modules` lists the types.", "enum": names}),
+    );
+    let mut schema = json!({"type": "object", "properties": own});
+    if !cases.is_empty() {
+        schema["allOf"] = cases.into();
+    }
+    schema
+}
+
+/// Points a schema's references to its own parts at where it will stand.
+fn relocate(schema: &mut Value, id: &str) {
+    match schema {
+        Value::Array(items) => items.iter_mut().for_each(|item| relocate(item, id)),
+        Value::Object(object) => {
+            for (key, value) in object {
+                match value.as_str().and_then(|target| target.strip_prefix('#')) {
+                    Some(target) if key == "$ref" => {
+                        *value = format!("#/$defs/{id}{target}").into()
+                    }
+                    _ => relocate(value, id),
+                }
+            }
+        }
+        _ => {}
+    }
+}

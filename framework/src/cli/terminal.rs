@@ -1,0 +1,112 @@
+//! Standard output, logs and the progress bar. None of them panics when its pipe is closed.
+
+use std::fmt::{self, Display};
+use std::io::{self, Write};
+
+use indicatif::{ProgressBar, ProgressStyle, WeakProgressBar};
+use parking_lot::Mutex;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
+use tracing_subscriber::registry::LookupSpan;
+
+use crate::error::{Error, Result};
+
+/// The bar that log lines must not run into.
+static BAR: Mutex<Option<WeakProgressBar>> = Mutex::new(None);
+
+/// Writes `text` to standard output as it is. A reader that has gone, such as `head`, is no error.
+pub(super) fn print(text: impl Display) -> Result {
+    let mut out = io::stdout().lock();
+    match out.write_all(text.to_string().as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::from(error).context("cannot write to standard output"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Writes a line to standard error, whatever the level of logging.
+pub(super) fn say(line: impl Display) {
+    _ = Log.write_all(format!("{line}\n").as_bytes());
+}
+
+/// A progress bar on standard error, which is hidden unless that is a terminal.
+pub(super) fn bar(length: Option<u64>) -> ProgressBar {
+    let template = match length {
+        Some(_) => "{wide_bar} {human_pos}/{human_len} {msg}, {eta} left",
+        None => "{spinner} {human_pos} {msg}, {elapsed}",
+    };
+    let bar = length.map_or_else(ProgressBar::no_length, ProgressBar::new);
+    bar.set_style(ProgressStyle::with_template(template).expect("the template is valid"));
+    *BAR.lock() = Some(bar.downgrade());
+    bar
+}
+
+/// Aligned columns: the first to the left, the others to the right.
+pub(super) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let header = header.iter().map(|name| name.to_string()).collect();
+    let rows: Vec<Vec<String>> = [header].into_iter().chain(rows).collect();
+    let width = |column| {
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell: &String| cell.chars().count())
+            .max()
+    };
+    let widths: Vec<usize> = (0..).map_while(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells =
+            row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| match column {
+                0 => format!("{cell:<width$}"),
+                _ => format!("  {cell:>width$}"),
+            });
+        cells.collect::<String>().trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// Sends logs to standard error, unless the program has a subscriber of its own.
+pub(super) fn start_logging(level: Level) {
+    let logger = tracing_subscriber::fmt().with_max_level(level).with_ansi(false);
+    _ = logger.with_writer(|| Log).event_format(Line).try_init();
+}
+
+struct Log;
+
+impl Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let write = || _ = io::stderr().write_all(bytes);
+        let bar = BAR.lock().as_ref().and_then(WeakProgressBar::upgrade);
+        bar.map_or_else(write, |bar| bar.suspend(write));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// `warning: text`, as compilers write it. Information has no prefix.
+struct Line;
+
+impl<S, N> FormatEvent<S, N> for Line
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<S, N>,
+        mut out: Writer,
+        event: &Event,
+    ) -> fmt::Result {
+        out.write_str(match *event.metadata().level() {
+            Level::ERROR => "error: ",
+            Level::WARN => "warning: ",
+            Level::INFO => "",
+            _ => "debug: ",
+        })?;
+        context.format_fields(out.by_ref(), event)?;
+        writeln!(out)
+    }
+}
