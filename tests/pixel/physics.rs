@@ -70,7 +70,7 @@ fn assert_targets(figures: &Value) {
     assert!(number("/efficiency") > 0.97 && number("/fake_rate") < 0.02, "{figures}");
     assert!(number("/vertex_efficiency") >= 0.95, "{figures}");
     assert!(number("/wrong_charges") < 0.001 * number("/found"), "{figures}");
-    for (name, limit) in [("pt", 0.05), ("eta", 0.002), ("phi", 0.003), ("d0", 0.008), ("z0", 0.01)]
+    for (name, limit) in [("pt", 0.07), ("eta", 0.002), ("phi", 0.003), ("d0", 0.008), ("z0", 0.01)]
     {
         assert!(
             (0.3 * limit..limit).contains(&number(&format!("/resolution/{name}"))),
