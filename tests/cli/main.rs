@@ -1,0 +1,90 @@
+//! The command line, as a user meets it.
+
+mod commands;
+mod manual;
+mod pipelines;
+mod run;
+mod scaffold;
+mod signals;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Command, Output};
+
+/// An empty working directory.
+struct Folder(tempfile::TempDir);
+
+/// What a command printed.
+struct Printed {
+    out: String,
+    log: String,
+}
+
+impl Folder {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    /// With `text` in job.toml.
+    fn with(text: &str) -> Self {
+        let folder = Self::new();
+        folder.write("job.toml", text);
+        folder
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), text).unwrap();
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    fn json(&self, name: &str) -> serde_json::Value {
+        serde_json::from_str(&self.read(name)).unwrap()
+    }
+
+    /// `line` is split at spaces.
+    fn command(&self, line: &str) -> Command {
+        let mut command = support::beamfence();
+        command.current_dir(&self.0).args(line.split_whitespace());
+        command
+    }
+
+    #[track_caller]
+    fn run(&self, line: &str) -> Printed {
+        expect(0, &mut self.command(line))
+    }
+
+    #[track_caller]
+    fn fails(&self, status: i32, line: &str, message: &str) -> Printed {
+        let printed = expect(status, &mut self.command(line));
+        assert!(printed.log.contains(message), "no `{message}` for `{line}` in:\n{}", printed.log);
+        printed
+    }
+}
+
+#[track_caller]
+fn expect(status: i32, command: &mut Command) -> Printed {
+    let Output { status: found, stdout, stderr } = command.output().unwrap();
+    let [out, log] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert_eq!(found.code(), Some(status), "{command:?}\n{out}{log}");
+    Printed { out, log }
+}
+
+/// Ten events, of which the even ones are written.
+const JOB: &str = r#"
+process.events = 10
+source.type = "Empty"
+modules.even = { type = "Prescale", every = 2 }
+modules.dice.type = "Random"
+paths.half = ["even", "dice"]
+outputs.rolls = { type = "Csv", file = "rolls.csv", products = ["dice"], select = ["half"] }
+"#;
