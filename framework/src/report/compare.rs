@@ -6,6 +6,7 @@ use super::html::{self, escape, section};
 use super::table::{Align, Table};
 use super::{figures, paragraph};
 use crate::scan::compare::{Comparison, Pair, Verdict};
+use crate::scan::diagnosis::Diagnosis;
 use crate::scan::grid::distinct;
 use crate::scan::units;
 
@@ -97,6 +98,10 @@ fn table<'a>(comparison: &'a Comparison<'a>) -> Table<'a, Pair<'a>> {
             .map(|(low, high)| format!("{} to {}", units::change(low), units::change(high)))
     });
     table.column("verdict", Align::Left, |pair| Some(pair.verdict.word().to_owned()));
+    table.column("limited by", Align::Left, |pair| {
+        let limits = [pair.before, pair.after].map(|point| point.diagnosis.as_ref());
+        Some(distinct(limits.into_iter().flatten().map(Diagnosis::brief)).join(" → "))
+    });
     table
 }
 

@@ -17,7 +17,7 @@ use super::gate::Gate;
 use super::job::Signals;
 use super::stats::Clock;
 use super::stream::Stream;
-use super::timing::Timeline;
+use super::timing::{Ranges, Timeline};
 use super::workers::{Runner, Workers};
 use crate::backend::DeviceSettings;
 use crate::config::{Input, Process};
@@ -90,6 +90,7 @@ pub(super) struct Engine {
     pub tallies: Tallies,
     pub clock: Clock,
     pub timeline: Option<Timeline>,
+    pub ranges: Option<Ranges>,
     pub signals: Arc<Signals>,
     /// The job has failed: events in flight are drained, and nothing else is begun.
     halted: AtomicBool,
@@ -137,7 +138,8 @@ impl Engine {
             .iter()
             .filter(|it| it.serial && it.node.is_some() && it.role != Some(Role::Conditions));
         let serial = serial.map(|module| module.who.module).collect();
-        let timed = process.timing || process.trace.is_some();
+        let trace = super::trace::file(&process)?;
+        let timed = process.timing || trace.is_some();
         Ok(Arc::new_cyclic(|me| Self {
             me: me.clone(),
             workers,
@@ -149,7 +151,8 @@ impl Engine {
             serial,
             tallies: Tallies::default(),
             clock: Clock::new(),
-            timeline: timed.then(|| Timeline::new(plan.modules.len(), process.trace.is_some())),
+            timeline: timed.then(|| Timeline::new(plan.modules.len(), trace)),
+            ranges: Ranges::new(&plan),
             open: process.streams.into(),
             signals,
             halted: false.into(),

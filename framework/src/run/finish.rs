@@ -14,6 +14,7 @@ use super::engine::{Engine, Task};
 use super::feed::Refill;
 use super::flights::Then;
 use super::gate::Gate;
+use super::nvtx::Started;
 use super::stream::{Own, Stream};
 use super::timing::Phase;
 use super::workers::Runner;
@@ -33,6 +34,7 @@ pub(super) struct Ended {
     pub sequence: u64,
     pub header: Header,
     pub began: Instant,
+    range: Option<Started>,
     pub failed: bool,
     pub paths: SmallVec<[u8; 16]>,
     /// The outputs that are to write it.
@@ -141,7 +143,9 @@ impl Engine {
         // Timing costs two clock readings a module, so where that would show, only a sample pays.
         let slow = own.last_took > Duration::from_micros(10) * self.plan.nodes.len() as u32;
         let drawn = own.carried.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 57 == 0;
-        own.sampled = slow || drawn || own.carried <= 4 || self.timeline.is_some();
+        own.range = self.ranges.as_ref().map(|ranges| ranges.event(own.header.id));
+        let watched = self.timeline.is_some() || own.range.is_some();
+        own.sampled = slow || drawn || own.carried <= 4 || watched;
         // SAFETY: the source's node has not started.
         unsafe { *stream.payload.get() = Some(ticket.payload) };
         Some(changed_block)
@@ -201,6 +205,7 @@ impl Engine {
             sequence: own.sequence,
             header: own.header,
             began: own.began,
+            range: own.range.take(),
             failed: stream.failed.load(Relaxed),
             paths: stream.paths.iter().map(|path| path.load(Relaxed)).collect(),
             selected,
@@ -247,6 +252,7 @@ impl Engine {
         // SAFETY: the caller's promise is the same.
         unsafe { ended.memory.release(&self.devices[stream.device].device.memory) };
         stream.stats.lock().count(&ended, now, &self.clock);
+        ended.range = None;
         self.trace(
             Phase::Event,
             0,
@@ -318,6 +324,7 @@ impl Engine {
         };
         runner.beat.tick();
         runner.beat.enter(None, module);
+        let _range = self.ranges.as_ref().map(|ranges| ranges.call(module, Phase::Write, id));
         let started = Instant::now();
         if let Err(error) = Error::catch(|| instance.write(&event)) {
             self.fail(self.blame(module, format_args!("in {id}"), error));

@@ -142,6 +142,9 @@ impl Job {
         if drained {
             engine.end_job();
         }
+        if let Err(error) = engine.write_trace() {
+            engine.fail(error);
+        }
         engine.add_counters(&mut summary);
         let interrupted = summary.cut_short && engine.signals.interrupted.load(Relaxed);
         let outcome = match engine.failure() {

@@ -23,11 +23,13 @@ mod finish;
 mod flights;
 mod gate;
 mod job;
+mod nvtx;
 mod setup;
 mod stats;
 mod stream;
 pub(crate) mod summary;
 mod timing;
+mod trace;
 mod watchdog;
 mod workers;
 

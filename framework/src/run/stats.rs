@@ -80,6 +80,13 @@ fn usage() -> libc::rusage {
     }
 }
 
+/// `ru_maxrss` is only the fallback, since it starts from the size of the process that ran this one.
+fn peak_resident_bytes() -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+    1024 * peak.and_then(|text| text.trim().parse().ok()).unwrap_or(usage().ru_maxrss as u64)
+}
+
 impl Moment {
     pub fn now() -> Self {
         let time =
@@ -250,7 +257,7 @@ impl Engine {
                 max: micros(total.latency.max()),
             },
             peak_events_in_flight: self.clock.most_busy.load(Relaxed),
-            peak_host_bytes: usage().ru_maxrss as u64 * 1024,
+            peak_host_bytes: peak_resident_bytes(),
             paths: self
                 .plan
                 .path_names

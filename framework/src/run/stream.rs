@@ -18,6 +18,7 @@ use super::blocks::Block;
 use super::counters::{Countdown, Holders};
 use super::feed::{Payload, Ticket};
 use super::flights::Parcel;
+use super::nvtx::Started;
 use super::stats::{NodeTimes, StreamStats};
 use super::watchdog::Waits;
 use crate::device::{Arena, Lineage, Recording};
@@ -83,6 +84,8 @@ pub(super) struct Own {
     /// The event's place in this job's order.
     pub sequence: u64,
     pub began: Instant,
+    /// The event's NVTX range, under a tool.
+    pub range: Option<Started>,
     /// Whether this event's modules are timed.
     pub sampled: bool,
     pub carried: u64,
@@ -173,6 +176,7 @@ impl Stream {
             stamp: 0,
             sequence: 0,
             began: Instant::now(),
+            range: None,
             sampled: true,
             carried: 0,
             last_took: Duration::MAX,

@@ -8,12 +8,15 @@ use parking_lot::Mutex;
 
 use super::carry::Carry;
 use super::engine::Engine;
+use super::nvtx::{Name, Nvtx, Pushed, Started};
 use super::stream::Cost;
 use crate::device::submit::DeviceSpan;
 use crate::id::EventId;
+use crate::module::OutputFile;
+use crate::plan::Plan;
 
 /// A trace keeps the first this many spans after warm-up.
-pub(super) const MOST_SPANS: usize = 500_000;
+pub(super) const MOST_SPANS: usize = 200_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -47,21 +50,51 @@ pub(super) struct Span {
 pub(super) struct Timeline {
     /// For each module: nanoseconds of kernels, and of copies.
     pub device_nanos: Vec<[AtomicU64; 2]>,
-    /// `None` if no trace was asked for.
-    pub spans: Option<Mutex<Vec<Span>>>,
+    /// The trace's file and its spans so far, if one was asked for.
+    pub trace: Option<(OutputFile, Mutex<Vec<Span>>)>,
 }
 
 impl Timeline {
-    pub fn new(modules: usize, trace: bool) -> Self {
+    pub fn new(modules: usize, trace: Option<OutputFile>) -> Self {
+        // Growing would stop every worker for as long as the copy takes.
+        let spans = || Mutex::new(Vec::with_capacity(MOST_SPANS));
         Self {
             device_nanos: (0..modules).map(|_| Default::default()).collect(),
-            spans: trace.then(Mutex::default),
+            trace: trace.map(|file| (file, spans())),
         }
     }
 
     pub fn reset(&self) {
         self.device_nanos.iter().flatten().for_each(|nanos| nanos.store(0, Relaxed));
-        self.spans.iter().for_each(|spans| spans.lock().clear());
+        self.trace.iter().for_each(|(_, spans)| spans.lock().clear());
+    }
+}
+
+/// The NVTX ranges of a job that runs under a tool.
+pub(super) struct Ranges {
+    tool: &'static Nvtx,
+    event: Name,
+    /// For each module: the name of its `acquire`, and of its other calls.
+    modules: Vec<[Name; 2]>,
+}
+
+impl Ranges {
+    pub fn new(plan: &Plan) -> Option<Self> {
+        let tool = Nvtx::attached()?;
+        let labels = plan.modules.iter().map(|module| module.full_label()).enumerate();
+        let names = |(index, label)| {
+            [format!("{label} (acquire)"), label].map(|name| Name::new(&name, index))
+        };
+        Some(Self { tool, event: Name::new("event", 0), modules: labels.map(names).collect() })
+    }
+
+    pub fn event(&self, id: EventId) -> Started {
+        self.tool.start(&self.event, id.event)
+    }
+
+    pub fn call(&self, module: u32, phase: Phase, id: EventId) -> Pushed {
+        self.tool
+            .push(&self.modules[module as usize][usize::from(phase != Phase::Acquire)], id.event)
     }
 }
 
@@ -81,7 +114,7 @@ impl Engine {
         start: Instant,
         duration: Duration,
     ) {
-        if let Some(spans) = self.timeline.as_ref().and_then(|timeline| timeline.spans.as_ref()) {
+        if let Some((_, spans)) = self.timeline.as_ref().and_then(|it| it.trace.as_ref()) {
             let mut spans = spans.lock();
             if spans.len() < MOST_SPANS {
                 spans.push(Span { phase, module, stream, event, thread, start, duration });
@@ -112,9 +145,12 @@ impl Carry<'_, '_> {
         if !self.own.sampled {
             return call(self);
         }
+        let ranges = self.engine.ranges.as_ref();
+        let range = ranges.map(|it| it.call(self.node(node).module, phase, self.own.header.id));
         let start = Instant::now();
         let result = call(self);
         let took = start.elapsed();
+        drop(range);
         let times = &self.stream.extras[node as usize].times;
         add(&times.busy, took.as_nanos() as u64);
         if phase != Phase::Resume {

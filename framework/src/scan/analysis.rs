@@ -195,3 +195,44 @@ fn diagnose(record: &Record, point: &Point, points: &[Point]) -> Option<Diagnosi
     };
     evidence.diagnose()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn record(points: &[(usize, usize, [f64; 2])]) -> Record {
+        let repeats = points.iter().flat_map(|&(threads, streams, rates)| {
+            rates.map(|rate| json!({"threads": threads, "streams": streams, "throughput": rate, "events": 1000}))
+        });
+        serde_json::from_value(json!({"results": repeats.collect::<Vec<_>>()})).unwrap()
+    }
+
+    fn recommended(record: &Record) -> (usize, usize) {
+        let setting = Analysis::of(record).recommended().unwrap().setting;
+        (setting.threads, setting.streams)
+    }
+
+    #[test]
+    fn the_cheapest_sound_setting_within_two_percent_is_recommended() {
+        let points = [(1, 4, 97.9), (2, 8, 99.5), (2, 4, 98.1), (4, 2, 99.0), (8, 8, 100.0)];
+        let mut record =
+            record(&points.map(|(threads, streams, rate)| (threads, streams, [rate; 2])));
+        assert_eq!(recommended(&record), (2, 4));
+        let setting = record.results[4].setting.clone();
+        record.failures.push(Failure { setting, repeat: 3, error: "killed".into() });
+        assert_eq!(recommended(&record), (2, 8));
+    }
+
+    #[test]
+    fn a_wide_interval_gets_a_note() {
+        let record = record(&[(1, 1, [100.0, 100.1]), (2, 2, [100.0, 110.0])]);
+        let analysis = Analysis::of(&record);
+        assert_eq!(
+            [&analysis.points[0].notes[..], &analysis.points[1].notes],
+            [&[][..], &[Note::Noisy]]
+        );
+        assert!(analysis.reason().unwrap().contains("less precise"));
+    }
+}

@@ -16,6 +16,8 @@ const SATURATED: f64 = 0.8;
 const BUSY: f64 = 0.55;
 /// A kernel shorter than this is mostly the cost of starting it.
 const SHORT_KERNEL: f64 = 12e-6;
+/// Copies at fewer bytes a second than this are so small that their number is what counts.
+const SLOW_COPY: f64 = 1e9;
 /// A module shorter than this costs about as much to schedule as to run.
 const SHORT_MODULE: f64 = 3e-6;
 const SOURCE: &str = "source";
@@ -232,12 +234,12 @@ impl Evidence<'_> {
             Some((SOURCE, share)) if share > 0.67 => Limit::Source,
             _ => Limit::Cpu,
         };
-        let device_limit = if copies.seconds > kernels.seconds {
-            Limit::Copies
-        } else if kernels.seconds < SHORT_KERNEL * self.mean(self.summary.device.kernels) {
-            Limit::Launches
-        } else {
-            Limit::Gpu
+        let work = &self.summary.device;
+        let copied = self.mean(work.uploaded_bytes + work.downloaded_bytes);
+        let device_limit = match copies.seconds > kernels.seconds {
+            true if copied > SLOW_COPY * copies.seconds => Limit::Copies,
+            false if kernels.seconds > SHORT_KERNEL * self.mean(work.kernels) => Limit::Gpu,
+            _ => Limit::Launches,
         };
         // Device times are those of an event alone. If they fill every stream, no event waited
         // for another, and more streams may well overlap; only a wider point can say they do not.
@@ -323,7 +325,7 @@ impl Evidence<'_> {
 
     fn about_cpu(&self, demand: &Demand) -> (String, String) {
         let mut finding = format!(
-            "Modules take {} of CPU time per event, which keeps {} {} busy.",
+            "Modules take {} per event, which keeps {} {} busy.",
             time(demand.modules.seconds),
             count(self.threads(), "core"),
             percent(demand.modules.busy.min(1.0))
@@ -336,7 +338,11 @@ impl Evidence<'_> {
             finding += &format!(" The largest is `{label}`, with {}.", percent(share));
             remedy = if share > 0.2 { format!("make `{label}` cheaper") } else { remedy };
         }
-        let advice = if self.threads() < self.cores {
+        let in_modules = demand.modules.busy * self.threads() as f64;
+        let advice = if self.cores_busy < 0.75 * in_modules {
+            finding += &format!(" But the job got only {:.1} cores.", self.cores_busy);
+            "Check that nothing else uses the machine, and that no module sleeps or waits for a lock.".to_owned()
+        } else if self.threads() < self.cores {
             format!("Add threads (there are {} cores), or {remedy}.", self.cores)
         } else {
             format!("Every core is in use: {remedy}, or take a larger machine.")
@@ -348,7 +354,7 @@ impl Evidence<'_> {
         let device = &self.summary.device;
         let launches = self.mean(device.kernels);
         let mut finding = format!("An event launches {launches:.0} kernels");
-        if demand.kernels.seconds > 0.0 {
+        if launches > 0.0 && demand.kernels.seconds > 0.0 {
             finding += &format!(" of {} each", time(demand.kernels.seconds / launches));
         }
         finding += &format!(
