@@ -278,6 +278,8 @@ impl Engine {
         }
         if warm && !std::mem::replace(&mut reader.measuring, true) {
             self.begin_measuring();
+            // Streams that waited for the drain are no longer counted, so none would wake the next.
+            self.wake_stalled();
         }
 
         let chunk = if counted {
