@@ -6,6 +6,7 @@ mod backend;
 pub mod cli;
 mod config;
 pub mod device;
+pub mod embed;
 mod error;
 mod id;
 mod module;
@@ -17,6 +18,7 @@ mod run;
 #[cfg(feature = "cli")]
 mod scan;
 mod sync;
+pub mod testing;
 
 pub use backend::Backend;
 pub use config::Config;

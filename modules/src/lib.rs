@@ -9,6 +9,7 @@ mod bench;
 pub mod calo;
 pub mod io;
 pub mod jets;
+mod kernel;
 pub mod pixel;
 mod trigger;
 
@@ -23,5 +24,6 @@ pub fn register(registry: &mut Registry) {
     pixel::register(registry);
     io::register(registry);
     jets::register(registry);
+    kernel::register(registry);
     trigger::register(registry);
 }

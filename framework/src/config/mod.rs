@@ -89,6 +89,11 @@ impl Config {
         describe::describe(&self.root, &self.place)
     }
 
+    /// Removes a top-level key.
+    pub(crate) fn remove(&mut self, key: &str) {
+        self.root.shift_remove(key);
+    }
+
     fn insert(&mut self, key: &str, node: Node) -> Result<&mut Self> {
         let place = node.place.clone();
         tree::insert(&mut self.root, key, node).map_err(|error| error.at(&place))?;

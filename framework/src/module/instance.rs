@@ -36,7 +36,7 @@ pub(crate) trait Instance: Send {
         unreachable!()
     }
     fn preload(&mut self, item: &mut Item, id: EventId, rng: Rng) -> Result {
-        unreachable!()
+        Ok(())
     }
     fn unpack(&mut self, item: &Item, event: &mut Event<'_>) -> Result {
         unreachable!()

@@ -184,6 +184,19 @@ impl Registry {
         self
     }
 
+    /// Registers a type of the framework's own, which has no parameters.
+    pub(crate) fn custom<I: Instance + 'static>(
+        &mut self,
+        name: &str,
+        role: Role,
+        make: impl Fn(&mut Setup<'_>) -> Result<I> + Send + Sync + 'static,
+    ) {
+        let build = move |_: &traits::NoParams, setup: &mut Setup<'_>| {
+            Ok(Built::Instance(Box::new(make(setup)?)))
+        };
+        self.add(ModuleType { serial: role == Role::Output, ..ModuleType::new(name, role, build) });
+    }
+
     pub(crate) fn types(&self) -> impl Iterator<Item = &ModuleType> {
         self.types.values()
     }

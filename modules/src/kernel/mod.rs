@@ -1,0 +1,151 @@
+//! `Kernel`: a `.cu` file run over a table's columns, from the configuration alone.
+
+mod argument;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use beamfence::DeviceTableToken;
+use beamfence::device::{Arguments, Cuda, Untyped};
+use beamfence::prelude::*;
+use beamfence::table::{DeviceDynTable, Schema};
+
+use self::argument::{Argument, Slot};
+
+pub(crate) fn register(registry: &mut Registry) {
+    registry.producer::<TableKernel>("Kernel");
+}
+
+/// Launches a CUDA kernel with a thread for each row of a table. It puts a table of the kernel's
+/// `out` columns, with as many rows. It needs the cuda back end, and trusts the kernel to keep
+/// within its arguments.
+#[derive(Deserialize, JsonSchema)]
+struct Params {
+    /// The table whose columns the kernel reads.
+    src: Tag,
+    /// The CUDA C++ file.
+    file: PathBuf,
+    /// The kernel's C++ name, such as `radius` or `smooth<3>`.
+    kernel: String,
+    /// The kernel's arguments, in order.
+    args: Vec<Argument>,
+    /// Threads in a block.
+    #[serde(default = "default_threads")]
+    threads: u32,
+    /// Dynamic shared memory of a block, in bytes.
+    #[serde(default)]
+    shared_bytes: u32,
+    /// Files that the source includes, by these names.
+    #[serde(default)]
+    headers: Vec<PathBuf>,
+    /// Macros, by name.
+    #[serde(default)]
+    defines: BTreeMap<String, serde_json::Value>,
+    /// More NVRTC options, such as `--use_fast_math`.
+    #[serde(default)]
+    options: Vec<String>,
+}
+
+fn default_threads() -> u32 {
+    256
+}
+
+struct TableKernel {
+    src: DeviceTableToken,
+    out: PutToken<DeviceDynTable>,
+    schema: Schema,
+    slots: Vec<Slot>,
+    kernel: Kernel<Untyped>,
+    threads: u32,
+    shared_bytes: u32,
+}
+
+fn read_source(params: &Params, locate: impl Fn(&PathBuf) -> PathBuf) -> Result<Cuda> {
+    let read = |key: &str, path: &PathBuf| {
+        let path = locate(path);
+        let bytes = std::fs::read(&path).map_err(|error| {
+            Error::parameter(key, format_args!("cannot be read: {}: {error}", path.display()))
+        })?;
+        // Editors add a byte-order mark, and comments come in any encoding.
+        Ok::<_, Error>(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+    };
+    let mut source = Cuda::new(params.file.display().to_string(), read("file", &params.file)?);
+    for header in &params.headers {
+        source = source.header(header.display().to_string(), read("headers", header)?);
+    }
+    for (name, value) in &params.defines {
+        source =
+            source.define(name, value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    }
+    Ok(params.options.iter().fold(source, Cuda::option))
+}
+
+impl Module for TableKernel {
+    type Params = Params;
+
+    fn new(params: &Params, setup: &mut Setup) -> Result<Self> {
+        if !(1..=1024).contains(&params.threads) {
+            return Err(Error::parameter("threads", "must be from 1 to 1024"));
+        }
+        let src = setup.consumes_device_table(&params.src)?;
+        let resolve = |(index, argument): (usize, &Argument)| {
+            argument.resolve(src.schema()).map_err(|error| {
+                Error::parameter(&format!("args.{index}"), format_args!("is wrong: {error}"))
+            })
+        };
+        let slots: Vec<Slot> =
+            params.args.iter().enumerate().map(resolve).collect::<Result<_>>()?;
+        let schema: Schema = slots.iter().filter_map(Slot::output).collect();
+        if let Some((name, _)) = schema
+            .iter()
+            .find(|(name, _)| schema.iter().filter(|(other, _)| other == name).count() > 1)
+        {
+            return Err(Error::parameter(
+                "args",
+                format_args!("has two `out` columns named `{name}`"),
+            ));
+        }
+        let paths: BTreeMap<&PathBuf, PathBuf> = params
+            .headers
+            .iter()
+            .chain([&params.file])
+            .map(|path| (path, setup.path(path)))
+            .collect();
+        let source = setup.shared(|| read_source(params, |path| paths[path].clone()))?;
+        let parameters = slots.iter().map(Slot::parameter).collect::<Result<_>>()?;
+        // SAFETY: whoever writes the configuration vouches for the kernel, as the type's help says.
+        let kernel =
+            unsafe { setup.untyped_kernel(Cuda::clone(&source), &params.kernel, parameters) };
+        let out = setup.produces_device_table("", &schema);
+        Ok(Self {
+            src,
+            out,
+            schema,
+            slots,
+            kernel,
+            threads: params.threads,
+            shared_bytes: params.shared_bytes,
+        })
+    }
+}
+
+impl Producer for TableKernel {
+    fn produce(&mut self, event: &mut Event) -> Result {
+        let table = event.get(&self.src)?;
+        let rows = table.rows();
+        ensure!(
+            rows.known().is_some() || self.slots.iter().any(|slot| matches!(slot, Slot::Count)),
+            "only the device knows how many rows its input has, so the kernel needs the argument \"count\""
+        );
+        let mut out = DeviceDynTable::alloc(event.queue(), &self.schema, rows.clone())?;
+        out.columns_mut().try_for_each(|column| event.queue().fill(column, 0))?;
+        let (mut arguments, mut columns) = (Arguments::default(), out.columns_mut());
+        for slot in &self.slots {
+            slot.push(&mut arguments, &table, &mut columns)?;
+        }
+        drop(columns);
+        let grid = Grid::covering_by(rows.capacity(), self.threads).shared_bytes(self.shared_bytes);
+        event.queue().launch(&self.kernel, grid, arguments)?;
+        event.put(&self.out, out)
+    }
+}

@@ -1,0 +1,13 @@
+//! Embedding, the test harness, and kernels run from the configuration alone.
+
+mod harness;
+mod kernel;
+mod pipeline;
+#[path = "../support/mod.rs"]
+mod support;
+
+fn registry() -> beamfence::Registry {
+    let mut registry = beamfence::Registry::new();
+    beamfence_modules::register(&mut registry);
+    registry
+}
