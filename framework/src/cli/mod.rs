@@ -17,6 +17,7 @@ mod figures;
 mod import;
 mod init;
 mod launcher;
+mod merge;
 mod modules;
 mod new;
 mod options;
@@ -73,6 +74,8 @@ enum Command {
     Devices,
     /// Prints a pipeline of Busy modules for a Gaudi data-flow graph
     Import(import::Import),
+    /// Joins the outputs, histograms or summaries that shards wrote
+    Merge(merge::Merge),
     /// Writes a bundled pipeline with its sample data
     Init(init::Init),
     /// Writes a crate for your own modules
@@ -140,6 +143,7 @@ fn dispatch(command: Command, registry: &Registry, bundle: Option<Bundle>) -> Re
         Command::Modules(modules) => modules.run(registry),
         Command::Devices => devices::run(),
         Command::Import(import) => terminal::print(import.configuration()?),
+        Command::Merge(merge) => merge.run(registry),
         Command::Init(init) => init.run(&bundle?),
         Command::New(new) => new.run(&bundle?),
         Command::Schema => terminal::print(format_args!("{:#}\n", schema::schema(registry))),

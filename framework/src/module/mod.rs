@@ -20,6 +20,8 @@ pub use hook::{Counter, Hook, Merged};
 pub(crate) use hook::{Span, Tallies, Transition};
 pub(crate) use instance::{AnyConditions, Instance, Item, State};
 pub use output_file::OutputFile;
+#[cfg(feature = "cli")]
+pub(crate) use part::AnyPartFormat;
 pub use part::{Part, PartFormat};
 pub(crate) use promise::Latch;
 pub use promise::Promise;

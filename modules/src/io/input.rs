@@ -26,6 +26,7 @@ const NOT_TEXT: [(&[u8], &str); 6] = [
 pub(crate) struct Text {
     name: String,
     stream: Stream,
+    is_compressed: bool,
     buffer: Vec<u8>,
     start: usize,
     end: usize,
@@ -43,7 +44,7 @@ impl Text {
 
     pub fn new(name: String, stream: Stream) -> Result<Self> {
         let unreadable = || format!("{name}:1: cannot read");
-        let stream = decompressed(stream).context(unreadable)?;
+        let (stream, is_compressed) = decompressed(stream).context(unreadable)?;
         let (head, mut stream) = peek(stream).context(unreadable)?;
         if let Some((_, what)) = NOT_TEXT.iter().find(|(magic, _)| head.starts_with(magic)) {
             bail!("{name} {what}");
@@ -54,11 +55,16 @@ impl Text {
             [0xfe, 0xff, ..] => Utf16::boxed(skip(stream, 2)?, u16::from_be_bytes),
             _ => stream,
         };
-        Ok(Self { name, stream, buffer: Vec::new(), start: 0, end: 0, line: 1 })
+        Ok(Self { name, stream, is_compressed, buffer: Vec::new(), start: 0, end: 0, line: 1 })
     }
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// If so, the end of the text is known to be the end of the file as it was compressed.
+    pub fn is_compressed(&self) -> bool {
+        self.is_compressed
     }
 
     /// The number of the window's first line.
@@ -73,15 +79,17 @@ impl Text {
 
     /// Widens the window. False at the end of the file.
     pub fn read_more(&mut self) -> Result<bool> {
-        if self.buffer.len() - self.end < CHUNK {
+        // A small file should not pay for a large buffer.
+        let chunk = self.buffer.len().clamp(CHUNK / 64, CHUNK);
+        if self.buffer.len() - self.end < chunk {
             if self.start > 0 {
                 self.buffer.copy_within(self.start..self.end, 0);
                 (self.start, self.end) = (0, self.end - self.start);
             }
-            self.buffer.resize(self.buffer.len().max(self.end + 2 * CHUNK), 0);
+            self.buffer.resize(self.buffer.len().max(self.end + 2 * chunk), 0);
         }
         loop {
-            match self.stream.read(&mut self.buffer[self.end..][..CHUNK]) {
+            match self.stream.read(&mut self.buffer[self.end..][..chunk]) {
                 Ok(count) => {
                     self.end += count;
                     return Ok(count > 0);
@@ -161,15 +169,16 @@ fn skip(mut stream: Stream, bytes: usize) -> io::Result<Stream> {
     Ok(stream)
 }
 
-fn decompressed(stream: Stream) -> io::Result<Stream> {
+/// Also says whether the stream was compressed.
+fn decompressed(stream: Stream) -> io::Result<(Stream, bool)> {
     let (head, stream) = peek(stream)?;
     Ok(match head[..] {
-        [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(stream)),
+        [0x1f, 0x8b, ..] => (Box::new(flate2::read::MultiGzDecoder::new(stream)), true),
         // pzstd starts its files with a skippable frame.
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-            Box::new(zstd::Decoder::new(stream)?)
+            (Box::new(zstd::Decoder::new(stream)?), true)
         }
-        _ => stream,
+        _ => (stream, false),
     })
 }
 

@@ -20,10 +20,14 @@ use super::{Files, Particles, Weights, input_files};
 pub(crate) struct Params {
     /// Asciiv3 or IO_GenEvent files, plain or compressed with gzip or zstd.
     files: Vec<PathBuf>,
+    /// Accepts a plain file that ends after a whole event, with no END_EVENT_LISTING line.
+    #[serde(default)]
+    accept_unfinished: bool,
 }
 
 pub(crate) struct HepMc {
     files: Files,
+    accept_unfinished: bool,
     open: Option<Splitter>,
     particles: PutToken<Particles>,
     weights: PutToken<Weights>,
@@ -51,6 +55,7 @@ impl Module for HepMc {
         let files = input_files(&params.files, setup)?;
         Ok(Self {
             files,
+            accept_unfinished: params.accept_unfinished,
             open: None,
             particles: setup.produces(),
             weights: setup.produces_as("weights"),
@@ -69,7 +74,7 @@ impl Source for HepMc {
             }
             self.open = None;
             let Some(path) = self.files.next() else { return Ok(None) };
-            self.open = Some(Splitter::new(Text::open(&path)?));
+            self.open = Some(Splitter::new(Text::open(&path)?, self.accept_unfinished));
         }
     }
 

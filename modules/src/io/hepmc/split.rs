@@ -6,6 +6,7 @@ use std::sync::Arc;
 use beamfence::Result;
 use memchr::memmem::Finder;
 
+use super::parse::parse;
 use crate::io::input::{Text, excerpt};
 
 /// The longest text of one event, in bytes. A central lead-lead collision has about 30 MiB.
@@ -55,14 +56,25 @@ pub(super) struct Splitter {
     text: Text,
     file: Arc<str>,
     state: State,
+    /// Whether the file may end after any whole event.
+    may_lack_end: bool,
     event_line: Finder<'static>,
     marker_line: Finder<'static>,
 }
 
 impl Splitter {
-    pub fn new(text: Text) -> Self {
+    pub fn new(text: Text, accept_unfinished: bool) -> Self {
+        // Real samples lack the end line. Only in a plain file could that hide a cut between events.
+        let may_lack_end = accept_unfinished || text.is_compressed();
         let (event_line, marker_line) = (Finder::new("\nE "), Finder::new("\nHepMC::"));
-        Self { file: text.name().into(), text, state: State::Before, event_line, marker_line }
+        Self {
+            file: text.name().into(),
+            text,
+            state: State::Before,
+            may_lack_end,
+            event_line,
+            marker_line,
+        }
     }
 
     pub fn next_event(&mut self) -> Result<Option<EventText>> {
@@ -143,12 +155,37 @@ impl Splitter {
             }
             searched = window.len().saturating_sub(self.marker_line.needle().len());
             if !self.text.read_more()? {
-                let problem = format!("the file ends inside event {number}; it is truncated");
-                return Err(self.text.error(self.text.last_line(), problem));
+                return self.cut_last(format, number);
             }
         };
-        let text = self.text.window()[..length].to_vec();
+        Ok(self.take(length, format, number))
+    }
+
+    /// Takes the event that ends a file with no end line, if it is whole.
+    fn cut_last(&mut self, format: Format, number: u64) -> Result<EventText> {
+        let last_line = self.text.last_line();
+        let event = self.take(self.text.window().len(), format, number);
+        let problem = if !event.text.ends_with(b"\n") || parse(&event).is_err() {
+            format!("the file ends inside event {number}; it is truncated or corrupt")
+        } else if !self.may_lack_end {
+            format!(
+                "no END_EVENT_LISTING line follows event {number}, so the file looks truncated; \
+                 if no event is missing, set source.accept_unfinished = true"
+            )
+        } else {
+            tracing::warn!(
+                "{} has no END_EVENT_LISTING line; it ends with event {number}",
+                self.file
+            );
+            self.state = State::After;
+            return Ok(event);
+        };
+        Err(self.text.error(last_line, problem))
+    }
+
+    fn take(&mut self, length: usize, format: Format, number: u64) -> EventText {
+        let (first_line, text) = (self.text.line(), self.text.window()[..length].to_vec());
         self.text.consume(length);
-        Ok(EventText { file: self.file.clone(), first_line, format, number, text })
+        EventText { file: self.file.clone(), first_line, format, number, text }
     }
 }

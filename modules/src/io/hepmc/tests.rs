@@ -81,7 +81,7 @@ impl Read for Trickle {
 }
 
 fn read_from(stream: impl Read + Send + 'static) -> Result<Vec<(u64, Parsed)>> {
-    let mut splitter = Splitter::new(Text::new("f".into(), Box::new(stream))?);
+    let mut splitter = Splitter::new(Text::new("f".into(), Box::new(stream))?, false);
     let texts = std::iter::from_fn(|| splitter.next_event().transpose());
     texts.map(|text| text.and_then(|text| Ok((text.number, parse(&text)?)))).collect()
 }

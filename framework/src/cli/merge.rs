@@ -1,0 +1,207 @@
+//! `merge`: joins the parts that the shards of one job wrote.
+
+use std::fs::File;
+use std::io::{BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+
+use crate::error::{Context, Error, ErrorKind, Result};
+use crate::module::AnyPartFormat;
+use crate::{OutputFile, Part, PartFormat, Registry, Summary};
+
+#[derive(clap::Args)]
+pub(super) struct Merge {
+    /// The file to write
+    #[arg(short, long, value_name = "FILE")]
+    out: PathBuf,
+    /// Replaces that file if it exists
+    #[arg(long)]
+    force: bool,
+    /// Every shard's part of one output, or every shard's summary, in any order
+    #[arg(required = true, value_name = "PART")]
+    parts: Vec<PathBuf>,
+}
+
+struct Found<'a> {
+    path: &'a Path,
+    format: (&'a str, AnyPartFormat),
+    part: Part,
+}
+
+impl Merge {
+    pub(super) fn run(self, registry: &Registry) -> Result {
+        let out = OutputFile::new(self.out.clone(), false);
+        out.check(self.force).map_err(|error| error.with_kind(ErrorKind::Config))?;
+        let found = self.parts.iter().map(|path| identify(path, registry));
+        let mut found: Vec<Found> = found.collect::<Result<_>>()?;
+        found.sort_by_key(|found| found.part.index);
+        check_set(&found).map_err(|error| error.with_kind(ErrorKind::Config))?;
+        if found.iter().any(|it| it.path.canonicalize().is_ok_and(|path| path == out.target())) {
+            return Err(Error::config("--out is one of the parts"));
+        }
+        allow_many_open_files();
+        let paths: Vec<PathBuf> = found.iter().map(|found| found.path.into()).collect();
+        let merged = Error::catch(|| (found[0].format.1.merge)(&paths, out.create()?));
+        merged.context(|| format!("cannot make {}", self.out.display()))?;
+        out.sync()?;
+        out.commit()?;
+        tracing::info!("merged {} parts into {}", paths.len(), self.out.display());
+        Ok(())
+    }
+}
+
+fn identify<'a>(path: &'a Path, registry: &'a Registry) -> Result<Found<'a>> {
+    let refuse =
+        |why: &dyn std::fmt::Display| Error::config(format_args!("{}: {why}", path.display()));
+    if !path.metadata().map_err(|error| refuse(&error))?.is_file() {
+        return Err(refuse(&"not a file"));
+    }
+    let registered = registry.part_formats.iter().map(|(name, format)| (name.as_str(), *format));
+    let summaries = AnyPartFormat { part: Summaries::part, merge: Summaries::merge };
+    for format in registered.chain([("summary", summaries)]) {
+        if let Some(part) = Error::catch(|| (format.1.part)(path)).context(|| path.display())? {
+            return Ok(Found { path, format, part });
+        }
+    }
+    Err(refuse(&"not a part that a job with --shard wrote"))
+}
+
+/// `found` is sorted by index.
+fn check_set(found: &[Found]) -> Result {
+    let count = found[0].part.count;
+    for pair in found.windows(2) {
+        let (a, b) = (&pair[0].part, &pair[1].part);
+        let problem = if pair[0].format.0 != pair[1].format.0 || a.output != b.output {
+            "are parts of different outputs; merge one output at a time".to_owned()
+        } else if a.fingerprint != b.fingerprint {
+            "come from different configurations".to_owned()
+        } else if a.count != b.count {
+            format!("come from jobs of {} and of {} shards", a.count, b.count)
+        } else if a.index == b.index {
+            format!("are both shard {}; a part is repeated", a.index)
+        } else {
+            continue;
+        };
+        crate::bail!("{} and {} {problem}", pair[0].path.display(), pair[1].path.display());
+    }
+    for Found { path, part: Part { index, whole, .. }, .. } in found {
+        let path = path.display();
+        crate::ensure!(*index < count, "{path} claims to be shard {index} of {count}");
+        crate::ensure!(
+            *whole,
+            "{path} is incomplete: its job failed, was interrupted or ran out of `duration`; \
+             run it again with --shard {index}/{count} --force"
+        );
+    }
+    let is_missing = |index: &u32| found.binary_search_by_key(index, |it| it.part.index).is_err();
+    let listed: Vec<String> =
+        (0..count).filter(is_missing).take(50).map(|it| it.to_string()).collect();
+    let missing = count as usize - found.len();
+    crate::ensure!(
+        missing == 0,
+        "missing {missing} of {count} parts: shard {}{}; run each alone, as with --shard {}/{count}",
+        listed.join(", "),
+        if missing > listed.len() { " and more" } else { "" },
+        listed[0]
+    );
+    Ok(())
+}
+
+/// All parts are open at once, and the usual soft limit is 1,024 files.
+fn allow_many_open_files() {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls get a pointer to a live `rlimit`.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
+            limit.rlim_cur = limit.rlim_max;
+            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
+        }
+    }
+}
+
+struct Summaries;
+
+fn read_summary(path: &Path) -> Result<Summary> {
+    let summary: Summary = serde_json::from_reader(BufReader::new(File::open(path)?))
+        .context(|| "the summary is truncated or corrupt")?;
+    crate::ensure!(summary.format <= 1, "it has format {}; update beamfence", summary.format);
+    Ok(summary)
+}
+
+impl PartFormat for Summaries {
+    fn part(path: &Path) -> Result<Option<Part>> {
+        let mut start = Vec::new();
+        File::open(path)?.take(64).read_to_end(&mut start)?;
+        start.retain(|byte| !byte.is_ascii_whitespace());
+        if !start.starts_with(b"{\"format\":") {
+            return Ok(None);
+        }
+        let Summary { shard, fingerprint, error, cut_short, .. } = read_summary(path)?;
+        let whole = error.is_none() && !cut_short;
+        // A job that could not start has no fingerprint, which is no sign of another configuration.
+        if let Some(error) = error.filter(|_| fingerprint.is_empty()) {
+            return Err(Error::config(format_args!("its job did not start: {error}")));
+        }
+        Ok(shard.map(|(index, count)| Part {
+            index,
+            count,
+            fingerprint,
+            output: String::new(),
+            whole,
+        }))
+    }
+
+    fn merge(parts: &[PathBuf], mut out: File) -> Result {
+        let read = |path: &PathBuf| read_summary(path).context(|| path.display());
+        let mut total = read(&parts[0])?;
+        for path in &parts[1..] {
+            add(&mut total, read(path)?);
+        }
+        (total.shard, total.steady, total.timeline) = (None, None, Vec::new());
+        if total.seconds > 0.0 {
+            total.throughput = total.events.completed as f64 / total.seconds;
+        }
+        Ok(out.write_all((serde_json::to_string_pretty(&total)? + "\n").as_bytes())?)
+    }
+}
+
+/// Counts and CPU times add up. The shards are taken to have run side by side, so wall time is the
+/// longest one's. Percentiles cannot be joined, and the largest is an upper bound.
+fn add(total: &mut Summary, part: Summary) {
+    macro_rules! sum {
+        ($to:expr, $from:expr; $($field:ident)*) => {$($to.$field += $from.$field;)*};
+    }
+    macro_rules! largest {
+        ($to:expr, $from:expr; $($field:ident)*) => {$($to.$field = $to.$field.max($from.$field);)*};
+    }
+    if !total.backend.split('+').any(|backend| backend == part.backend) {
+        total.backend = format!("{}+{}", total.backend, part.backend);
+    }
+    sum!(total, part; threads streams cpu_seconds peak_events_in_flight);
+    largest!(total, part; seconds peak_host_bytes critical_path_seconds);
+    sum!(total.events, part.events; read completed failed);
+    largest!(total.latency_us, part.latency_us; p50 p99 max);
+    for (name, from) in part.paths {
+        let to = total.paths.entry(name).or_default();
+        sum!(to, from; passed failed errors);
+    }
+    for (label, from) in part.modules {
+        let to = total.modules.entry(label).or_default();
+        sum!(to, from; runs cpu_seconds serial_seconds wait_seconds);
+        let both = |a: Option<f64>, b: Option<f64>| Some(a? + b?);
+        to.queued_seconds = both(to.queued_seconds, from.queued_seconds);
+        to.kernel_seconds = both(to.kernel_seconds, from.kernel_seconds);
+        to.copy_seconds = both(to.copy_seconds, from.copy_seconds);
+        for (name, count) in from.counters {
+            *to.counters.entry(name).or_default() += count;
+        }
+    }
+    let (to, from) = (&mut total.device, part.device);
+    sum!(to, from; submissions event_submissions kernels replayed_commands eager_commands);
+    sum!(to, from; graph_launches graphs_built uploaded_bytes downloaded_bytes submit_seconds);
+    sum!(to, from; synchronizing_calls spilled_allocations);
+    largest!(to, from; peak_bytes peak_pinned_bytes);
+    to.names.extend(from.names);
+    for (reason, count) in from.eager_reasons {
+        *to.eager_reasons.entry(reason).or_default() += count;
+    }
+}

@@ -1,0 +1,98 @@
+use crate::scratch::{COPY_HITS, Scratch};
+
+const CLEAN: &str = "x,y,weight,layer\n1.5,-2.25,1234.5,0\n1.125,3,0.5,1\n";
+const COPIED: &str =
+    "run,lumi,event,x,y,weight,layer\n1,1,1,1.5,-2.25,1234.5,0\n1,1,1,1.125,3.0,0.5,1\n";
+
+fn copied(input: impl AsRef<[u8]>) -> String {
+    let job = Scratch::new(COPY_HITS);
+    job.write("in.csv", input);
+    job.succeeds("run job.toml");
+    job.text("out.csv")
+}
+
+#[test]
+fn files_as_people_save_them_give_the_clean_result() {
+    let commas = |separator| CLEAN.replace(',', separator).replace('.', ",");
+    for saved in [
+        CLEAN.to_owned(),
+        format!("\u{feff}{CLEAN}"),
+        CLEAN.replace('\n', "\r\n"),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.trim_end().to_owned(),
+        CLEAN.replace(',', "\t"),
+        CLEAN.replace(',', " , "),
+        CLEAN.replace(',', "   "),
+        commas(";"),
+        commas("\t"),
+        format!("sep=;\n{}", commas(";")),
+        format!("\"{}\"", commas("\", \"").trim_end().replace('\n', "\"\n\"")),
+        CLEAN.replace('\n', ",\n"),
+        CLEAN.replace('\n', "\n\n  \n,,,\n# a remark, with a comma\n"),
+        CLEAN.replace('-', "\u{2212}"),
+        format!("# {CLEAN}"),
+        format!("Hits by x y and weight, test beam \"A\n\nexported,2024\n{CLEAN}"),
+        format!("x y weight of the hits\n{CLEAN}"),
+        CLEAN.replace("x,y,weight,layer", "X0 ,x1 [cm],Weight (GeV),LAYER"),
+        "layer,note,weight,y,x\n0.0,\"two\nlines, \"\"quoted\"\"\",1234.5,-2.25,15e-1\n1,,.5,+3,1.125\n".into(),
+    ] {
+        assert_eq!(copied(&saved), COPIED, "{saved:?}");
+    }
+    let utf16 = format!("\u{feff}{CLEAN}").encode_utf16().collect::<Vec<_>>();
+    assert_eq!(copied(utf16.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>()), COPIED);
+    assert_eq!(copied([b"Latin-1: \xb5m\n", CLEAN.as_bytes()].concat()), COPIED);
+    assert_eq!(copied(zstd::encode_all(CLEAN.as_bytes(), 1).unwrap()), COPIED);
+    assert_eq!(copied(COPIED), COPIED);
+}
+
+#[test]
+fn a_bad_or_ambiguous_file_is_named_with_its_line_and_the_cause() {
+    let long = format!("x,y,weight\n{}", "1".repeat(2 << 20));
+    for (text, place, cause) in [
+        ("", "in.csv:1:", "empty"),
+        ("title\nx,y,energy\n1,2,3", "in.csv:2:", "no column `weight`"),
+        ("1,2,3\n", "in.csv:1:", "no column `x` or `x0`"),
+        ("x,x0,y,weight\n", "in.csv:1:", "columns 1 and 2 are both"),
+        ("x,y,weight\r\n1,2,3\r\n\r\n1,NaN,3", "in.csv:4:", "`NaN` in column `y` is not a finite"),
+        ("x,y,weight\r1,2,3\r1,2", "in.csv:3:", "the header has 3 fields, but this row has 2"),
+        ("x,y,weight\n1,,3", "in.csv:2:", "column `y` is empty"),
+        ("x,y,weight\n#N/A,2,3", "in.csv:2:", "is not a number"),
+        ("x;y;weight\n#WERT!;2;3", "in.csv:2:", "is not a number"),
+        ("x,y,weight\n1,5,2,5,3,5", "in.csv:2:", "decimal commas"),
+        ("x;y;weight\n1,5;2;3\n1.234;2;3", "in.csv:3:", "a number on line 2 has a comma"),
+        ("x;y;weight\n1.234,5;2;3", "in.csv:2:", "thousands"),
+        ("x\ty\tweight\n1\t2\t3\n1,234\t2\t3", "in.csv:3:", "decimals or thousands"),
+        ("x,y,weight,note\n1,2,3,\"open\n4,5,6,\n", "in.csv:2:", "never closed"),
+        ("x,y,weight,layer\n1,2,3,0.5", "in.csv:2:", "not a whole number"),
+        ("x,y,weight,layer\n1,2,3,3000000000", "in.csv:2:", "out of range"),
+        ("event,x,y,weight\n1,0,0,1\n2,0,0,1\n1,0,0,1", "in.csv:4:", "sort the rows by event"),
+        ("PK\x03\x04", "in.csv", "save it as CSV"),
+        (&long, "in.csv:2:", "limit of 1 MiB"),
+    ] {
+        let job = Scratch::new(COPY_HITS);
+        job.write("in.csv", text);
+        job.fails("run job.toml", 1, &[place, cause]);
+        assert_eq!(job.names(), ["in.csv", "job.toml"]);
+    }
+    Scratch::new(COPY_HITS).fails("check job.toml", 2, &["in.csv", "job.toml:1"]);
+}
+
+#[test]
+fn events_are_files_or_runs_of_rows() {
+    let job = Scratch::new(&COPY_HITS.replace("'in.csv'", "'a', 'empty', 'a', 'b'"));
+    job.write("a", "x,y,weight\n1,2,3\n");
+    job.write("empty", "x,y,weight\n");
+    job.write("b", "event,x,y,weight\n9,1,2,3\n9,4,5,6\n7,1,2,3\n");
+    job.succeeds("run job.toml --summary summary.json");
+    let numbers: Vec<f64> = job.numbers("out.csv").iter().map(|row| row[2]).collect();
+    assert_eq!(numbers, [1.0, 3.0, 9.0, 9.0, 7.0]);
+    assert_eq!(job.json("summary.json")["events"]["completed"], 5);
+}
+
+#[test]
+fn a_truncated_compressed_table_is_an_error() {
+    let job = Scratch::new(COPY_HITS);
+    let whole = zstd::encode_all(CLEAN.as_bytes(), 1).unwrap();
+    job.write("in.csv", &whole[..whole.len() - 1]);
+    job.fails("run job.toml", 1, &["in.csv:", "truncated"]);
+}

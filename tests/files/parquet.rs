@@ -1,0 +1,121 @@
+use crate::scratch::Scratch;
+
+/// Writes `product` of in.parquet to out.csv.
+fn dump(job: &Scratch, product: &str) -> String {
+    job.write(
+        "dump.toml",
+        format!(
+            "source = {{ type = 'Parquet', files = ['in.parquet'] }}
+            outputs.out = {{ type = 'Csv', file = 'out.csv', products = ['{product}'] }}"
+        ),
+    );
+    job.succeeds("run dump.toml --force");
+    job.text("out.csv")
+}
+
+/// Has written in.parquet, with particles and jets, and jets.csv.
+fn first_job() -> Scratch {
+    let job = Scratch::bundled("jets.toml");
+    let more = "[outputs.all]\ntype = 'Parquet'\nfile = 'in.parquet'
+        products = ['source', 'source:weights', 'jets']";
+    job.write("job.toml", job.text("job.toml") + more);
+    job.succeeds("run job.toml --set source.first_run=7 --set source.events_per_lumi=3");
+    job
+}
+
+#[test]
+fn one_jobs_output_is_the_next_ones_input() {
+    let job = first_job();
+    let jets = job.text("jets.csv");
+    assert_eq!(dump(&job, "source:jets"), jets);
+    assert!(dump(&job, "source:weights").ends_with("\n7,7,20,1.0\n"));
+    job.succeeds(
+        "run job.toml --force --set source.type=Parquet --set source.files=['in.parquet'] \
+         --set outputs.all.file=again.parquet",
+    );
+    assert_eq!(job.text("jets.csv"), jets);
+}
+
+#[test]
+fn pyarrow_reads_the_output_and_its_rewritten_copy_is_read_back() {
+    let job = first_job();
+    let script = r#"
+import csv, json, pyarrow as pa, pyarrow.parquet as pq
+table = pq.read_table("in.parquet")
+assert table.column_names[:4] == ["run", "lumi", "event", "source_px"]
+assert table["event"].to_pylist() == list(range(1, 21))
+assert table["source_pdg"].type.value_type == pa.int32()
+assert table["source_charge"][0][0].as_py() == -1 and table["source_pdg"][0][0].as_py() == -321
+assert sum(table["jets_pt"].to_pylist(), []) == [float(r["pt"]) for r in csv.DictReader(open("jets.csv"))]
+metadata = table.schema.metadata
+assert metadata[b"beamfence.format"] == b"1" and metadata[b"beamfence.version"][:1].isdigit()
+configuration = json.loads(metadata[b"beamfence.configuration"])
+assert configuration["source"]["first_run"] == 7 and configuration["modules"]["jets"]["r"] == 0.4
+pq.write_table(table, "in.parquet", row_group_size=7, compression="gzip")
+"#;
+    if job.python("pyarrow", script) {
+        assert_eq!(dump(&job, "source:jets"), job.text("jets.csv"));
+    }
+}
+
+#[test]
+fn pyarrows_list_columns_become_tables() {
+    let job = Scratch::new("");
+    let script = r#"
+import pyarrow as pa, pyarrow.parquet as pq
+pq.write_table(pa.table({
+    "run": [3, 3, 4], "luminosityBlock": [1, 2, 1], "event": [10, 20, 30], "note": ["a", "b", "c"],
+    "x": pa.array([[1.5, 2.5], [], None], pa.large_list(pa.float32())),
+    "is_seed": [[True, False], [], []],
+    "Jet_pt": [[], [50.0], [60.0]], "Jet_id": pa.array([[], [6], [2]], pa.list_(pa.uint8())),
+    "MET_pt": [1.0, 2.0, 3.0], "nJet": [0, 1, 1],
+    "muons": [[{"pt": 5.0, "=charge": -1}], [], []],
+}), "in.parquet")
+pq.write_table(pa.table({"x": [[1.0], [2.0, None]]}), "null.parquet")
+pq.write_table(pa.table({"x": [[1.0]], "y": [[1.0, 2.0]]}), "uneven.parquet")
+pq.write_table(pa.table({"x": [[0, 0, 9]], "y": [[0, 1, 9]], "weight": [[4, 2, 1]]}), "hits.parquet")
+"#;
+    if !job.python("pyarrow", script) {
+        return;
+    }
+    for (product, expected) in [
+        ("source", "x,is_seed\n3,1,10,1.5,1\n3,1,10,2.5,0\n"),
+        ("source:Jet", "pt,id\n3,2,20,50.0,6\n4,1,30,60.0,2\n"),
+        ("source:MET", "pt\n3,1,10,1.0\n3,2,20,2.0\n4,1,30,3.0\n"),
+        ("source:event", "nJet\n3,1,10,0\n3,2,20,1\n4,1,30,1\n"),
+        ("source:muons", "pt,'=charge\n3,1,10,5.0,-1\n"),
+    ] {
+        assert_eq!(dump(&job, product), format!("run,lumi,event,{expected}"));
+    }
+    let run = "run dump.toml --force --set outputs.out.products=['source'] --set source.files=";
+    job.fails(&format!("{run}['null.parquet']"), 1, &["null.parquet: row 1: column `x`", "null"]);
+    job.fails(&format!("{run}['uneven.parquet']"), 1, &["uneven.parquet: row 0", "`columns`"]);
+    job.succeeds(&format!("{run}['uneven.parquet'] --set source.columns=['y*']"));
+    assert_eq!(job.text("out.csv"), "run,lumi,event,y\n1,1,1,1.0\n1,1,1,2.0\n");
+    job.fails(&format!("{run}['hits.parquet','null.parquet']"), 1, &["null.parquet: column `x`"]);
+
+    // A module that wants `Hits` gets them by the columns' names, whatever their types.
+    job.write(
+        "clue.toml",
+        "source = { type = 'Parquet', files = ['hits.parquet'] }
+        modules.clue = { type = 'Clue', src = 'source', dc = 2, rhoc = 3, dm = 2 }
+        outputs.out = { type = 'Csv', file = 'out.csv', products = ['clue'] }",
+    );
+    job.succeeds("run clue.toml --force --backend sim");
+    assert!(job.text("out.csv").ends_with("\n1,1,1,0,1\n1,1,1,0,0\n1,1,1,-1,0\n"));
+}
+
+#[test]
+fn a_damaged_file_is_an_error() {
+    let job = first_job();
+    dump(&job, "source:jets");
+    let whole = job.bytes("in.parquet");
+    job.write("in.parquet", &whole[..whole.len() - 9]);
+    job.fails("run dump.toml --force", 2, &["in.parquet", "truncated"]);
+    for eighth in 1..8 {
+        let mut flipped = whole.clone();
+        flipped[whole.len() * eighth / 8] ^= 1;
+        job.write("in.parquet", flipped);
+        job.fails("run dump.toml --force", 1, &["in.parquet: row 0 (row group 0)", "checksum"]);
+    }
+}

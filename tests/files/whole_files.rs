@@ -1,0 +1,91 @@
+//! An output has its final name only when it is whole.
+
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Stdio};
+use std::time::Duration;
+
+use crate::scratch::{Scratch, failed};
+
+/// Each kind of output, for a job that has no end.
+fn jobs() -> impl Iterator<Item = Scratch> {
+    let histogram = "type = 'Histogram'
+        histograms.v = { src = 'v', axes = [{ column = 'value', bins = 9000, range = [0, 1] }] }";
+    let tables = ["type = 'Csv'\nproducts = ['v']", "type = 'Parquet'\nproducts = ['v']"];
+    tables.into_iter().chain([histogram]).map(|output| {
+        let start = "source.type = 'Empty'\nmodules.v.type = 'Random'\n[outputs.out]\nfile = 'out'";
+        let job = Scratch::new(&format!("{start}\n{output}"));
+        job.write("out", "earlier");
+        job
+    })
+}
+
+/// Starts the job, and waits until it has a file open.
+fn started(job: &Scratch, options: &str) -> Child {
+    let mut command = job.command(&format!("run job.toml -t 1 --force{options}"));
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    while !job.names().iter().any(|name| name.ends_with(".partial")) {
+        assert_eq!(child.try_wait().unwrap(), None);
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    child
+}
+
+#[test]
+fn a_kill_leaves_the_earlier_file_and_nothing_that_looks_whole() {
+    for job in jobs() {
+        let mut child = started(&job, "");
+        child.kill().unwrap();
+        child.wait().unwrap();
+        assert_eq!(job.text("out"), "earlier");
+        let visible: Vec<_> =
+            job.names().into_iter().filter(|name| !name.starts_with('.')).collect();
+        assert_eq!(visible, ["job.toml", "out"]);
+    }
+}
+
+#[test]
+fn an_interrupted_shard_does_not_pass_for_a_whole_one() {
+    for job in jobs() {
+        let child = started(&job, " --shard 0/1");
+        // SAFETY: the process is our child, and has not been waited for.
+        unsafe { libc::kill(child.id() as i32, libc::SIGTERM) };
+        failed(&child.wait_with_output().unwrap(), 130, &[]);
+        job.fails("merge --out merged out.0-of-1", 2, &["incomplete"]);
+    }
+}
+
+#[test]
+fn a_failed_job_leaves_the_earlier_file() {
+    for job in jobs() {
+        job.fails("run job.toml -n 1", 2, &["--force"]);
+        let fail = "--set modules.f.type=Fail --set modules.f.event=3000 --set modules.f.how=error";
+        job.fails(&format!("run job.toml --force {fail}"), 1, &["event 3000"]);
+        assert_eq!(job.text("out"), "earlier");
+        assert_eq!(job.names(), ["job.toml", "out"]);
+    }
+}
+
+/// A limit on the size of the child's files fails its writes as a full disk does.
+#[test]
+fn a_full_disk_is_an_error_and_leaves_the_earlier_file() {
+    for job in jobs() {
+        job.succeeds("run job.toml -n 3000 --shard 0/1");
+        for line in ["run job.toml -n 3000 --force", "merge --force --out out out.0-of-1"] {
+            let mut command = job.command(line);
+            // SAFETY: both calls may be made between fork and exec.
+            unsafe {
+                command.pre_exec(|| {
+                    libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+                    libc::setrlimit(
+                        libc::RLIMIT_FSIZE,
+                        &libc::rlimit { rlim_cur: 4096, rlim_max: 4096 },
+                    );
+                    Ok(())
+                })
+            };
+            failed(&command.output().unwrap(), 1, &["cannot", "out: ", "File too large"]);
+            assert_eq!(job.text("out"), "earlier");
+            assert_eq!(job.names(), ["job.toml", "out", "out.0-of-1"]);
+        }
+    }
+}
