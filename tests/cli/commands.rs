@@ -9,6 +9,14 @@ fn check_builds_the_plan_and_touches_nothing() {
     let folder = Folder::with(JOB);
     assert!(folder.run("check job.toml").out.contains("job.toml is valid"));
     assert!(!folder.path("rolls.csv").exists());
+    let busy =
+        "--set modules.a={type='Busy',micros=2144000} --set modules.b={type='Busy',micros=3061000}";
+    let printed = folder.run(&format!("check job.toml --set paths={{}} --set outputs={{}} {busy}"));
+    assert!(
+        printed.out.contains("Work per event: 5.205 s; critical path: 3.061 s"),
+        "{}",
+        printed.out
+    );
     folder.write("job.toml", &JOB.replace(r#"["even", "dice"]"#, r#"["even", "dise"]"#));
     let printed = folder.fails(2, "check job.toml", "did you mean `dice`?");
     assert!(printed.log.contains("job.toml:6:23"), "{}", printed.log);

@@ -95,6 +95,20 @@ fn paths_follow_the_file_or_the_working_directory() {
 }
 
 #[test]
+fn outputs_may_go_to_a_redirected_stream() {
+    let folder = Folder::with(JOB);
+    let mut command =
+        folder.command("job.toml --set outputs.rolls.file=/dev/stdout --summary /dev/stdout");
+    expect(0, command.stdout(std::fs::File::create(folder.path("all")).unwrap()));
+    let all = folder.read("all");
+    assert!(
+        all.starts_with("run,lumi,event,value\n1,1,2,") && all.contains("\n{\n  \"format\": 1"),
+        "{all}"
+    );
+    assert!(all.lines().last().unwrap().starts_with("Processed 10 events"));
+}
+
+#[test]
 fn a_launcher_chooses_the_shard() {
     let folder = Folder::with(JOB);
     let variables = [("PMI_RANK", "1"), ("PMI_SIZE", "2"), ("MPI_LOCALRANKID", "1")];

@@ -7,11 +7,11 @@ use super::drawing::{Drawing, Edge, Node};
 use super::options::ConfigArgs;
 use super::terminal::print;
 use super::write_whole;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::module::Role;
 use crate::plan::{EdgeKind, Outline};
-use crate::scan::units::{count, time};
-use crate::{Config, Job, Registry};
+use crate::scan::units::count;
+use crate::{Config, Job, OutputFile, Registry};
 
 #[derive(clap::Args, Debug)]
 #[command(args_override_self = true)]
@@ -25,6 +25,12 @@ pub(super) struct Check {
 
 fn parse_arch(text: &str) -> Result<u32, &'static str> {
     text.trim_start_matches("sm_").parse().map_err(|_| "expected an architecture such as sm_90")
+}
+
+/// With three decimals, or more where three digits need them.
+fn seconds(time: f64) -> String {
+    let decimals = (2.0 - time.log10().floor()).clamp(3.0, 9.0) as usize;
+    format!("{time:.decimals$} s")
 }
 
 pub(super) fn validate(registry: &Registry, config: &Config) -> Result {
@@ -67,8 +73,8 @@ impl Check {
             _ = write!(
                 text,
                 "\nWork per event: {}; critical path: {}",
-                time(outline.work),
-                time(outline.critical_path)
+                seconds(outline.work),
+                seconds(outline.critical_path)
             );
         }
         for kernel in &outline.compiled {
@@ -104,15 +110,8 @@ pub(super) struct Graph {
 
 impl Graph {
     pub(super) fn run(self, registry: &Registry) -> Result {
-        if let Some(file) = self
-            .out
-            .as_ref()
-            .filter(|file| !self.force && !super::is_special(file) && file.exists())
-        {
-            return Err(crate::Error::config(format_args!(
-                "`{}` exists; give --force to replace it",
-                file.display()
-            )));
+        if let Some(file) = &self.out {
+            OutputFile::new(file.clone(), false).check(self.force).map_err(Error::config)?;
         }
         let drawing = draw(&Job::check(registry, &self.input.load()?, None)?);
         let extension = self.out.as_ref().and_then(|file| file.extension()?.to_str());

@@ -29,15 +29,14 @@ mod terminal;
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 use tracing::Level;
 
-use crate::Registry;
 use crate::error::{Context, Error, ErrorKind, Result};
+use crate::{OutputFile, Registry};
 
 /// Runs a graph of modules over a stream of events, on CPU threads and GPUs
 #[derive(Parser)]
@@ -205,30 +204,8 @@ fn with_command_first(mut arguments: Vec<OsString>, definition: &clap::Command) 
 
 /// Writes a file so that it appears whole or not at all. A pipe or a device is written in place.
 fn write_whole(path: &Path, bytes: &[u8]) -> Result {
-    let write = || -> std::io::Result<()> {
-        if is_special(path) {
-            return std::fs::OpenOptions::new().append(true).open(path)?.write_all(bytes);
-        }
-        let path = path.canonicalize().unwrap_or_else(|_| path.into());
-        let mut file = temporary_beside(&path)?;
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        file.persist(path).map(drop).map_err(|error| error.error)
-    };
-    write().context(|| format!("cannot write {}", path.display()))
-}
-
-/// Whether `path` must not be replaced by a rename. /dev/stdout may lead to an ordinary file.
-fn is_special(path: &Path) -> bool {
-    path.starts_with("/dev/fd")
-        || path.parent() == Some(Path::new("/dev"))
-        || path.metadata().is_ok_and(|file| !file.is_file())
-}
-
-fn temporary_beside(path: &Path) -> std::io::Result<tempfile::NamedTempFile> {
-    let folder =
-        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    // This error is the plain one, without the temporary file's name.
-    folder.metadata()?;
-    tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)
+    let file = OutputFile::new(path.into(), false);
+    file.create()?.write_all(bytes).context(|| format!("cannot write {}", path.display()))?;
+    file.sync()?;
+    file.commit()
 }

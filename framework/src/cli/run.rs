@@ -1,5 +1,7 @@
 //! `run`.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,9 +11,9 @@ use crossbeam_channel::RecvTimeoutError;
 use parking_lot::Mutex;
 
 use super::options::{RunOptions, set_flag};
-use super::{figures, is_special, signals, temporary_beside, terminal, write_whole};
+use super::{figures, signals, terminal, write_whole};
 use crate::config::Process;
-use crate::error::{Error, Result};
+use crate::error::{ErrorKind, Result};
 use crate::{Config, Control, Job, OutputFile, Registry, Summary};
 
 #[derive(clap::Args, Debug)]
@@ -131,24 +133,21 @@ impl Run {
 
 /// Where the summary goes. A place that cannot be written is refused now, and not after the job.
 fn summary_file(path: &Path, process: &Process) -> Result<PathBuf> {
-    let refuse = |why: &dyn std::fmt::Display| {
-        Error::config(format_args!("cannot write --summary {}: {why}", path.display()))
-    };
-    if path.is_dir() {
-        return Err(refuse(&"it is a folder"));
-    } else if is_special(path) {
-        return Ok(path.into());
-    }
     let path =
         process.shard.map_or_else(|| path.into(), |shard| OutputFile::part_name(path, shard));
     // An earlier summary is replaced, but a slip of the hand must not cost a configuration or an input.
-    let is_other = path.extension().is_none_or(|end| end != "json")
-        && path.metadata().is_ok_and(|file| file.len() > 0);
-    let is_summary = || std::fs::read(&path).is_ok_and(|old| old.starts_with(b"{\n  \"format\""));
-    if is_other && !process.force && !is_summary() {
-        return Err(refuse(&"it exists and is no summary; give --force to replace it"));
+    let is_summary = || {
+        let mut start = Vec::new();
+        _ = File::open(&path).and_then(|file| file.take(16).read_to_end(&mut start));
+        path.extension().is_some_and(|end| end == "json")
+            || start.is_empty()
+            || start.starts_with(b"{\n  \"format\"")
+    };
+    let file = OutputFile::new(path.clone(), false);
+    if file.is_renamed() {
+        let writable = file.check(process.force || is_summary()).and_then(|()| file.create());
+        writable.map_err(|error| error.context("--summary").with_kind(ErrorKind::Config))?;
     }
-    temporary_beside(&path).map_err(|error| refuse(&error))?;
     Ok(path)
 }
 

@@ -1,6 +1,8 @@
 //! Files that appear under their final name only when they are whole.
 
 use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,9 +25,11 @@ struct Inner {
     draft: Mutex<Option<(File, TempPath)>>,
 }
 
-/// A device or a pipe, which is written in place.
+/// A device, a pipe or a stream of this process, which is written in place.
 fn is_special(path: &Path) -> bool {
-    fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
+    path.starts_with("/dev/fd")
+        || ["/dev/stdout", "/dev/stderr"].iter().any(|stream| path == Path::new(stream))
+        || fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
 }
 
 fn folder_of(path: &Path) -> &Path {
@@ -89,7 +93,16 @@ impl OutputFile {
         let create = || {
             if !self.is_renamed() {
                 let path = if self.0.discard { Path::new("/dev/null") } else { self.path() };
-                return File::options().write(true).open(path);
+                // Opened again, a file that a stream was redirected to would be written from its start.
+                return match path.to_str() {
+                    Some("/dev/stdout") => {
+                        io::stdout().as_fd().try_clone_to_owned().map(File::from)
+                    }
+                    Some("/dev/stderr") => {
+                        io::stderr().as_fd().try_clone_to_owned().map(File::from)
+                    }
+                    _ => File::options().write(true).open(path),
+                };
             }
             let target = self.target();
             let name: String =

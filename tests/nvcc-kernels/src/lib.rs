@@ -104,7 +104,7 @@ fn run(backend: &str, batch: usize, submit: &str) -> Summary {
 #[test]
 fn the_module_runs_with_or_without_nvcc() {
     run("cpu", 1, "auto");
-    run("sim", 4, "graph");
+    assert_eq!(run("sim", 4, "graph").device.eager_commands, 0);
 }
 
 #[test]
