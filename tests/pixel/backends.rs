@@ -1,6 +1,6 @@
 //! Every back end and way of submitting gives the bits that `cpu` gives, in the same order.
 
-use crate::job::{DEVICE, Job, SMALL_LISTS, STAGES};
+use crate::job::{DEVICE, Job, Outcome, SMALL_LISTS, STAGES};
 use crate::support::gpu;
 
 const SUBMISSIONS: [[&str; 3]; 3] = [
@@ -9,7 +9,7 @@ const SUBMISSIONS: [[&str; 3]; 3] = [
     ["device.submit=graph", "device.batch=4", "process.streams=8"],
 ];
 
-fn agrees_with_cpu(backend: &str, tags: &[&str], job: impl Fn(&str) -> Job) {
+fn agrees_with_cpu(backend: &str, tags: &[&str], job: impl Fn(&str) -> Job) -> Outcome {
     let reference = job("cpu").set(["process.streams=1"]).write(tags).run();
     for submission in SUBMISSIONS {
         let outcome = job(backend).set(submission).write(tags).run();
@@ -19,6 +19,7 @@ fn agrees_with_cpu(backend: &str, tags: &[&str], job: impl Fn(&str) -> Job) {
             assert!(device["graph_launches"].as_u64() > Some(0), "nothing was replayed: {device}");
         }
     }
+    reference
 }
 
 fn every_stage(backend: &str, events: u32) {
@@ -29,7 +30,11 @@ fn every_stage(backend: &str, events: u32) {
 fn full_buffers(backend: &str) {
     let small = SMALL_LISTS
         .map(|(list, module, capacity)| format!("modules.{module}.max_{list}={capacity}"));
-    agrees_with_cpu(backend, &STAGES[3..], |backend| Job::new(DEVICE, backend, 4).set(&small));
+    let outcome =
+        agrees_with_cpu(backend, &STAGES[3..], |backend| Job::new(DEVICE, backend, 4).set(&small));
+    for (list, module, _) in SMALL_LISTS {
+        assert!(outcome.counter(module, &format!("dropped_{list}")) > 0, "{list} had room");
+    }
 }
 
 fn empty_events(backend: &str) {

@@ -25,8 +25,8 @@ pub const STAGES: [&str; 8] = [
 
 /// A list's name in parameters and counters, its module, and a capacity that every event exceeds.
 pub const SMALL_LISTS: [(&str, &str, usize); 4] = [
-    ("doublets", "doublets", 13_001),
-    ("links", "quadruplets", 499),
+    ("doublets", "doublets", 17_001),
+    ("links", "quadruplets", 799),
     ("quadruplets", "quadruplets", 61),
     ("tracks", "tracks", 30),
 ];

@@ -19,6 +19,7 @@ fn a_full_buffer_keeps_the_first_rows_and_reports_the_rest() {
             cut.log
         );
         assert!(cut.log.contains(&format!("max_{list}")), "{}", cut.log);
+        assert!(cut.text("tracks").lines().count() > 20, "too few tracks outlive full {list}");
         if list == "links" {
             assert!(cut.text("quadruplets").len() < whole.text("quadruplets").len());
             continue;

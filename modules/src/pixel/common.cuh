@@ -35,7 +35,7 @@ struct Tuplet {
     u32 hit[N];
 };
 
-__device__ inline u32 bin_of(u32 layer, u32 azimuth) { return layer * SECTORS + (azimuth >> 24); }
+__device__ inline u32 bin_of(u32 depth, u32 azimuth) { return depth * SECTORS + (azimuth >> 24); }
 
 __device__ inline float turn(u32 from, u32 to) { return float(int(to - from)) * 1.4629181e-9f; }
 

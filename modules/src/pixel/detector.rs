@@ -110,7 +110,8 @@ pub struct Frame {
     pub across: f32,
     /// The centre of pixel (0, 0) along the beam.
     pub z: f32,
-    pub layer: u32,
+    /// How many layers lie outside it.
+    pub depth: u32,
 }
 
 /// Every module's frame, in order.
@@ -124,7 +125,7 @@ pub fn frames() -> Vec<Frame> {
                 radius: RADII[layer] as f32,
                 across: (first_row - 0.5 * THICKNESS * LORENTZ_TANGENT) as f32,
                 z: module_edge(position) as f32 + 0.5 * COLUMN_PITCH,
-                layer: layer as u32,
+                depth: (LAYERS - 1 - layer) as u32,
             }));
         }
     }

@@ -10,9 +10,10 @@ struct DoubletCuts {
 // Calls `found` with the outer hit of each doublet that begins at hit `inner`.
 template <typename Found>
 __device__ inline void doublets_from(const Hit* hits, const u32* bins, DoubletCuts cuts, u32 inner, Found found) {
-    u32 next = 1;
-    for (u32 layer = 1; layer < LAYERS; ++layer) next += inner >= bins[layer * SECTORS];
-    if (next == LAYERS) return;
+    u32 depth = 0;
+    for (u32 k = 1; k < LAYERS; ++k) depth += inner >= bins[k * SECTORS];
+    if (depth == 0) return;
+    u32 next = depth - 1;
     Hit a = hits[inner];
     auto search = [&](u32 begin, u32 end) {
 #pragma unroll 4

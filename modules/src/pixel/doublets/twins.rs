@@ -34,9 +34,9 @@ fn doublets_from(
     inner: usize,
 ) -> impl Iterator<Item = Doublet> {
     let a = hits[inner];
-    let next = (1..=LAYERS).find(|layer| inner < bins[layer * SECTORS] as usize).unwrap_or(LAYERS);
+    let depth = (1..LAYERS).filter(|depth| inner >= bins[depth * SECTORS] as usize).count();
     let (mut run, mut wrapped) = (0..0, 0..0);
-    if next < LAYERS {
+    if let Some(next) = depth.checked_sub(1) {
         let first = bin(next, rotate(a.azimuth, -cuts.max_bend * MAX_GAP));
         let last = bin(next, rotate(a.azimuth, cuts.max_bend * MAX_GAP));
         run = bins[first]..bins[last + 1];

@@ -6,7 +6,7 @@ constexpr float ROW_PITCH = 0.01f, COLUMN_PITCH = 0.015f;
 struct Frame {
     u32 facing;
     float radius, across, z;
-    u32 layer;
+    u32 depth;
 };
 
 struct Ticket {
@@ -22,7 +22,7 @@ extern "C" __global__ void locate_hits(const Cluster* clusters, u32 n, const Fra
         u32 azimuth = rotate(frame.facing, small_atan(across / frame.radius));
         float r = sqrtf(frame.radius * frame.radius + across * across);
         hits[i] = Hit{azimuth, r, frame.z + cluster.column * COLUMN_PITCH, i};
-        u32 bin = bin_of(frame.layer, azimuth);
+        u32 bin = bin_of(frame.depth, azimuth);
         tickets[i] = Ticket{bin, atomicAdd(&bins[bin], 1u)};
     }
 }

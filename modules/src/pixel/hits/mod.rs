@@ -12,7 +12,7 @@ use super::math::turn;
 use super::scan::Scan;
 
 beamfence::table! {
-    /// Hits, by layer, then sector of azimuth, then cluster.
+    /// Hits, by layer from the outside in, then sector of azimuth, then cluster.
     pub struct Hits / HitColumns { r: f32, phi: f32, z: f32, cluster: u32 }
 }
 

@@ -28,8 +28,10 @@ pub struct Ticket {
     arrival: u32,
 }
 
-pub fn bin(layer: usize, azimuth: u32) -> usize {
-    layer * SECTORS + (azimuth >> 24) as usize
+/// Bins run from the outermost layer (depth 0) inwards, and later lists inherit that order. So a full list
+/// loses part of the first layer, and some tracks, rather than the last layer and all of them.
+pub fn bin(depth: usize, azimuth: u32) -> usize {
+    depth * SECTORS + (azimuth >> 24) as usize
 }
 
 pub fn locate_hits(
@@ -46,7 +48,7 @@ pub fn locate_hits(
         let azimuth = rotate(frame.facing, small_atan(across / frame.radius));
         let r = (frame.radius * frame.radius + across * across).sqrt();
         hits[i] = Hit { azimuth, r, z: frame.z + cluster.column * COLUMN_PITCH, cluster: i as u32 };
-        let bin = bin(frame.layer as usize, azimuth);
+        let bin = bin(frame.depth as usize, azimuth);
         tickets[i] = Ticket { bin: bin as u32, arrival: bins[bin] };
         bins[bin] += 1;
     }
