@@ -59,6 +59,8 @@ fn bad_usage_exits_with_2_and_names_the_cause() {
         ("job.toml --shard 2/2", "I/N"),
         ("job.toml --maxEvents -5", "--> --maxEvents"),
         ("job.toml --set modules.even.evry=3", "did you mean `every`?"),
+        ("job.toml --set source.repaly=true", "did you mean `replay`?"),
+        ("job.toml --set outputs.rolls.selct=half", "did you mean `select`?"),
         ("job.toml --summary no/s.json", "no/s.json"),
         ("job.toml --summary job.toml", "--force"),
     ] {
@@ -89,7 +91,7 @@ fn paths_follow_the_file_or_the_working_directory() {
     let folder = Folder::new();
     folder.write("sub/job.toml", JOB);
     folder.run("sub/job.toml");
-    folder.run("sub/job.toml --set outputs.rolls.file=here.csv");
+    folder.run("sub/job.toml --set outputs.rolls.file=here.csv --set outputs.rolls.products=dice");
     assert_eq!(folder.read("sub/rolls.csv"), folder.read("here.csv"));
     folder.fails(2, "sub/job.toml", "--force");
 }

@@ -90,6 +90,11 @@ fn module(
                 .chain(["type"])
                 .for_each(|key| params["properties"][key] = true.into());
         }
+        for property in params["properties"].as_object_mut().into_iter().flat_map(Map::values_mut) {
+            if property["type"] == "array" && property["items"]["type"] == "string" {
+                property["type"] = json!(["array", "string"]);
+            }
+        }
         definitions.insert(id.clone(), params);
         cases.push(json!({
             "if": {"properties": {"type": {"const": kind.name}}, "required": ["type"]},

@@ -4,6 +4,8 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::Role;
+use crate::config::keys;
 use crate::error::{Error, Result, suggest};
 
 pub(super) fn schema<P: JsonSchema>() -> Value {
@@ -11,7 +13,10 @@ pub(super) fn schema<P: JsonSchema>() -> Value {
 }
 
 /// Refuses unknown keys, whether or not `P` does. Errors are [`about`](Error::about) their key.
-pub(super) fn parse<P: DeserializeOwned + JsonSchema>(table: &toml::Table) -> Result<P> {
+pub(super) fn parse<P: DeserializeOwned + JsonSchema>(
+    table: &toml::Table,
+    role: Role,
+) -> Result<P> {
     let mut unknown = None;
     let mut note = |path: serde_ignored::Path<'_>| {
         unknown.get_or_insert_with(|| path.to_string().replace("?.", ""));
@@ -23,9 +28,27 @@ pub(super) fn parse<P: DeserializeOwned + JsonSchema>(table: &toml::Table) -> Re
         let (schema, mut known) = (schema::<P>(), Vec::new());
         collect_keys(&schema, &mut known);
         let name = key.rsplit('.').next().unwrap_or_default();
+        // A slip may as well be for one of the keys that the framework has taken out.
+        match role.section() {
+            _ if name != key => {}
+            "source" => known.extend(keys::INPUT.iter().map(|key| key.name)),
+            "modules" => known.extend(keys::MODULE.iter().map(|key| key.name)),
+            "outputs" => known.push("select"),
+            _ => {}
+        }
         let hint =
             if known.is_empty() { "; it takes none".to_owned() } else { suggest(name, known) };
         return Err(Error::new(format_args!("unknown parameter `{key}`{hint}")).about(key));
+    }
+    // A string stands for a list of one, as `--set source.files=a.csv` gives it.
+    if let Err(error) = &parsed
+        && error.inner().message().ends_with("expected a sequence")
+        && let key = error.path().to_string()
+        && let Some(one @ toml::Value::String(_)) = table.get(&key)
+    {
+        let mut listed = table.clone();
+        listed.insert(key, vec![one.clone()].into());
+        return parse(&listed, role);
     }
     parsed.map_err(|error| {
         let key = error.path().to_string().replace('[', ".").replace(']', "");

@@ -63,7 +63,7 @@ pub(crate) struct ModuleType {
     pub endless: bool,
     /// The JSON Schema of its parameters.
     pub schema: fn() -> serde_json::Value,
-    pub parse: fn(&toml::Table) -> Result<Box<dyn Any>>,
+    pub parse: fn(&toml::Table, Role) -> Result<Box<dyn Any>>,
     /// Takes what `parse` made.
     pub build: Arc<Build>,
     pub on_cpu: Option<Box<ModuleType>>,
@@ -81,7 +81,7 @@ impl ModuleType {
             serial: false,
             endless: false,
             schema: params::schema::<P>,
-            parse: |table| Ok(Box::new(params::parse::<P>(table)?)),
+            parse: |table, role| Ok(Box::new(params::parse::<P>(table, role)?)),
             build: Arc::new(move |params, setup| {
                 build(params.downcast_ref().expect("its own parameters"), setup)
             }),

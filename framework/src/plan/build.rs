@@ -262,7 +262,7 @@ fn instantiate(
     kernels: &mut Vec<Arc<KernelCode>>,
 ) -> Result<Made> {
     let spec = surroundings.spec;
-    let params = Error::catch(|| (kind.parse)(&spec.params))?;
+    let params = Error::catch(|| (kind.parse)(&spec.params, kind.role))?;
     let action = match kind.role {
         Role::Source => Action::Unpack,
         Role::ExternalWork | Role::ExternalFilter => Action::Acquire,
