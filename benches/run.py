@@ -172,7 +172,8 @@ class Bench:
         units = {"rate": "{:,.1f} events/s", "cores": "{:.2f} cores"}
         units |= {"p50": "p50 {:.1f} us", "p99": "p99 {:.1f} us"}
         text = ", ".join(form.format(figures[k]) for k, form in units.items() if k in figures)
-        if kind == "medians" or self.options.verbose:
+        # The points of the pixeltrack scan are a result in themselves.
+        if kind == "medians" or self.options.verbose or self.section == "pixeltrack":
             print(f"  {'' if kind == 'medians' else '  run '}{point.name}: {text}")
         return figures
 
