@@ -43,6 +43,9 @@ pub fn edge_cases() -> Vec<Lane> {
     let weighted = |by: f64| changed(sample(), |i, h| h.weight[i] *= by);
     let scaled = |by: f64| changed(sample(), |i, h| (h.x[i], h.y[i]) = (h.x[i] * by, h.y[i] * by));
     let lattice = hits((0..400).map(|i| (f64::from(i % 20 - 10), f64::from(i / 20 - 10), 1.0, 0)));
+    let seeds = (0..).zip([(5.0, 5.0), (6.0, 5.0), (5.0, 6.0)]);
+    let midway =
+        seeds.flat_map(|(l, (a, b))| [(-4.0, 0.0, a, l), (0.0, 0.0, 1.0, l), (4.0, 0.0, b, l)]);
     let mut outlier = sample();
     (outlier.x[0], outlier.weight[0]) = (1e6, 1e30);
     vec![
@@ -78,6 +81,7 @@ pub fn edge_cases() -> Vec<Lane> {
         Lane::new("all in one tile", blobs(300, 2), [500.0, 4.0, 500.0]),
         Lane::new("ties at exactly dc", lattice.clone(), [5.0, 30.0, 5.0]),
         Lane::new("ties at exactly dm", lattice, [1.0, 3.0, 2.0]),
+        Lane::new("midway between two seeds", hits(midway), CUTS),
         Lane::new("dm far above dc", sample(), [1.5, 3.0, 40.0]),
         Lane::new("dm below dc", sample(), [3.0, 4.0, 1.0]),
         Lane::new("dm of zero", sample(), [3.0, 4.0, 0.0]),
