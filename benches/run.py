@@ -310,7 +310,7 @@ def profiling(b: Bench) -> None:
 def pixeltrack(b: Bench) -> None:
     replay = ("source.replay=true", "source.replay_events=32")
     counts = (1, 2, 4, 8, 16)
-    for config in ("configs/pixeltrack.toml", "configs/pixeltrack-device.toml"):
+    for config in ("configs/pixeltrack-transfers.toml", "configs/pixeltrack-device.toml"):
         grid = [(n, n) for n in counts]
         cmssw, defaults, batched = b.best(
             b.ours(config, grid, *replay, *CMSSW),

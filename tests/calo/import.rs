@@ -23,13 +23,9 @@ fn real_graphs_have_their_published_figures() {
         let report = checked(&folder, &[&[&*graph], options].concat());
         assert!(report.contains(&format!(" {algorithms} modules")), "{report}");
         for (title, expected) in [("Work per event: ", work), ("critical path: ", critical_path)] {
-            let mut words = report.split_once(title).unwrap().1.split([' ', ';', '\n']);
-            let number: f64 = words.next().unwrap().parse().unwrap();
-            let seconds = if words.next() == Some("ms") { number / 1e3 } else { number };
-            assert!(
-                (seconds - expected).abs() < 0.0005 + 0.001 * expected + 0.002 * seconds.floor(),
-                "{title}{expected} in\n{report}"
-            );
+            let (number, _) = report.split_once(title).unwrap().1.split_once(" s").unwrap();
+            let seconds: f64 = number.parse().unwrap();
+            assert!((seconds - expected).abs() <= 0.0005, "{title}{expected} in\n{report}");
         }
 
         checked(&folder, &[&[&*graph, "--scale", "0.001"], options].concat());
