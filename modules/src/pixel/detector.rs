@@ -131,3 +131,20 @@ pub fn frames() -> Vec<Frame> {
     }
     frames
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_name_a_real_pixel_or_none() {
+        let mut cabling: Vec<_> = (0..MODULES as u16).collect();
+        cabling.resize(BOARDS * LINKS as usize, NO_MODULE);
+        let unpack = |word| Address::unpack(BOARDS - 1, word, &cabling);
+        let last = Address { module: MODULES - 1, column: COLUMNS - 1, row: ROWS - 1 };
+        assert_eq!((unpack(last.pack(7)), last.chip()), (Some((last, 7)), CHIPS - 1));
+        for one_more in [1 << 8, 1 << 16, 1 << 25, 1 << 31] {
+            assert_eq!(unpack(last.pack(7) + one_more), None);
+        }
+    }
+}

@@ -137,3 +137,39 @@ pub fn fill_clusters(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        /// Crowded pixels make the rings, hooks and late merges that particles seldom do.
+        #[test]
+        fn a_root_is_the_first_pixel_of_all_that_touch(
+            places in proptest::collection::btree_set((0..2u16, 0..12u16, 0..12u16), 0..160),
+        ) {
+            let digi = |&(module, column, row)| Digi { module, column, row, charge: (column + 3 * row) % 11 };
+            let digis: Vec<_> = places.iter().map(digi).collect();
+            let mut parents: Vec<_> = (0..digis.len() as u32).collect();
+            connect_pixels(&digis, digis.len() as u32, &mut parents);
+
+            let touch = |a: Digi, b: Digi| {
+                let distance = a.column.abs_diff(b.column).max(a.row.abs_diff(b.row));
+                a.module == b.module && distance <= 1 && a.charge.min(b.charge) > 0
+            };
+            let mut firsts = vec![None; digis.len()];
+            for first in 0..digis.len() {
+                let mut frontier = vec![first];
+                while let Some(i) = frontier.pop() {
+                    if firsts[i].is_none() {
+                        firsts[i] = Some(first);
+                        frontier.extend((0..digis.len()).filter(|&j| touch(digis[i], digis[j])));
+                    }
+                }
+                prop_assert_eq!(Some(root(&parents, first)), firsts[first]);
+            }
+        }
+    }
+}
