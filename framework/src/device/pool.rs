@@ -207,7 +207,7 @@ impl Memory {
             |slab: &RangeAllocator<u64>| slab.initial_range().end - slab.initial_range().start;
         let reserved: u64 = slabs.iter().map(size).sum();
         let room = pool.limit.map_or(u64::MAX, |limit| limit.saturating_sub(reserved));
-        let generous = (16 << 20 << pool.grown.load(Relaxed).min(4)).max(bytes).min(room);
+        let generous = (16 << 20 << pool.grown.load(Relaxed).min(3)).max(bytes).min(room);
         if bytes > room {
             return Ok(false);
         }

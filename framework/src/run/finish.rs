@@ -74,7 +74,7 @@ impl Engine {
     /// event goes on with the stream's next, unless other work is more pressing.
     pub fn drive(&self, stream: &Stream, mut task: Option<Task>, runner: &mut Runner<'_>) {
         loop {
-            let mut changed_block = false;
+            let (mut changed_block, started_here) = (false, task.is_none());
             // SAFETY: with no task the stream is between events and this worker has it. A task
             // holds its event, and the last holder has the stream again.
             let now = unsafe {
@@ -91,7 +91,8 @@ impl Engine {
             // SAFETY: this worker has the stream.
             let own = unsafe { &mut *stream.own.get() };
             // After a change of block the idle streams get a turn, or the old block would stay open.
-            if own.backlog.is_empty() && (changed_block || self.should_yield(runner, now)) {
+            // An event that had to wait will be followed by one that gives the worker up anyway.
+            if own.backlog.is_empty() && (changed_block || started_here && self.should_yield(runner, now)) {
                 self.set_busy(own, false);
                 return self.post_idle([stream.index]);
             }

@@ -1,54 +1,67 @@
 //! Gathering the submissions of several events that can share their launches.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
 use super::Work;
+
+const NEVER: u64 = u64::MAX;
+
+struct Group<T> {
+    /// Comparing whole shapes under the lock would make it the limit.
+    digest: u64,
+    deadline: u64,
+    members: Vec<T>,
+}
 
 /// Part-filled batches, one for each shape. `T` is a submission with whatever waits for it.
 pub(crate) struct Batcher<T> {
     size: usize,
     patience: Duration,
-    groups: Mutex<Vec<(Instant, Vec<T>)>>,
-    /// A hint that spares idle workers the lock.
-    waiting: AtomicBool,
+    epoch: Instant,
+    /// The oldest is first.
+    groups: CachePadded<Mutex<Vec<Group<T>>>>,
+    /// That of the oldest group, in nanoseconds from `epoch`. It spares pollers the lock.
+    deadline: CachePadded<AtomicU64>,
 }
 
 impl<T: AsRef<Work>> Batcher<T> {
     pub fn new(size: usize, patience: Duration) -> Self {
-        Self { size, patience, groups: Mutex::default(), waiting: AtomicBool::new(false) }
+        let (groups, deadline) = (CachePadded::default(), AtomicU64::new(NEVER).into());
+        Self { size, patience, epoch: Instant::now(), groups, deadline }
     }
 
-    /// Returns the batch that this fills.
+    /// Returns the batch that this fills. Shapes with equal digests can still differ.
     pub fn add(&self, member: T) -> Option<Vec<T>> {
+        let digest = member.as_ref().steps.digest();
         let mut groups = self.groups.lock();
-        let kinds = &member.as_ref().steps.kinds;
-        let index = groups
-            .iter()
-            .position(|(_, group)| group[0].as_ref().steps.kinds == *kinds)
-            .unwrap_or_else(|| {
-                groups.push((Instant::now(), Vec::with_capacity(self.size)));
-                groups.len() - 1
-            });
-        groups[index].1.push(member);
-        let full = (groups[index].1.len() >= self.size).then(|| groups.remove(index).1);
-        self.waiting.store(!groups.is_empty(), Relaxed);
-        full
+        let index = groups.iter().position(|group| group.digest == digest).unwrap_or_else(|| {
+            let deadline = (self.epoch.elapsed() + self.patience).as_nanos() as u64;
+            groups.push(Group { digest, deadline, members: Vec::with_capacity(self.size) });
+            self.deadline.store(groups[0].deadline, Relaxed);
+            groups.len() - 1
+        });
+        groups[index].members.push(member);
+        (groups[index].members.len() >= self.size).then(|| self.remove(&mut groups, index))
+    }
+
+    fn remove(&self, groups: &mut Vec<Group<T>>, index: usize) -> Vec<T> {
+        let group = groups.remove(index);
+        self.deadline.store(groups.first().map_or(NEVER, |next| next.deadline), Relaxed);
+        group.members
     }
 
     pub fn is_waiting(&self) -> bool {
-        self.waiting.load(Relaxed)
+        self.deadline.load(Relaxed) != NEVER
     }
 
     /// The oldest batch, if it has waited long enough or `hurry` is set.
     pub fn overdue(&self, hurry: bool) -> Option<Vec<T>> {
-        let mut groups = self.is_waiting().then(|| self.groups.try_lock())??;
-        let due =
-            groups.first().is_some_and(|(since, _)| hurry || since.elapsed() >= self.patience);
-        let batch = due.then(|| groups.remove(0).1);
-        self.waiting.store(!groups.is_empty(), Relaxed);
-        batch
+        let now = if hurry { NEVER - 1 } else { self.epoch.elapsed().as_nanos() as u64 };
+        let mut groups = (self.deadline.load(Relaxed) <= now).then(|| self.groups.try_lock())??;
+        (groups.first()?.deadline <= now).then(|| self.remove(&mut groups, 0))
     }
 }

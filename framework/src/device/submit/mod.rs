@@ -40,6 +40,10 @@ pub(crate) struct Work {
 }
 
 impl Work {
+    pub fn has_shape_of(&self, other: &Self) -> bool {
+        self.steps.kinds == other.steps.kinds
+    }
+
     /// Whether it can share its launches with other events.
     pub fn can_batch(&self) -> bool {
         self.steps.kinds.iter().any(|kind| !matches!(kind, Kind::Eager(_)))

@@ -1,5 +1,6 @@
 //! Sorting a recording's commands into the steps that make up its shape.
 
+use std::hash::BuildHasher;
 use std::ops::Range;
 
 use super::super::Device;
@@ -13,7 +14,7 @@ const MOST_MERGED_MOVES: usize = 32;
 const MOST_WAVES: u64 = 4;
 
 /// Why commands were issued one by one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Reason {
     Asked,
     Cpu,
@@ -64,7 +65,7 @@ impl Reason {
 }
 
 /// What must be equal for two steps to share a graph node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Kind {
     Kernel {
         kernel: u32,
@@ -88,6 +89,10 @@ pub(super) struct Steps {
 impl Steps {
     pub fn commands(&self, steps: Range<usize>) -> Range<usize> {
         steps.start.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[steps.end - 1]
+    }
+
+    pub fn digest(&self) -> u64 {
+        foldhash::fast::FixedState::default().hash_one(&self.kinds)
     }
 
     fn push(&mut self, kind: Kind, end: usize) {
