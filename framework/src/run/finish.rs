@@ -92,7 +92,9 @@ impl Engine {
             let own = unsafe { &mut *stream.own.get() };
             // After a change of block the idle streams get a turn, or the old block would stay open.
             // An event that had to wait will be followed by one that gives the worker up anyway.
-            if own.backlog.is_empty() && (changed_block || started_here && self.should_yield(runner, now)) {
+            if own.backlog.is_empty()
+                && (changed_block || started_here && self.should_yield(runner, now))
+            {
                 self.set_busy(own, false);
                 return self.post_idle([stream.index]);
             }

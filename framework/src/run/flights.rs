@@ -173,7 +173,9 @@ impl Engine {
     }
 
     fn launch_batch(&self, device: usize, mut batch: Vec<Parcel>) {
-        while let Some(odd) = batch.iter().position(|parcel| !parcel.work.has_shape_of(&batch[0].work)) {
+        while let Some(odd) =
+            batch.iter().position(|parcel| !parcel.work.has_shape_of(&batch[0].work))
+        {
             self.launch_batch(device, vec![batch.swap_remove(odd)]);
         }
         self.launch(device, self.devices[device].batch_lane(), batch.into());
