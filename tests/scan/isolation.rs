@@ -96,6 +96,15 @@ fn an_interrupted_or_killed_scan_resumes() {
 }
 
 #[test]
+fn an_edit_during_a_scan_stops_it() {
+    let folder = Folder::with(WORK);
+    let (mut scan, _) = start(&folder, "");
+    folder.write("job.toml", &format!("process.seed = 2\n{WORK}"));
+    assert_eq!(scan.wait().unwrap().code(), Some(1));
+    assert_eq!(folder.rows().len(), 1);
+}
+
+#[test]
 fn a_scan_is_extended_but_never_mixed_or_overwritten() {
     let folder = Folder::with(WORK);
     exits(0, folder.scan(""));

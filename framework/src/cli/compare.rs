@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::terminal;
+use super::{terminal, write_whole};
 use crate::error::{Context, Error, Result};
 use crate::report;
 use crate::scan::analysis::Analysis;
 use crate::scan::compare::{Comparison, Verdict};
-use crate::scan::folder::replace;
 use crate::scan::record::Record;
 use crate::scan::units;
 
@@ -68,8 +67,8 @@ impl Compare {
         let folder = self.out.as_deref().or(beside).unwrap_or(".".as_ref());
         std::fs::create_dir_all(folder).context(|| format!("cannot make {}", folder.display()))?;
         let page = folder.join("compare.html");
-        replace(&folder.join("compare.svg"), report::compare::plot(comparison).as_bytes())?;
-        replace(&page, report::compare::page(comparison).as_bytes())?;
+        write_whole(&folder.join("compare.svg"), report::compare::plot(comparison).as_bytes())?;
+        write_whole(&page, report::compare::page(comparison).as_bytes())?;
         Ok(page)
     }
 }

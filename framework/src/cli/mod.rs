@@ -28,15 +28,15 @@ mod signals;
 mod terminal;
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 use tracing::Level;
 
-use crate::error::{Context, Error, ErrorKind, Result};
-use crate::{OutputFile, Registry};
+use crate::Registry;
+use crate::error::{Error, ErrorKind, Result};
+use crate::scan::folder::write_whole;
 
 /// Runs a graph of modules over a stream of events, on CPU threads and GPUs
 #[derive(Parser)]
@@ -200,12 +200,4 @@ fn with_command_first(mut arguments: Vec<OsString>, definition: &clap::Command) 
         _ => arguments.insert(1, "run".into()),
     }
     arguments
-}
-
-/// Writes a file so that it appears whole or not at all. A pipe or a device is written in place.
-fn write_whole(path: &Path, bytes: &[u8]) -> Result {
-    let file = OutputFile::new(path.into(), false);
-    file.create()?.write_all(bytes).context(|| format!("cannot write {}", path.display()))?;
-    file.sync()?;
-    file.commit()
 }

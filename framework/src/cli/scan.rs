@@ -115,6 +115,12 @@ impl Scan {
     /// Checks everything that can be checked before the first run.
     fn plan(&self, registry: &Registry) -> Result<crate::scan::Scan> {
         let mut config = Config::load(&self.config)?;
+        if !self.config.is_file() {
+            let name = self.config.display();
+            return Err(Error::config(format!(
+                "each run reads {name} again, so it must be an ordinary file"
+            )));
+        }
         let passed_on = RunOptions {
             events: None,
             warmup: None,

@@ -201,11 +201,15 @@ impl Chart {
             }
             for (at, mark) in marks {
                 if let Some(margin) = mark.margin {
-                    let (low, high, cap) =
-                        (y(mark.value - margin), y(mark.value + margin), at - 4.0);
+                    let ends = [mark.value - margin, mark.value + margin];
+                    // An end that lies off the plot has no cap.
+                    let shown = ends.into_iter().filter(|end| (0.0..=ceiling).contains(end));
+                    let caps: String =
+                        shown.map(|end| format!("M{:.1} {:.1}h8", at - 4.0, y(end))).collect();
+                    let [low, high] = ends.map(y);
                     _ = write!(
                         svg,
-                        r#"<path class="interval" d="M{at:.1} {low:.1}V{high:.1}M{cap:.1} {low:.1}h8M{cap:.1} {high:.1}h8" stroke="{}" stroke-width="1.2" opacity=".75"/>"#,
+                        r#"<path class="interval" d="M{at:.1} {low:.1}V{high:.1}{caps}" stroke="{}" stroke-width="1.2" opacity=".75"/>"#,
                         style.colour
                     );
                 }

@@ -122,7 +122,8 @@ impl Engine {
         let mut acquired = HashMap::new();
         for (index, slice) in slices.iter().enumerate() {
             let Span { phase, module, stream, event: id, .. } = *slice.span;
-            let name = if phase == Phase::Event { "\"event\"" } else { &names[module as usize] };
+            let event = (phase == Phase::Event).then(|| format!("\"event {}\"", id.event));
+            let name = event.as_ref().unwrap_or(&names[module as usize]);
             entry(format_args!(
                 r#"{{"ph":"X","name":{name},"cat":"{}",{},"dur":{},"args":{{"run":{},"event":{},"stream":{stream}}}}}"#,
                 category(phase),

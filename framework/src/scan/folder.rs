@@ -9,6 +9,7 @@ use super::analysis::Analysis;
 use super::grid::distinct;
 use super::record::{self, Header, Record};
 use crate::error::{Context, Error, Result};
+use crate::module::OutputFile;
 use crate::report;
 
 const CSV: &str = "scan.csv";
@@ -71,7 +72,7 @@ impl Folder {
 
     /// Writes `scan.json`, which is all that resuming needs.
     pub fn save(&self, record: &Record) -> Result {
-        replace(&self.path.join(record::FILE), &serde_json::to_vec_pretty(record)?)
+        write_whole(&self.path.join(record::FILE), &serde_json::to_vec_pretty(record)?)
     }
 
     /// Removes the files of an earlier state, which would contradict `scan.json` after a crash.
@@ -85,24 +86,21 @@ impl Folder {
         json["points"] = serde_json::to_value(&analysis.points)?;
         json["best"] = serde_json::to_value(analysis.best())?;
         json["recommended"] = serde_json::to_value(analysis.recommended())?;
-        replace(&self.path.join(record::FILE), &serde_json::to_vec_pretty(&json)?)?;
-        replace(&self.path.join(CSV), &table(analysis.record)?)?;
-        replace(&self.path.join(PLOT), report::scan::plot(analysis).as_bytes())?;
-        replace(&self.path.join(REPORT), report::scan::page(analysis).as_bytes())
+        write_whole(&self.path.join(record::FILE), &serde_json::to_vec_pretty(&json)?)?;
+        write_whole(&self.path.join(CSV), &table(analysis.record)?)?;
+        write_whole(&self.path.join(PLOT), report::scan::plot(analysis).as_bytes())?;
+        write_whole(&self.path.join(REPORT), report::scan::page(analysis).as_bytes())
     }
 }
 
 const START_OVER: &str = "choose another --out, or give --force to start over";
 
-/// Writes a file so that a crash leaves either its old or its new contents.
-pub(crate) fn replace(path: &Path, contents: &[u8]) -> Result {
-    let partial = path.with_extension("partial");
-    let written = File::create(&partial)
-        .and_then(|mut file| file.write_all(contents).and_then(|()| file.sync_data()))
-        .and_then(|()| std::fs::rename(&partial, path));
-    written
-        .inspect_err(|_| _ = std::fs::remove_file(&partial))
-        .context(|| format!("cannot write {}", path.display()))
+/// Writes a file so that it appears whole or not at all. A pipe or a device is written in place.
+pub(crate) fn write_whole(path: &Path, bytes: &[u8]) -> Result {
+    let file = OutputFile::new(path.into(), false);
+    file.create()?.write_all(bytes).context(|| format!("cannot write {}", path.display()))?;
+    file.sync()?;
+    file.commit()
 }
 
 /// `scan.csv`: a row for each repeat. That of a failed one has an error and no figures.

@@ -136,6 +136,7 @@ impl Scan {
         progress: Progress,
     ) -> Result {
         let total = self.grid.len() * self.repeats;
+        let pipeline = std::fs::read(&self.config).ok();
         match record.results.len() + record.failures.len() {
             0 => {}
             done if done < total => tracing::info!("resuming after {done} of {total} runs"),
@@ -153,6 +154,11 @@ impl Scan {
                     Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
                     outcome => outcome,
                 };
+                crate::ensure!(
+                    std::fs::read(&self.config).ok() == pipeline,
+                    "{} was changed during the scan, and each run reads it; change it back to resume",
+                    self.config.display()
+                );
                 let number = record.results.len() + record.failures.len() + 1;
                 progress(number, setting, outcome.as_ref());
                 match outcome {
