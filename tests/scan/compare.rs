@@ -60,6 +60,23 @@ fn many_points_need_more_evidence_than_one() {
 }
 
 #[test]
+fn a_slowdown_that_no_single_point_shows_fails() {
+    let scan =
+        |rates: [f64; 3]| [0, 1, 2].map(|first| [0, 1, 2].map(|pass| rates[(first + pass) % 3]));
+    let (before, after) = (scan([90.0, 100.0, 110.0]), scan([81.0, 90.0, 99.0]));
+    let folder = with_scans(
+        &before.each_ref().map(|rates| &rates[..]),
+        &after.each_ref().map(|rates| &rates[..]),
+    );
+    let printed = exits(1, folder.command("compare a b --fail-if-slower"));
+    assert_eq!(
+        printed.out.lines().skip(1).take(3).filter(|row| row.ends_with("within noise")).count(),
+        3
+    );
+    assert_has(&printed.err, "the mean of all points got worse (-10.0%)");
+}
+
+#[test]
 fn a_point_that_broke_fails() {
     let folder = with_scans(&[STEADY, STEADY], &[STEADY]);
     assert_has(
@@ -86,10 +103,11 @@ fn different_machines_get_a_warning() {
     for (name, gpu) in [("a", "T4"), ("b", "H100")] {
         let mut scan = folder.json("a/scan.json");
         scan["format"] = json!(1);
+        scan["configuration"] = json!({"source": {"type": "Csv", "files": [name]}});
         scan["machine"] = json!({"gpus": [{"name": gpu}]});
         folder.write(&format!("{name}/scan.json"), &format!("{scan:#}"));
     }
-    exits(0, folder.command("compare a b"));
+    assert_has(&exits(0, folder.command("compare a b")).err, "differ in source.files\n");
     assert_has(&folder.read("b/compare.html"), "GPU was T4, and is H100");
 }
 

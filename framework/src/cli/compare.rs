@@ -19,7 +19,7 @@ pub(super) struct Compare {
     /// The folder for compare.html and compare.svg [default: that of AFTER]
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     out: Option<PathBuf>,
-    /// Exits with 1 if a point fails now, or is slower beyond noise and by more than PERCENT [default: 2]
+    /// Exits with 1 if a point fails now, or it or the mean of all is slower beyond noise and by more than PERCENT [default: 2]
     #[arg(long, value_name = "PERCENT", num_args = 0..=1, require_equals = true, default_missing_value = "2", value_parser = share)]
     fail_if_slower: Option<f64>,
 }
@@ -85,6 +85,13 @@ fn judge(comparison: &Comparison, tolerance: f64) -> Result {
         return Err(Error::new(report::printable(&format!(
             "{points} got worse; the first is {setting} ({how})"
         ))));
+    }
+    if let Some((change, Some((_, high)))) = comparison.overall() {
+        crate::ensure!(
+            high >= 0.0 || change >= -tolerance,
+            "the mean of all points got worse ({})",
+            units::change(change)
+        );
     }
     // A gate that cannot close must not look like one that has nothing to stop.
     if comparison.count(Verdict::Uncertain) > 0 || comparison.overall().is_none() {

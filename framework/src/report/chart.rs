@@ -6,7 +6,7 @@ use super::html::escape;
 use crate::scan::units;
 
 /// Text is laid out by this estimate of a character's width, since the viewer picks the font.
-const CHARACTER: f64 = 7.0;
+const CHARACTER: f64 = 7.4;
 const LINE: f64 = 20.0;
 const GREY: &str = "#8892a0";
 

@@ -10,7 +10,7 @@ use crate::scan::diagnosis::Diagnosis;
 use crate::scan::grid::distinct;
 use crate::scan::units;
 
-const INTERVALS: &str = "The intervals hold all the true changes together with 95% confidence.";
+const INTERVALS: &str = "The points' intervals all hold together with 95% confidence.";
 
 pub(crate) fn text(comparison: &Comparison) -> String {
     let mark = |pair: &Pair| if class(pair) == "bad" { '!' } else { ' ' };
@@ -26,9 +26,10 @@ pub(crate) fn plot(comparison: &Comparison) -> String {
 
 pub(crate) fn page(comparison: &Comparison) -> String {
     let count = |verdict| comparison.count(verdict).to_string();
-    let mut tiles = Vec::from_iter(
-        comparison.overall().map(|change| (units::change(change), "mean change".to_owned())),
-    );
+    let overall = comparison
+        .overall()
+        .map(|(change, range)| (units::change(change), format!("mean change{}", within(range))));
+    let mut tiles = Vec::from_iter(overall);
     let verdicts = [Verdict::Faster, Verdict::Slower, Verdict::Same].into_iter();
     let verdicts = distinct(verdicts.chain(comparison.pairs.iter().map(|pair| pair.verdict)));
     tiles.extend(verdicts.into_iter().map(|verdict| (count(verdict), verdict.word().to_owned())));
@@ -74,8 +75,18 @@ fn headline(comparison: &Comparison) -> String {
     let verdicts = distinct(comparison.pairs.iter().map(|pair| pair.verdict)).into_iter();
     let counts =
         verdicts.map(|verdict| format!("{} {}", comparison.count(verdict), verdict.word()));
-    let mean = comparison.overall().map(|change| format!("{} on average; ", units::change(change)));
+    let mean = comparison.overall().map(|(change, range)| {
+        format!("{} on average{}; points: ", units::change(change), within(range))
+    });
     mean.unwrap_or_default() + &counts.collect::<Vec<_>>().join(", ")
+}
+
+fn interval((low, high): (f64, f64)) -> String {
+    format!("{} to {}", units::change(low), units::change(high))
+}
+
+fn within(range: Option<(f64, f64)>) -> String {
+    range.map_or(String::new(), |range| format!(" ({})", interval(range)))
 }
 
 fn class(pair: &Pair) -> &'static str {
@@ -93,10 +104,7 @@ fn table<'a>(comparison: &'a Comparison<'a>) -> Table<'a, Pair<'a>> {
     });
     table.column("after", Align::Right, |pair| Some(units::number(pair.after.throughput?.mean)));
     table.column("change", Align::Right, |pair| pair.change.map(units::change));
-    table.column("interval", Align::Right, |pair| {
-        pair.interval
-            .map(|(low, high)| format!("{} to {}", units::change(low), units::change(high)))
-    });
+    table.column("interval", Align::Right, |pair| pair.interval.map(interval));
     table.column("verdict", Align::Left, |pair| Some(pair.verdict.word().to_owned()));
     table.column("limited by", Align::Left, |pair| {
         let limits = [pair.before, pair.after].map(|point| point.diagnosis.as_ref());

@@ -65,6 +65,9 @@ pub(crate) struct Point<'a> {
     pub throughput: Option<Estimate>,
     pub notes: Vec<Note>,
     pub diagnosis: Option<Diagnosis>,
+    /// Of each repeat, in order.
+    #[serde(skip)]
+    pub rates: Vec<f64>,
     /// The repeat with the median rate. The point's other figures are this one's.
     #[serde(skip)]
     pub typical: Option<&'a Measurement>,
@@ -144,7 +147,8 @@ impl<'a> Analysis<'a> {
 
 fn point<'a>(record: &'a Record, setting: &'a Setting) -> Point<'a> {
     let repeats: Vec<_> = record.results.iter().filter(|run| run.setting == *setting).collect();
-    let throughput = Estimate::of(&repeats.iter().map(|run| run.throughput).collect::<Vec<_>>());
+    let rates: Vec<f64> = repeats.iter().map(|run| run.throughput).collect();
+    let throughput = Estimate::of(&rates);
     let failure = record.failures.iter().find(|failure| failure.setting == *setting);
     let any = |test: &dyn Fn(&Measurement) -> bool| repeats.iter().any(|run| test(run));
     let short = |run: &Measurement| {
@@ -171,6 +175,7 @@ fn point<'a>(record: &'a Record, setting: &'a Setting) -> Point<'a> {
         throughput,
         notes: notes.into_iter().filter_map(|(note, applies)| applies.then_some(note)).collect(),
         diagnosis: None,
+        rates,
         typical: median_by(repeats.into_iter(), |run| run.throughput),
         failure,
     }

@@ -1,9 +1,11 @@
 //! The change from one scan to another, point by point.
 
+use serde_json::Value;
+
 use super::analysis::{Analysis, Point};
 use super::grid::distinct;
 use super::record::Record;
-use super::stats::CONFIDENCE;
+use super::stats::{CONFIDENCE, Estimate};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -76,11 +78,22 @@ impl<'a> Comparison<'a> {
         Ok(Self { sides, pairs, warnings })
     }
 
-    /// The geometric mean of the changes.
-    pub fn overall(&self) -> Option<f64> {
-        let logs: Vec<f64> =
-            self.pairs.iter().filter_map(|pair| pair.change).map(f64::ln_1p).collect();
-        (!logs.is_empty()).then(|| (logs.iter().sum::<f64>() / logs.len() as f64).exp_m1())
+    /// The change of the geometric mean over all points, and its interval. It shows a slowdown that
+    /// is too small for any one point. Each pass through the grid is one sample, since the points
+    /// of a pass share the machine's state.
+    pub fn overall(&self) -> Option<(f64, Option<(f64, f64)>)> {
+        let measured = self.pairs.iter().filter(|pair| pair.change.is_some());
+        let points: Vec<[&Point; 2]> = measured.map(|pair| [pair.before, pair.after]).collect();
+        let [before, after] = [0, 1].map(|side| {
+            let passes = points.iter().map(|pair| pair[side].rates.len()).min()?;
+            let mean = |pass: usize| {
+                let logarithms: f64 = points.iter().map(|pair| pair[side].rates[pass].ln()).sum();
+                (logarithms / points.len() as f64).exp()
+            };
+            Estimate::of(&(0..passes).map(mean).collect::<Vec<_>>())
+        });
+        let (before, after) = (before?, after?);
+        Some((after.mean / before.mean - 1.0, after.change_from(&before, CONFIDENCE)))
     }
 
     pub fn count(&self, verdict: Verdict) -> usize {
@@ -141,8 +154,20 @@ fn differences(old: &Record, new: &Record) -> Vec<String> {
     if both_ours && measuring(old) != measuring(new) {
         warnings.push("the scans differ in --preload, --no-replay, --pin or --cpus".to_owned());
     }
-    if both_ours && old.header.configuration != new.header.configuration {
-        warnings.push("the configurations differ".to_owned());
+    let keys = changed_keys("", &old.header.configuration, &new.header.configuration);
+    if both_ours && !keys.is_empty() {
+        let more = if keys.len() > 5 { ", …" } else { "" };
+        let keys = keys[..keys.len().min(5)].join(", ");
+        warnings.push(format!("the configurations differ in {keys}{more}"));
     }
     warnings
+}
+
+/// The dotted keys below `prefix` whose values differ.
+fn changed_keys(prefix: &str, old: &Value, new: &Value) -> Vec<String> {
+    let (Value::Object(before), Value::Object(after)) = (old, new) else {
+        return Vec::from_iter((old != new).then(|| prefix.trim_end_matches('.').to_owned()));
+    };
+    let below = |key: &String| changed_keys(&format!("{prefix}{key}."), &old[key], &new[key]);
+    distinct(before.keys().chain(after.keys())).into_iter().flat_map(below).collect()
 }
