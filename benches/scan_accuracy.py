@@ -27,7 +27,9 @@ class Case:
 
     def rate(self) -> float:
         """`Busy` holds a thread and a stream for its time, and `Sleep` only a stream."""
-        at_once = self.streams if self.module == "Sleep" else min(self.threads, self.streams)
+        at_once = (
+            self.streams if self.module == "Sleep" else min(self.threads, self.streams)
+        )
         return at_once * 1e6 / self.micros
 
     def pipeline(self) -> str:
@@ -55,7 +57,15 @@ def measure(binary: str, case: Case) -> tuple[float, int]:
         config = Path(folder, "case.toml")
         config.write_text(case.pipeline())
         options = f"--backend cpu -t {case.threads} -s {case.streams} --repeat 1 --duration 800ms"
-        command = [binary, "scan", str(config), "--quiet", "--out", folder, *options.split()]
+        command = [
+            binary,
+            "scan",
+            str(config),
+            "--quiet",
+            "--out",
+            folder,
+            *options.split(),
+        ]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         (result,) = json.loads(Path(folder, "scan.json").read_text())["results"]
     return result["throughput"], result["warmup"]
@@ -64,7 +74,9 @@ def measure(binary: str, case: Case) -> tuple[float, int]:
 def main() -> int:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    print("module   micros  threads  streams  slow events  warm-up  expected  measured   error")
+    print(
+        "module   micros  threads  streams  slow events  warm-up  expected  measured   error"
+    )
     worst = 0.0
     for case in CASES:
         rate, warmup = measure(sys.argv[1], case)

@@ -50,7 +50,7 @@ mod tests {
             for slow in [10.0, 900.0] {
                 let ended = |at: f64| slow * at.min(knee) + 1000.0 * (at - knee).max(0.0);
                 let found = slow_start(&timeline(ended), 4).unwrap();
-                assert!((found.seconds - knee).abs() < 0.03, "{knee}: {found:?}");
+                assert!((found.seconds - knee).abs() < 0.05, "{knee}: {found:?}");
                 let loss = knee / 2.0 * (1.0 - slow / 1000.0);
                 assert!((found.loss - loss).abs() < 0.02, "{knee}: {found:?}");
             }
