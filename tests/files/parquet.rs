@@ -106,12 +106,34 @@ pq.write_table(pa.table({"x": [[0, 0, 9]], "y": [[0, 1, 9]], "weight": [[4, 2, 1
 }
 
 #[test]
+fn a_file_of_several_row_groups_is_read_whole_and_checked_to_its_end() {
+    let job = Scratch::new(
+        "source = { type = 'ToyHits' }
+        outputs.out = { type = 'Parquet', file = 'in.parquet', products = ['source'] }",
+    );
+    job.succeeds("run job.toml -n 90");
+    let read = "run job.toml --force --set source.type=Parquet --set source.files=['in.parquet'] \
+        --set outputs.out.file=/dev/null --set outputs.out.products=[] --summary summary.json";
+    job.succeeds(read);
+    assert_eq!(job.json("summary.json")["events"]["completed"], 90);
+    let mut bytes = job.bytes("in.parquet");
+    let near_end = bytes.len() - 100_000;
+    bytes[near_end] ^= 1;
+    job.write("in.parquet", bytes);
+    job.fails(read, 1, &["(row group 1)", "checksum"]);
+}
+
+#[test]
 fn a_damaged_file_is_an_error() {
     let job = first_job();
     dump(&job, "source:jets");
     let whole = job.bytes("in.parquet");
     job.write("in.parquet", &whole[..whole.len() - 9]);
     job.fails("run dump.toml --force", 2, &["in.parquet", "truncated"]);
+    let mut renamed = whole.clone();
+    renamed[whole.windows(7).position(|it| it == b"jets_pt").unwrap()] = b'k';
+    job.write("in.parquet", renamed);
+    job.fails("run dump.toml --force", 2, &["in.parquet", "checksum"]);
     for eighth in 1..8 {
         let mut flipped = whole.clone();
         flipped[whole.len() * eighth / 8] ^= 1;

@@ -165,8 +165,12 @@ impl Splitter {
     fn cut_last(&mut self, format: Format, number: u64) -> Result<EventText> {
         let last_line = self.text.last_line();
         let event = self.take(self.text.window().len(), format, number);
-        let problem = if !event.text.ends_with(b"\n") || parse(&event).is_err() {
-            format!("the file ends inside event {number}; it is truncated or corrupt")
+        let problem = if event.text.contains(&b'\r') && !event.text.contains(&b'\n') {
+            "the lines end in CR alone; convert them to LF".to_owned()
+        } else if !event.text.ends_with(b"\n") {
+            format!("the file ends inside event {number}; it is truncated")
+        } else if let Err(error) = parse(&event) {
+            format!("the file ends inside event {number}; it is truncated or corrupt ({error})")
         } else if !self.may_lack_end {
             format!(
                 "no END_EVENT_LISTING line follows event {number}, so the file looks truncated; \

@@ -137,6 +137,7 @@ fn errors_name_the_line_and_the_cause() {
     for (from, to, message) in [
         (" 2e0 ", " nan ", "f:7: py is `nan`, not a finite number"),
         (" 0.1 1\n", " 0.1\n", "f:7: the line ends before the status"),
+        ("\n", "\r", "f:3: the lines end in CR alone; convert them to LF"),
         ("GEV", "KEV", "f:4: the energy unit is `KEV`, not GEV or MEV"),
         ("E 7 1 1", "E 7 1 99999999999", "f:3: the event states 99999999999 particles, but has 1"),
         ("E 7", "E -7", "f:3: `-7` is no event number"),

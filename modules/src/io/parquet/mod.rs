@@ -1,6 +1,7 @@
 //! Parquet files with a row for each event, and a list column for each column of a table.
 
 mod arrays;
+mod checksums;
 mod layout;
 mod merge;
 mod output;
@@ -22,7 +23,6 @@ mod key {
     pub const FINGERPRINT: &str = "beamfence.fingerprint";
     /// For each product's tag, the names of its columns.
     pub const PRODUCTS: &str = "beamfence.products";
-    /// For each row group, where it ends in the file and its CRC-32.
     pub const CHECKSUMS: &str = "beamfence.checksums";
     pub const PART: &str = "beamfence.part";
 }

@@ -14,8 +14,10 @@ use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
     ParquetRecordBatchReaderBuilder,
 };
+use parquet::file::metadata::KeyValue;
 use serde::de::DeserializeOwned;
 
+use super::checksums::{self, Checksums};
 use super::{CREATOR, FORMAT, key};
 
 /// A batch holds about this many bytes, and at most this many events.
@@ -25,7 +27,7 @@ const BATCH_EVENTS: u64 = 1024;
 pub(super) struct Reader {
     file: File,
     footer: ArrowReaderMetadata,
-    checksums: Option<Vec<(u64, u32)>>,
+    checksums: Option<Checksums>,
     columns: ProjectionMask,
     /// The row groups that have been opened, and the last of them.
     groups: usize,
@@ -64,6 +66,11 @@ impl Reader {
         ensure!(format <= FORMAT, "the file has format {format}; update beamfence");
         if reader.is_ours() {
             reader.checksums = reader.json(key::CHECKSUMS)?;
+            let found = checksums::of_footer(reader.schema(), reader.pairs());
+            ensure!(
+                reader.checksums.as_ref().is_some_and(|stored| stored.footer == found),
+                "the footer, before byte {size}, fails its checksum; the file is corrupt"
+            );
         }
         Ok(reader)
     }
@@ -77,9 +84,12 @@ impl Reader {
         self.footer.schema()
     }
 
+    fn pairs(&self) -> &[KeyValue] {
+        self.footer.metadata().file_metadata().key_value_metadata().map_or(&[], |pairs| pairs)
+    }
+
     pub fn metadata(&self, key: &str) -> Option<&str> {
-        let pairs = self.footer.metadata().file_metadata().key_value_metadata()?;
-        pairs.iter().find(|pair| pair.key == key)?.value.as_deref()
+        self.pairs().iter().find(|pair| pair.key == key)?.value.as_deref()
     }
 
     pub fn json<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
@@ -125,7 +135,7 @@ impl Reader {
     }
 
     fn open_group(&mut self, index: usize) -> Result {
-        if let Some(checksums) = &self.checksums {
+        if let Some(Checksums { row_groups: checksums, .. }) = &self.checksums {
             ensure!(index < checksums.len(), "the footer has too few checksums");
             let start = index.checked_sub(1).map_or(0, |before| checksums[before].0);
             let (end, expected) = checksums[index];

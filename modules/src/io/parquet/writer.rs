@@ -12,6 +12,7 @@ use parquet::basic::Compression;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
+use super::checksums::{self, Checksums};
 use super::{CREATOR, key};
 
 /// A row group is held in memory until it has this many bytes, compressed, or this many events.
@@ -22,7 +23,8 @@ const PAGE_BYTES: usize = 128 << 10;
 
 pub(super) struct Writer {
     file: ArrowWriter<CrcWriter<File>>,
-    checksums: Vec<(u64, u32)>,
+    schema: SchemaRef,
+    checksums: Checksums,
 }
 
 impl Writer {
@@ -41,8 +43,9 @@ impl Writer {
         // With an Arrow schema in the file, pyarrow would not show our keys as the table's metadata.
         let options = ArrowWriterOptions::new().with_skip_arrow_metadata(true);
         let options = options.with_properties(properties);
-        let file = ArrowWriter::try_new_with_options(CrcWriter::new(file), schema, options)?;
-        Ok(Self { file, checksums: Vec::new() })
+        let file =
+            ArrowWriter::try_new_with_options(CrcWriter::new(file), schema.clone(), options)?;
+        Ok(Self { file, schema, checksums: Checksums::default() })
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result {
@@ -59,7 +62,8 @@ impl Writer {
         if self.file.in_progress_rows() > 0 {
             self.file.flush()?;
             self.file.sync()?;
-            self.checksums.push((self.file.bytes_written() as u64, self.file.inner().crc().sum()));
+            let end = self.file.bytes_written() as u64;
+            self.checksums.row_groups.push((end, self.file.inner().crc().sum()));
             self.file.inner_mut().reset();
         }
         Ok(())
@@ -67,10 +71,11 @@ impl Writer {
 
     pub fn finish(mut self, metadata: impl IntoIterator<Item = (&'static str, String)>) -> Result {
         self.end_group()?;
-        let checksums = (key::CHECKSUMS, serde_json::to_string(&self.checksums)?);
-        for (key, value) in metadata.into_iter().chain([checksums]) {
-            self.file.append_key_value_metadata(KeyValue::new(key.to_owned(), value));
-        }
+        let pair = |(key, value): (&str, String)| KeyValue::new(key.to_owned(), value);
+        let mut pairs: Vec<KeyValue> = metadata.into_iter().map(pair).collect();
+        self.checksums.footer = checksums::of_footer(&self.schema, &pairs);
+        pairs.push(pair((key::CHECKSUMS, serde_json::to_string(&self.checksums)?)));
+        pairs.into_iter().for_each(|pair| self.file.append_key_value_metadata(pair));
         self.file.finish()?;
         Ok(self.file.sync()?)
     }
