@@ -16,7 +16,7 @@ use smallvec::SmallVec;
 use super::conditions::Interval;
 use super::engine::{Engine, Task};
 use super::finish::Ended;
-use super::stream::{Own, Stream};
+use super::stream::{Own, Progress, Stream};
 use super::watchdog::Waiting;
 use super::workers::Runner;
 use crate::backend::{Completion, DeviceSettings, FenceMode};
@@ -130,8 +130,9 @@ impl Engine {
     /// So a submission's shape does not depend on which other nodes happen to have run.
     pub fn flush(&self, stream: &Stream, own: &Own, node: Option<u32>, then: Then) {
         let mut submissions = stream.submissions.lock();
+        let progress = Progress { plan: &self.plan, stream, epoch: own.carried as u32 };
         let due = |(other, _): &mut (u32, _)| {
-            node.is_none_or(|node| *other == node || self.plan.is_ancestor(*other, node))
+            node.is_none_or(|node| *other == node || progress.ended_before(*other, node))
         };
         let mut due: SmallVec<[_; 8]> = stream.committed.lock().extract_if(.., due).collect();
         due.sort_by_key(|(node, _)| *node);

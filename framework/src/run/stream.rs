@@ -261,20 +261,22 @@ impl Progress<'_> {
         self.stream.nodes[node as usize].outcome.load(Relaxed) == self.encode(Outcome::Failed)
     }
 
+    /// An ancestor need not have ended, because a skipped node does not wait for its inputs.
+    /// Acquire pairs with the store of its outcome, which comes after its commands are committed.
+    pub fn ended_before(&self, earlier: u32, node: u32) -> bool {
+        self.plan.is_ancestor(earlier, node)
+            && self.stream.nodes[earlier as usize].outcome.load(Acquire) & !3
+                == self.encode(Outcome::Passed)
+    }
+
     fn nodes(&self, first: u32, second: u32) -> Option<(u32, u32)> {
         self.plan.modules[first as usize].node.zip(self.plan.modules[second as usize].node)
     }
 }
 
 impl Lineage for Progress<'_> {
-    /// An ancestor need not have ended, because a skipped node does not wait for its inputs.
-    /// Acquire pairs with the store of its outcome, which comes after its commands are committed.
     fn precedes(&self, earlier: u32, module: u32) -> bool {
-        self.nodes(earlier, module).is_some_and(|(earlier, node)| {
-            self.plan.is_ancestor(earlier, node)
-                && self.stream.nodes[earlier as usize].outcome.load(Acquire) & !3
-                    == self.encode(Outcome::Passed)
-        })
+        self.nodes(earlier, module).is_some_and(|(earlier, node)| self.ended_before(earlier, node))
     }
 
     fn feeds(&self, producer: u32, module: u32) -> bool {
