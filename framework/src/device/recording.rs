@@ -50,6 +50,11 @@ impl Recording {
         self.commands.is_empty()
     }
 
+    /// Whether it uses a lasting buffer that other events may write.
+    pub fn needs_ordering(&self) -> bool {
+        self.lasting.iter().any(|memory| memory.ordering().is_some())
+    }
+
     /// Adds a command, with the accesses noted since the last one.
     pub(super) fn push(&mut self, op: Op, module: u32) {
         let start = self.commands.last().map_or(0, |last| last.accesses.end);

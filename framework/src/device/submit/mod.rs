@@ -47,7 +47,7 @@ impl Work {
     /// Whether it can share its launches with other events.
     pub fn can_batch(&self) -> bool {
         self.steps.kinds.iter().any(|kind| !matches!(kind, Kind::Eager(_)))
-            && self.recording.lasting.iter().all(|memory| memory.ordering().is_none())
+            && !self.recording.needs_ordering()
     }
 }
 
@@ -250,6 +250,7 @@ impl Submitter {
     /// The memory of the work's event is kept until this returns. What it depends on has run.
     pub unsafe fn run_now(&self, index: usize, work: &mut Work) -> Result {
         let commands = 0..work.recording.commands.len();
+        let _alone = work.recording.needs_ordering().then(|| self.exclusive.lock());
         // SAFETY: the caller's promise is the same, and `cpu` has run a command once it is issued.
         unsafe { self.issue(&mut Lane::default(), &mut work.recording, commands.clone(), None)? };
         let figures = &mut self.lanes[index].lane.lock().figures;
