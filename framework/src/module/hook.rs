@@ -61,7 +61,9 @@ impl<'h> Hook<'h> {
     }
 
     /// The queue for device work, which ends before the hook counts as done. Its buffers outlive
-    /// events: keep one in the module, and events can read and write it, one after the other.
+    /// events: keep one in the module, and events can read and write it in the order in which
+    /// they call the instance. For that, an event that uses a serial module's buffer, unless it is
+    /// [shared](crate::device::Buffer::share), stays in the module until its commands have run.
     pub fn queue(&mut self) -> &mut Queue<'h> {
         &mut self.queue
     }

@@ -17,6 +17,9 @@ use crate::module::{Acquire, Event, EventData, Instance, State};
 use crate::plan::{Action, Node};
 use crate::product::table::DynTable;
 
+/// The state of a module that has returned, and waits only for its commands.
+struct Decided(bool);
+
 /// One holder of an event.
 pub(super) struct Carry<'a, 'r> {
     pub engine: &'a Engine,
@@ -188,10 +191,40 @@ impl<'a> Carry<'a, '_> {
 
     fn leave(&mut self, node: u32, decision: Result<bool>) {
         let gate = self.engine.shared[self.node(node).module as usize].gate.as_ref();
-        if let Some(next) = gate.and_then(|gate| gate.leave()) {
-            self.engine.post(next);
+        if let Some(gate) = gate {
+            if let Ok(passed) = decision
+                && self.stays_inside(node, passed)
+            {
+                return;
+            }
+            gate.leave().into_iter().for_each(|next| self.engine.post(next));
         }
         self.conclude(node, decision);
+    }
+
+    /// Events reach the device in any order, but a serial module's lasting buffers must see its
+    /// commands in the order of its calls. So such an event keeps its place until they have run.
+    fn stays_inside(&self, node: u32, passed: bool) -> bool {
+        let (engine, stream) = (self.engine, self.stream);
+        let lasts = |(other, it): &(u32, Box<Recording>)| *other == node && it.needs_ordering();
+        let stays = engine.plan.modules[self.node(node).module as usize].serial
+            && stream.recorded.load(Relaxed)
+            && stream.committed.lock().iter().any(lasts);
+        if stays {
+            self.suspend(node, Box::new(Decided(passed)));
+            engine.flush(stream, self.own, Some(node), Then::Resume(node));
+        }
+        stays
+    }
+
+    /// The caller then sees to it that the node is resumed, once.
+    fn suspend(&self, node: u32, state: State) {
+        // SAFETY: this worker has the node's task until the caller hands it on.
+        unsafe {
+            *self.stream.extras[node as usize].suspended.get() =
+                Some((state, self.own.sampled.then(Instant::now)))
+        };
+        self.stream.holders.add(1);
     }
 
     #[inline]
@@ -279,12 +312,7 @@ impl<'a> Carry<'a, '_> {
             Ok(state) => state,
             Err(error) => return self.leave(node, Err(error)),
         };
-        // SAFETY: this worker has the node's task until it is handed on below.
-        unsafe {
-            *stream.extras[node as usize].suspended.get() =
-                Some((state, self.own.sampled.then(Instant::now)))
-        };
-        stream.holders.add(1);
+        self.suspend(node, state);
         let Some(latch) = latch else {
             return engine.flush(stream, self.own, Some(node), Then::Resume(node));
         };
@@ -311,7 +339,10 @@ impl<'a> Carry<'a, '_> {
             self.note_wait(node, since);
         }
         match outcome {
-            Ok(()) => self.produce(node, state),
+            Ok(()) => match state.downcast_ref() {
+                Some(&Decided(passed)) => self.leave(node, Ok(passed)),
+                None => self.produce(node, state),
+            },
             Err(error) => {
                 let _ = Error::catch(|| Ok(drop(state)));
                 self.leave(node, Err(error));
