@@ -60,7 +60,7 @@ impl Races {
                 let unordered =
                     |record: &&Record| record.stream != stream && !waited.covers(record);
                 if let Some(other) =
-                    records.iter().filter(unordered).find(|it| it.access.conflicts_with(access))
+                    records.iter().filter(unordered).rfind(|it| it.access.conflicts_with(access))
                 {
                     let verb = |write| if write { "writes" } else { "reads" };
                     return Err(Error::device(format_args!(
