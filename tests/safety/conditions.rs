@@ -131,7 +131,10 @@ fn each_device_gets_one_upload_of_each_interval() {
         assert_eq!((summary.events.completed, summary.device.names.len()), (90, 3));
         let [made, uploaded, alive] = counts.take();
         // A device need not get an event of every run, but each gets one of the first.
-        assert!((made, alive) == (3, 0) && (5..=9).contains(&uploaded), "{made} {uploaded} {alive}");
+        assert!(
+            (made, alive) == (3, 0) && (5..=9).contains(&uploaded),
+            "{made} {uploaded} {alive}"
+        );
     }
 }
 

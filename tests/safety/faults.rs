@@ -30,7 +30,8 @@ fn with_fault(backend: &str, awaited: bool) -> Pipeline {
     pipeline.set("process.on_error=skip").series("input", 100);
     if awaited {
         pipeline.external("culprit", |setup| {
-            let (kernels, src) = (Kernels::new(setup), setup.consumes::<Buffer<u32>>(&tag("input")));
+            let (kernels, src) =
+                (Kernels::new(setup), setup.consumes::<Buffer<u32>>(&tag("input")));
             move |event| {
                 let faulty = event.id().event == FAULTY;
                 kernels.trap_if(event.queue(), faulty)?;
@@ -61,7 +62,7 @@ fn ends_the_job(mut pipeline: Pipeline) {
     let log = written.clone();
     pipeline.output("out", move |_| {
         let log = log.clone();
-        move |event| Ok(log.push(event.id().event))
+        move |event| log.note(event.id().event)
     });
     let (summary, error) = pipeline.fail();
     assert_eq!(error.kind(), ErrorKind::Device, "{error}");
@@ -69,7 +70,9 @@ fn ends_the_job(mut pipeline: Pipeline) {
     assert_eq!(summary.error, Some(error.to_string()));
     let (events, written) = (summary.events, written.take());
     assert!(events.failed > 0 && events.read == events.completed + events.failed, "{events:?}");
-    assert!(written.len() < FAULTY as usize && written.iter().copied().eq(1..=written.len() as u64));
+    assert!(
+        written.len() < FAULTY as usize && written.iter().copied().eq(1..=written.len() as u64)
+    );
 }
 
 fn a_fault_between_acquire_and_produce_ends_the_job(backend: &str) {
@@ -77,7 +80,9 @@ fn a_fault_between_acquire_and_produce_ends_the_job(backend: &str) {
 }
 
 fn a_fault_in_a_last_module_ends_the_job(backend: &str) {
-    each_fault(backend, &modes(backend), |mode| ends_the_job(with_fault(backend, false).with(mode)));
+    each_fault(backend, &modes(backend), |mode| {
+        ends_the_job(with_fault(backend, false).with(mode))
+    });
 }
 
 fn debug_mode_names_the_kernel(backend: &str) {

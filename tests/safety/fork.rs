@@ -58,7 +58,10 @@ fn a_join_waits_for_every_branch_before_released_memory_is_reused(backend: &str)
             assert_eq!((summary.device.eager_commands, summary.device.graph_launches), (0, 60));
         }
         let addresses = addresses.sorted();
-        assert!(addresses.chunks(2).all(|pair| pair[0] == pair[1]), "`after` reuses `input`'s memory");
+        assert!(
+            addresses.chunks(2).all(|pair| pair[0] == pair[1]),
+            "`after` reuses `input`'s memory"
+        );
     }
 }
 

@@ -57,7 +57,8 @@ pub fn isolated(cases: &[impl AsRef<str> + Sync], body: impl FnOnce(&str)) {
     let run = |case: &str| {
         let mut child = Command::new(std::env::current_exe().unwrap());
         let output = child.args([&test, "--exact"]).env(CASE, case).output().unwrap();
-        let (out, err) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+        let (out, err) =
+            (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
         assert!(output.status.success() && out.contains(" 1 passed"), "case {case}:\n{out}\n{err}");
     };
     std::thread::scope(|scope| {

@@ -69,7 +69,13 @@ impl Kernels {
         Ok(y)
     }
 
-    pub fn mix_into(&self, queue: &mut Queue<'_>, x: View<'_, u32>, y: ViewMut<'_, u32>, key: u32) -> Result {
+    pub fn mix_into(
+        &self,
+        queue: &mut Queue<'_>,
+        x: View<'_, u32>,
+        y: ViewMut<'_, u32>,
+        key: u32,
+    ) -> Result {
         assert_eq!(x.len(), y.len());
         queue.launch(&self.mix, Grid::covering(x.len()), (x, y, x.len() as u32, key))
     }
@@ -80,7 +86,11 @@ impl Kernels {
     }
 
     /// Counts one up, and returns the count before.
-    pub fn take_ticket(&self, queue: &mut Queue<'_>, counter: &mut Buffer<u32>) -> Result<Buffer<u32>> {
+    pub fn take_ticket(
+        &self,
+        queue: &mut Queue<'_>,
+        counter: &mut Buffer<u32>,
+    ) -> Result<Buffer<u32>> {
         let mut ticket = queue.alloc(1)?;
         queue.launch(&self.take_ticket, Grid::new(1, 1), (counter.slice_mut(..1), &mut ticket))?;
         Ok(ticket)

@@ -10,10 +10,16 @@ mod harness;
 
 mod conditions;
 mod faults;
+mod fences;
 mod fork;
+mod graphs;
+mod heap;
 mod kernels;
 mod lasting;
+mod leaks;
 mod memory;
+mod misuse;
 mod overlap;
+mod promises;
 mod replay;
 mod staging;

@@ -33,7 +33,7 @@ fn limited(backend: &str, len: impl Fn(u64) -> usize + Copy + Send + Sync + 'sta
 
 fn a_limit_lets_fewer_events_run_at_once(backend: &str) {
     for mode in SUBMIT_MODES {
-        let summary = limited(backend, |_| LEN).with(mode).run();
+        let summary = limited(backend, |_| LEN).with("process.threads=1").with(mode).run();
         assert_eq!((summary.events.completed, summary.peak_events_in_flight), (60, 2), "{mode}");
         let device = summary.device;
         assert!((LIMIT * 3 / 8..=LIMIT).contains(&device.peak_bytes), "{device:?}");
@@ -45,7 +45,8 @@ fn a_limit_lets_fewer_events_run_at_once(backend: &str) {
 fn events_that_outgrow_the_forecast_spill(backend: &str) {
     let mut spilled = 0;
     for mode in SUBMIT_MODES {
-        let summary = limited(backend, |event| if event < 20 { 8 } else { 2 * LEN }).with(mode).run();
+        let summary =
+            limited(backend, |event| if event < 20 { 8 } else { 2 * LEN }).with(mode).run();
         assert_eq!(summary.events.completed, 60);
         assert!(summary.device.peak_bytes <= LIMIT);
         spilled += summary.device.spilled_allocations;
@@ -56,7 +57,10 @@ fn events_that_outgrow_the_forecast_spill(backend: &str) {
 fn an_event_that_cannot_fit_alone_is_told_so(backend: &str) {
     let pipeline = limited(backend, |event| if event == 7 { 10 << 10 } else { LEN });
     let (_, error) = pipeline.fail();
-    assert_mentions(&error, &["module `more`", "event 7 ", "allocate 40.0 KiB", "64.0 KiB", "holds 40.0 KiB"]);
+    assert_mentions(
+        &error,
+        &["module `more`", "event 7 ", "allocate 40.0 KiB", "64.0 KiB", "holds 40.0 KiB"],
+    );
     let events = pipeline.with("process.on_error=skip").run().events;
     assert_eq!((events.completed, events.failed), (59, 1));
 }

@@ -25,7 +25,11 @@ fn no_driver_call_synchronizes_after_warm_up(backend: &str) {
     pipeline.expect("check", "b", move |id| mixed(&mixed(&series(len(id.event), id.event), 1), 2));
     for mode in all_modes() {
         let summary = pipeline.with(&mode).run();
-        assert_eq!((summary.events.completed, summary.device.synchronizing_calls), (100, 0), "{mode}");
+        assert_eq!(
+            (summary.events.completed, summary.device.synchronizing_calls),
+            (100, 0),
+            "{mode}"
+        );
     }
     // The count is not idle: the baseline waits once in each event.
     assert_eq!(pipeline.with("device.fence=blocking").run().device.synchronizing_calls, 100);
@@ -46,7 +50,8 @@ fn a_long_kernel_does_not_hold_up_the_other_streams(backend: &str) {
         let mut pipeline = Pipeline::new(backend);
         pipeline.set("process.threads=1 process.events=150").series("input", 100);
         pipeline.external("wait", move |setup| {
-            let (kernels, src) = (Kernels::new(setup), setup.consumes::<Buffer<u32>>(&tag("input")));
+            let (kernels, src) =
+                (Kernels::new(setup), setup.consumes::<Buffer<u32>>(&tag("input")));
             let shared = shared.clone();
             move |event| {
                 let ((running, overtakers), long) = (shared.clone(), event.id().event == LONG);

@@ -20,10 +20,16 @@ fn host_buffers_may_be_changed_dropped_or_forgotten_during_their_upload(backend:
             let queue = event.queue();
             kernels.delay(queue, 100)?;
             let mut all = queue.alloc(4 * LEN)?;
-            for (index, (values, part)) in values.chunks(LEN).zip(all.view_mut().chunks(LEN)).enumerate() {
+            for (index, (values, part)) in
+                values.chunks(LEN).zip(all.view_mut().chunks(LEN)).enumerate()
+            {
                 let mut pinned = queue.host_alloc(LEN)?;
                 pinned.copy_from_slice(values);
-                let copy = if index == 0 { queue.upload(&pinned)? } else { queue.upload_pinned(&pinned)? };
+                let copy = if index == 0 {
+                    queue.upload(&pinned)?
+                } else {
+                    queue.upload_pinned(&pinned)?
+                };
                 match index {
                     0 | 1 => {
                         pinned[1..].fill(0);

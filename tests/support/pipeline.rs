@@ -42,6 +42,12 @@ impl<T> Log<T> {
         self.0.lock().unwrap().push(entry);
     }
 
+    /// Like `push`, as a module's last statement.
+    pub fn note(&self, entry: T) -> Result {
+        self.push(entry);
+        Ok(())
+    }
+
     pub fn len(&self) -> usize {
         self.0.lock().unwrap().len()
     }
@@ -69,7 +75,9 @@ impl<T> Clone for Log<T> {
 /// The second half of external work, which ends in a filter's decision.
 pub type Then = Box<dyn FnOnce(&mut Event<'_>, &Done<'_>) -> Result<bool> + Send>;
 
-pub fn then(rest: impl FnOnce(&mut Event<'_>, &Done<'_>) -> Result + Send + 'static) -> Result<Then> {
+pub fn then(
+    rest: impl FnOnce(&mut Event<'_>, &Done<'_>) -> Result + Send + 'static,
+) -> Result<Then> {
     then_decide(|event, done| rest(event, done).map(|()| true))
 }
 
@@ -198,7 +206,8 @@ impl Pipeline {
             .external_filter::<Closure<Start, false>>("WorkFilter")
             .external_filter::<Closure<Start, true>>("SerialWorkFilter")
             .output::<Closure<Write, true>>("Output");
-        let mut this = Self { registry, config: Config::new(), given: Given::new(), settings: String::new() };
+        let mut this =
+            Self { registry, config: Config::new(), given: Given::new(), settings: String::new() };
         this.set("source.type=Numbers process.threads=2 process.streams=4 process.timeout=30s");
         this.set(&format!("device.backend={backend}"));
         this

@@ -56,7 +56,10 @@ fn group(dice: &mut Dice) -> Group {
 fn absorb(code: u32, (a, b, c, d, e, f, g, h): Group) -> u32 {
     let plain = [a.into(), b >> 20, c.into(), d as u64, e as u64, f as u64];
     let rest = [g.small.into(), g.large >> 20, g.flag.into(), g.middle.into(), h as u64];
-    plain.iter().chain(&rest).fold(code, |code, &part| code.wrapping_mul(31).wrapping_add(part as u32))
+    plain
+        .iter()
+        .chain(&rest)
+        .fold(code, |code, &part| code.wrapping_mul(31).wrapping_add(part as u32))
 }
 
 #[rustfmt::skip]
@@ -152,7 +155,11 @@ pub fn add(cases: &mut Cases) {
     cases.add("retained", Kernels::new, |k, queue, x, _| {
         let (n, mut from, mut to) = (x.len(), queue.alloc(x.len())?, queue.alloc(x.len())?);
         queue.copy(x, &mut from)?;
-        let mut pointers = queue.upload(&[Pointers { from: from.device_ptr(), to: to.device_ptr(), len: n as u64 }])?;
+        let mut pointers = queue.upload(&[Pointers {
+            from: from.device_ptr(),
+            to: to.device_ptr(),
+            len: n as u64,
+        }])?;
         pointers.retain(&from)?;
         pointers.retain_mut(&mut to)?;
         // Were it not retained, the next allocation would get its memory.

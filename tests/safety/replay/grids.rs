@@ -22,7 +22,9 @@ struct Kernels {
 
 /// A twin for which `y[i] = x[i] + term(i, n)`.
 fn adding(term: fn(u32, u32) -> u32) -> impl Twin<Signature> {
-    move |x: &[u32], y: &mut [u32], n: u32| (0..n).for_each(|i| y[i as usize] = x[i as usize].wrapping_add(term(i, n)))
+    move |x: &[u32], y: &mut [u32], n: u32| {
+        (0..n).for_each(|i| y[i as usize] = x[i as usize].wrapping_add(term(i, n)))
+    }
 }
 
 /// A twin that copies, and then changes each run of `len`.
@@ -49,8 +51,16 @@ impl Kernels {
         // SAFETY: each is launched on two buffers of `n` elements, with the blocks that it expects.
         unsafe {
             Self {
-                plane: setup.kernel(source(), "plane", adding(|_, n| 3 + 1000 * n.div_ceil(80) + 1_000_000)),
-                volume: setup.kernel(source(), "volume", adding(|i, n| i / 96 + 7 * n.div_ceil(96))),
+                plane: setup.kernel(
+                    source(),
+                    "plane",
+                    adding(|_, n| 3 + 1000 * n.div_ceil(80) + 1_000_000),
+                ),
+                volume: setup.kernel(
+                    source(),
+                    "volume",
+                    adding(|i, n| i / 96 + 7 * n.div_ceil(96)),
+                ),
                 strided: setup.kernel(source(), "strided", adding(|_, _| 0)),
                 reverse: setup.kernel(source(), "reverse", reverse),
                 rotate: setup.kernel(source(), "rotate", by_runs(256, |run| run.rotate_left(1))),
@@ -90,10 +100,18 @@ pub fn add(cases: &mut Cases) {
     });
     cases.add("small_tiles", Kernels::new, |k, queue, x, _| k.reverse(queue, x, 100));
     cases.add("tiles_above_48_kib", Kernels::new, |k, queue, x, _| k.reverse(queue, x, 15_000));
-    cases.add("rotate", Kernels::new, |k, queue, x, _| map(queue, &k.rotate, Grid::covering(x.len()), x));
-    cases.add("shuffle", Kernels::new, |k, queue, x, _| map(queue, &k.shuffle, Grid::covering(x.len()), x));
-    cases.add("tiles", Kernels::new, |k, queue, x, _| map(queue, &k.tiles, Grid::covering(x.len()), x));
-    cases.add("group", Kernels::new, |k, queue, x, _| map(queue, &k.group, Grid::covering(x.len()), x));
+    cases.add("rotate", Kernels::new, |k, queue, x, _| {
+        map(queue, &k.rotate, Grid::covering(x.len()), x)
+    });
+    cases.add("shuffle", Kernels::new, |k, queue, x, _| {
+        map(queue, &k.shuffle, Grid::covering(x.len()), x)
+    });
+    cases.add("tiles", Kernels::new, |k, queue, x, _| {
+        map(queue, &k.tiles, Grid::covering(x.len()), x)
+    });
+    cases.add("group", Kernels::new, |k, queue, x, _| {
+        map(queue, &k.group, Grid::covering(x.len()), x)
+    });
     cases.add("raw_block", Kernels::new, |k, queue, x, _| {
         map(queue, &k.raw_block, Grid::new_3d([2, blocks(x, 128), 1], [64, 1, 1]), x)
     });

@@ -12,7 +12,12 @@ use beamfence::prelude::*;
 use crate::kernels::{Kernels, same, series};
 use crate::pipeline::{Log, Pipeline, tag, then};
 
-on_sim_and_gpu!(grids_and_blocks, kernel_arguments, views_and_lengths, branching_and_filtered_modules);
+on_sim_and_gpu!(
+    grids_and_blocks,
+    kernel_arguments,
+    views_and_lengths,
+    branching_and_filtered_modules
+);
 
 const USUAL: usize = 300;
 const EVENTS: u64 = 48;
@@ -39,10 +44,13 @@ struct Cases {
 impl Cases {
     fn new() -> Self {
         let mut pipeline = Pipeline::new("cpu");
-        pipeline.set(&format!("process.events={EVENTS} process.streams=8")).producer("input", |setup| {
-            let out = setup.produces();
-            move |event| event.put(&out, series(len(event.id().event), event.id().event))
-        });
+        pipeline.set(&format!("process.events={EVENTS} process.streams=8")).producer(
+            "input",
+            |setup| {
+                let out = setup.produces();
+                move |event| event.put(&out, series(len(event.id().event), event.id().event))
+            },
+        );
         Self { pipeline, labels: Vec::new(), results: Log::new() }
     }
 
@@ -54,7 +62,8 @@ impl Cases {
     ) {
         self.labels.push(label);
         self.pipeline.producer(label, move |setup| {
-            let (kernels, src, out) = (declare(setup), setup.consumes(&tag("input")), setup.produces());
+            let (kernels, src, out) =
+                (declare(setup), setup.consumes(&tag("input")), setup.produces());
             move |event| {
                 let (input, number) = (event.get(&src)?, event.id().event);
                 let values = record(&kernels, event.queue(), input, number)?;
@@ -69,11 +78,15 @@ impl Cases {
         let (labels, results) = (self.labels.clone(), self.results.clone());
         self.pipeline.external("collect", move |setup| {
             let optional = |label| (label, setup.consumes::<Buffer<u32>>(&tag(label)).optional());
-            let (tokens, results) = (Vec::from_iter(labels.iter().copied().map(optional)), results.clone());
+            let (tokens, results) =
+                (Vec::from_iter(labels.iter().copied().map(optional)), results.clone());
             move |event| {
                 let (mut copies, results) = (Vec::new(), results.clone());
                 for (label, token) in &tokens {
-                    copies.push((*label, event.get(token)?.map(|it| event.download(it)).transpose()?));
+                    copies.push((
+                        *label,
+                        event.get(token)?.map(|it| event.download(it)).transpose()?,
+                    ));
                 }
                 then(move |event, done| {
                     for (label, copy) in copies {
@@ -93,7 +106,9 @@ impl Cases {
             assert_eq!(found.len(), expected.len());
             for ((label, event, found), (_, _, expected)) in found.iter().zip(&expected) {
                 assert_eq!(found.is_some(), expected.is_some());
-                if let Some(Err(error)) = found.as_ref().zip(expected.as_ref()).map(|(a, b)| same(a, b)) {
+                if let Some(Err(error)) =
+                    found.as_ref().zip(expected.as_ref()).map(|(a, b)| same(a, b))
+                {
                     panic!("`{label}` in event {event} with {mode}: {error}");
                 }
             }
@@ -102,7 +117,10 @@ impl Cases {
         assert_eq!(run("device.submit=eager").device.replayed_commands, 0);
         run("device.submit=auto");
         let batched = run("device.batch=4 device.batch_wait=50ms").device;
-        assert!(batched.submissions < batched.event_submissions && batched.replayed_commands > 0, "{batched:?}");
+        assert!(
+            batched.submissions < batched.event_submissions && batched.replayed_commands > 0,
+            "{batched:?}"
+        );
         run("device.submit=graph")
     }
 }
@@ -122,7 +140,10 @@ fn grids_and_blocks(backend: &str) {
     // A grid group may take either route.
     reasons.retain(|reason| *reason != LARGE_COPIES && !reason.contains("`group`"));
     if backend == "cuda" {
-        assert!(matches!(reasons[..], [why] if why.contains("`raw_block` cannot be wrapped") && why.contains("%ctaid")), "{reasons:?}");
+        assert!(
+            matches!(reasons[..], [why] if why.contains("`raw_block` cannot be wrapped") && why.contains("%ctaid")),
+            "{reasons:?}"
+        );
     } else {
         assert!(reasons.is_empty(), "{reasons:?}");
     }
@@ -155,7 +176,9 @@ fn branching_and_filtered_modules(backend: &str) {
         let src = setup.consumes::<Buffer<u32>>(&tag("repeats"));
         move |event| {
             let copy = event.download(event.get(&src)?)?;
-            crate::pipeline::then_decide(|_, done| Ok(done.take(copy)?.first().is_some_and(|it| it % 5 < 3)))
+            crate::pipeline::then_decide(|_, done| {
+                Ok(done.take(copy)?.first().is_some_and(|it| it % 5 < 3))
+            })
         }
     });
     cases.pipeline.retype("decide", "WorkFilter").set("paths.some=['decide','filtered']");

@@ -23,7 +23,15 @@ beamfence::table! {
 
 type Signature = (In<u32>, u32, Out<u32>, Out<u32>, Out<u32>, Out<u32>, Out<u32>);
 
-fn lists(x: &[u32], n: u32, keys: &mut [u32], offsets: &mut [u32], values: &mut [u32], rows: &mut [u32], total: &mut [u32]) {
+fn lists(
+    x: &[u32],
+    n: u32,
+    keys: &mut [u32],
+    offsets: &mut [u32],
+    values: &mut [u32],
+    rows: &mut [u32],
+    total: &mut [u32],
+) {
     (rows[0], offsets[0]) = (x.first().map_or(0, |x| x % (n + 1)), 0);
     let mut end = 0;
     for i in 0..rows[0] as usize {
@@ -43,45 +51,58 @@ fn span(dice: &mut Dice, len: usize) -> std::ops::Range<usize> {
 }
 
 pub fn add(cases: &mut Cases) {
-    cases.add("odd_fills", |_| (), |(), queue, x, event| {
-        let (mut y, dice) = (queue.zeros::<u32>(x.len())?, &mut Dice(event));
-        queue.fill(y.slice_mut(span(dice, x.len())), 0x0102_0304)?;
-        let halves = y.view_mut().cast::<u16>()?;
-        queue.fill(halves.slice(span(dice, x.len())), 0x0506)?;
-        let bytes = y.view_mut().cast::<u8>()?;
-        let start = dice.below(x.len().min(9) + 1);
-        let pairs = bytes.slice(start..start + x.len() / 4 * 2).cast()?;
-        queue.fill(pairs, [7u8, 8])?;
-        let bytes = y.view_mut().cast::<u8>()?;
-        queue.fill(bytes.slice(span(dice, x.len() / 8)), 9).map(|()| y)
-    });
-    cases.add("odd_copies", |_| (), |(), queue, x, event| {
-        let (mut y, dice) = (queue.zeros::<u32>(x.len())?, &mut Dice(event));
-        for bytes in [4 * x.len(), x.len()] {
-            let from = span(dice, bytes);
-            let to = dice.below((bytes - from.len()).min(40) + 1);
-            let to = y.view_mut().cast::<u8>()?.slice(to..to + from.len());
-            queue.copy(x.view().cast::<u8>()?.slice(from), to)?;
-        }
-        let part = span(dice, x.len() / 2);
-        let values = Vec::from_iter(part.clone().map(|at| at as u8));
-        queue.upload_to(&values, y.view_mut().cast::<u8>()?.slice(part)).map(|()| y)
-    });
+    cases.add(
+        "odd_fills",
+        |_| (),
+        |(), queue, x, event| {
+            let (mut y, dice) = (queue.zeros::<u32>(x.len())?, &mut Dice(event));
+            queue.fill(y.slice_mut(span(dice, x.len())), 0x0102_0304)?;
+            let halves = y.view_mut().cast::<u16>()?;
+            queue.fill(halves.slice(span(dice, x.len())), 0x0506)?;
+            let bytes = y.view_mut().cast::<u8>()?;
+            let start = dice.below(x.len().min(9) + 1);
+            let pairs = bytes.slice(start..start + x.len() / 4 * 2).cast()?;
+            queue.fill(pairs, [7u8, 8])?;
+            let bytes = y.view_mut().cast::<u8>()?;
+            queue.fill(bytes.slice(span(dice, x.len() / 8)), 9).map(|()| y)
+        },
+    );
+    cases.add(
+        "odd_copies",
+        |_| (),
+        |(), queue, x, event| {
+            let (mut y, dice) = (queue.zeros::<u32>(x.len())?, &mut Dice(event));
+            for bytes in [4 * x.len(), x.len()] {
+                let from = span(dice, bytes);
+                let to = dice.below((bytes - from.len()).min(40) + 1);
+                let to = y.view_mut().cast::<u8>()?.slice(to..to + from.len());
+                queue.copy(x.view().cast::<u8>()?.slice(from), to)?;
+            }
+            let part = span(dice, x.len() / 2);
+            let values = Vec::from_iter(part.clone().map(|at| at as u8));
+            queue.upload_to(&values, y.view_mut().cast::<u8>()?.slice(part)).map(|()| y)
+        },
+    );
     cases.add("halves", Kernels::new, |kernels, queue, x, _| {
         let (mut y, half) = (queue.zeros(x.len())?, x.len() / 2);
         let (mut low, high) = y.split_mut(half);
         kernels.mix_into(queue, x.slice(x.len() - half..), low.view_mut(), 1)?;
         kernels.mix_into(queue, low.view(), high.slice(..half), 2).map(|()| y)
     });
-    cases.add("fields", |_| (), |(), queue, x, event| {
-        let mut y = queue.alloc::<u32>(30)?;
-        let (mut triples, index) = (y.view_mut().cast::<Triple>()?, event as usize % 10);
-        queue.fill(&mut triples, Triple { first: 1, second: [2, 3], third: event as u32 })?;
-        queue.fill(triples.view_mut().field::<u16>(index, offset_of!(Triple, second) + 2)?, 4)?;
-        let third = triples.field::<u32>(9 - index, offset_of!(Triple, third))?;
-        let len = x.len().min(1);
-        queue.copy(x.slice(..len), third.slice(..len)).map(|()| y)
-    });
+    cases.add(
+        "fields",
+        |_| (),
+        |(), queue, x, event| {
+            let mut y = queue.alloc::<u32>(30)?;
+            let (mut triples, index) = (y.view_mut().cast::<Triple>()?, event as usize % 10);
+            queue.fill(&mut triples, Triple { first: 1, second: [2, 3], third: event as u32 })?;
+            queue
+                .fill(triples.view_mut().field::<u16>(index, offset_of!(Triple, second) + 2)?, 4)?;
+            let third = triples.field::<u32>(9 - index, offset_of!(Triple, third))?;
+            let len = x.len().min(1);
+            queue.copy(x.slice(..len), third.slice(..len)).map(|()| y)
+        },
+    );
 
     cases.pipeline.producer("lists", |setup| {
         // SAFETY: there is a thread for each of `n + 1` offsets, and `n` rows have `n` values at most.
@@ -91,10 +112,20 @@ pub fn add(cases: &mut Cases) {
             let (x, queue) = (event.get(&src)?, event.queue());
             let n = x.len();
             let mut table = DeviceLists::alloc(queue, Rows::exactly(n))?;
-            let (mut values, mut rows, mut total) = (queue.alloc(n)?, queue.alloc(1)?, queue.alloc(1)?);
-            let args = (x, n as u32, &mut table.key, &mut table.values.offsets, &mut values, &mut rows, &mut total);
+            let (mut values, mut rows, mut total) =
+                (queue.alloc(n)?, queue.alloc(1)?, queue.alloc(1)?);
+            let args = (
+                x,
+                n as u32,
+                &mut table.key,
+                &mut table.values.offsets,
+                &mut values,
+                &mut rows,
+                &mut total,
+            );
             queue.launch(&kernel, Grid::covering(n + 1), args)?;
-            (table.rows, table.values.total) = (Rows::on_device(rows, n), Rows::on_device(total, n));
+            (table.rows, table.values.total) =
+                (Rows::on_device(rows, n), Rows::on_device(total, n));
             table.values.values = values;
             event.put(&out, table)
         }
@@ -104,7 +135,10 @@ pub fn add(cases: &mut Cases) {
         let (src, results) = (setup.consumes::<Lists>(&tag("lists")), results.clone());
         move |event| {
             let (table, number) = (event.get(&src)?, event.id().event);
-            ensure!(table.values.iter().map(<[u32]>::len).eq((0..table.len()).map(|i| i % 3)), "wrong lists");
+            ensure!(
+                table.values.iter().map(<[u32]>::len).eq((0..table.len()).map(|i| i % 3)),
+                "wrong lists"
+            );
             results.push(("lists", number, Some([&table.key, table.values.values()].concat())));
             Ok(())
         }

@@ -1,0 +1,16 @@
+//! The scheduler against the rules of paths, runs, conditions and input.
+
+#[path = "../support/pipeline.rs"]
+mod pipeline;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod blocks;
+mod conditions;
+mod errors;
+mod input;
+mod large;
+mod limits;
+mod products;
+mod random;
+mod refusals;
