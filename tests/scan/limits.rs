@@ -34,6 +34,10 @@ fn recorded_scans_get_their_diagnoses() {
         ("serial_module", ["bookkeeping", "bookkeeping"]),
         ("critical_path", ["streams", "streams"]),
         ("cpu", ["CPU", "CPU"]),
+        ("launches", ["launches", "launches"]),
+        // One stream cannot copy both ways at once.
+        ("copies", ["streams", "copies"]),
+        ("gpu", ["GPU", "GPU"]),
     ] {
         // `compare` diagnoses afresh, from the measurements alone.
         let printed = exits(

@@ -89,7 +89,7 @@ impl Along<'_> {
         let (threads, streams) =
             (count(setting.threads, "thread"), count(setting.streams, "stream"));
         match self {
-            Self::ThreadsWithStreams if setting.streams % setting.threads == 0 => {
+            Self::ThreadsWithStreams if setting.streams.is_multiple_of(setting.threads) => {
                 format!("{} per thread", count(setting.streams / setting.threads, "stream"))
             }
             Self::Streams => threads,

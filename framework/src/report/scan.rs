@@ -200,7 +200,7 @@ fn diagnosis(analysis: &Analysis) -> String {
     };
     format!(
         "<section class=\"verdict\"><p class=\"eyebrow\">Diagnosis</p><h2>Limited by {}</h2>\
-         <p>{}</p><p><strong>What to change.</strong> {}</p><p class=\"muted\">How busy each resource is at the best point, {}:</p>{}</section>\n",
+         <p>{}</p><p><strong>What to change.</strong> {}</p><p class=\"muted\">How busy each resource is at the best point, {} (above 100%, its work overlaps):</p>{}</section>\n",
         prose(&diagnosis.cause()),
         prose(&diagnosis.finding),
         prose(&diagnosis.advice),

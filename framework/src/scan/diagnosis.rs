@@ -382,12 +382,12 @@ impl Evidence<'_> {
         let (up, down) = (self.mean(device.uploaded_bytes), self.mean(device.downloaded_bytes));
         let finding = format!(
             "An event copies {} to the GPU and {} back, {}/s in all. That takes {} per event, \
-             against {} of kernels.",
+             or {} of its time on the GPU.",
             bytes(up),
             bytes(down),
             bytes((up + down) * self.rate),
             time(demand.copies.seconds),
-            time(demand.kernels.seconds)
+            percent(demand.copies.seconds / (demand.copies.seconds + demand.kernels.seconds))
         );
         let advice = format!(
             "Copy less{}: leave products on the device, or drop columns and rows before the copy.",
@@ -401,7 +401,7 @@ impl Evidence<'_> {
             "An event's kernels take {} when they have the GPU to themselves. At this rate that \
              is {} of its time, so further events only queue for it.",
             time(demand.kernels.seconds),
-            percent(demand.kernels.busy)
+            percent(demand.kernels.busy.min(1.0))
         );
         let advice = format!(
             "More threads, streams or batching cannot help. Make the kernels quicker{}, or add a GPU.",

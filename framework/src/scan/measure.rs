@@ -26,14 +26,21 @@ pub(super) struct Bench<'a> {
 }
 
 impl Bench<'_> {
-    /// `earlier` is a repeat of the same point, whose warm-up is known to be enough.
+    /// Starts with the warm-up that the point's last repeat in `done` needed. Its first repeat takes
+    /// the longest that another point needed, of those so brief that trying costs next to nothing.
     pub fn measure(
         &self,
         setting: &Setting,
         repeat: usize,
-        earlier: Option<&Measurement>,
+        done: &[Measurement],
     ) -> Result<Measurement> {
-        let warmup = earlier.map_or(self.method.warmup, |earlier| earlier.details.warmup);
+        let earlier = done.iter().rfind(|run| run.setting == *setting);
+        let brief = done.iter().filter(|run| {
+            let seconds = run.details.warmup as f64 / run.throughput;
+            run.setting.same_variant(setting) && seconds < self.method.settle_seconds
+        });
+        let known = earlier.or_else(|| brief.max_by_key(|run| run.details.warmup));
+        let warmup = known.map_or(self.method.warmup, |run| run.details.warmup);
         let mut result = self.attempt(setting, repeat, warmup)?;
         if earlier.is_none() && self.may_be_all_slow_start(&result) {
             let warmup = warmup + 3 * result.details.summaries[0].events.read;

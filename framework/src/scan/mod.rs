@@ -149,8 +149,7 @@ impl Scan {
                 round.reverse();
             }
             for setting in round {
-                let earlier = record.results.iter().rfind(|result| result.setting == *setting);
-                let outcome = match bench.measure(setting, repeat, earlier) {
+                let outcome = match bench.measure(setting, repeat, &record.results) {
                     Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
                     outcome => outcome,
                 };
