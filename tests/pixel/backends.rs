@@ -102,3 +102,17 @@ fn gpu_counts_overflows_when_nothing_is_copied_back() {
         });
     }
 }
+
+/// Memory that events had to take turns at would keep one of the two submissions out of batches.
+#[test]
+fn both_submissions_of_an_event_are_batched() {
+    let batched =
+        ["device.batch=4", "device.batch_wait=1s", "process.streams=8", "source.pileup=5"];
+    let outcome = Job::new(DEVICE, "sim", 64).set(batched).run();
+    let count = |name: &str| outcome.summary["device"][name].as_f64().unwrap();
+    assert!(
+        count("event_submissions") > 2.0 * count("submissions"),
+        "{}",
+        outcome.summary["device"]
+    );
+}

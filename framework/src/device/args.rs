@@ -2,11 +2,12 @@
 
 use std::cell::Cell;
 use std::marker::PhantomData;
+use std::sync::atomic::AtomicU64;
 
 use bytemuck::Pod;
 
 use self::sealed::{Packer, Unpacker};
-use super::{AliasedView, Buffer, DevicePtr, Queue, View, ViewMut};
+use super::{Accumulator, AliasedView, Buffer, DevicePtr, Queue, View, ViewMut};
 use crate::backend::{self, Class, HostKernel, ParamInfo};
 use crate::error::Result;
 
@@ -19,6 +20,11 @@ pub struct Out<T>(PhantomData<T>);
 /// A pointer parameter that may overlap others. It takes an [`AliasedView`]; the twin gets
 /// `&[Cell<T>]`.
 pub struct Aliased<T>(PhantomData<T>);
+
+/// An `unsigned long long*` parameter that the kernel touches only with atomics, since launches of
+/// other events may run at the same time. It takes an [`&Accumulator`](Accumulator); the twin gets
+/// `&[AtomicU64]`.
+pub struct Atomic(());
 
 /// A `#[repr(C)]` struct passed by value. It may have padding.
 pub struct Value<T>(PhantomData<T>);
@@ -104,8 +110,8 @@ impl Unpacker<'_> {
     }
 }
 
-/// A type that stands for one kernel parameter: [`In`], [`Out`], [`Aliased`], [`Value`], a number
-/// or `bool`.
+/// A type that stands for one kernel parameter: [`In`], [`Out`], [`Aliased`], [`Atomic`],
+/// [`Value`], a number or `bool`.
 pub trait Param: sealed::Sealed + 'static {
     /// What the twin gets.
     type Twin<'a>;
@@ -227,6 +233,30 @@ views! {
     ViewMut<'_, T> => Out, true, |view| view.0;
     &mut ViewMut<'_, T> => Out, true, |view| view.0;
     AliasedView<'_, T> => Aliased, true, |view| view.0;
+}
+
+impl sealed::Sealed for Atomic {}
+
+impl Param for Atomic {
+    type Twin<'a> = &'a [AtomicU64];
+
+    fn describe() -> Parameter {
+        Parameter::pointer::<u64>(Class::Pointer)
+    }
+
+    unsafe fn unpack<'a>(from: &mut Unpacker<'_>) -> Self::Twin<'a> {
+        // SAFETY: the memory is an accumulator's, which is reached only like this while events run.
+        unsafe {
+            let (pointer, len) = from.pointer();
+            pointer.as_slice(len)
+        }
+    }
+}
+
+impl Arg<Atomic> for &Accumulator {
+    fn pack(self, to: &mut Packer<'_, '_>) -> Result {
+        to.pointer(self.0.view(), false)
+    }
 }
 
 /// A tuple of up to 40 [`Param`]s.

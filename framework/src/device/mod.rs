@@ -3,6 +3,7 @@
 //! A module never holds a CUDA stream. It records commands on a [`Queue`], and the framework
 //! submits them: one by one, as a graph, or merged with those of other events.
 
+mod accumulator;
 mod allocation;
 mod args;
 mod buffer;
@@ -18,10 +19,11 @@ mod transfers;
 
 use std::sync::Arc;
 
+pub use accumulator::Accumulator;
 pub(crate) use allocation::{Arena, EventMemory};
 pub(crate) use args::erase_twin;
 pub use args::{Aliased, Arg, Args, Arguments, In, Out, Param, Parameter, Signature, Twin};
-pub use args::{Untyped, Value};
+pub use args::{Atomic, Untyped, Value};
 pub use buffer::{AliasedView, Buffer, DevicePtr, View, ViewMut};
 pub use host_buffer::HostBuffer;
 pub use kernel::{Cuda, Kernel};

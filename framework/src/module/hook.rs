@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
-use crate::device::{Done, Pending, Queue, Recording};
+use crate::device::{Accumulator, Done, Pending, Queue, Recording};
 use crate::error::{Context, Error, Result};
 use crate::id::{Identity, LumiId};
 
@@ -73,6 +73,25 @@ impl<'h> Hook<'h> {
         self.flush()?;
         let scope = self.queue.scope();
         Done::new(self.queue.who(), scope.stamp, scope.event).take(pending)
+    }
+
+    /// `len` sums that start at zero, for the kernels of this module's events to add to.
+    pub fn accumulator(&mut self, len: usize) -> Result<Accumulator> {
+        let sums = self.queue.zeros(len)?;
+        // Nothing orders later users, so the zeros must be there before anyone has the handle.
+        self.flush().map(|()| Accumulator(sums.share()))
+    }
+
+    /// What all events have added. It is an error in a run's or a block's hook, when the kernels of
+    /// earlier events may still be running.
+    pub fn totals(&mut self, accumulator: &Accumulator) -> Result<Vec<u64>> {
+        crate::ensure!(
+            self.tallies[Span::Run as usize].is_none(),
+            "an accumulator can be read only at the end of the job; use a buffer from the hook's \
+             queue for totals by run or block"
+        );
+        let sums = self.queue.download(&accumulator.0)?;
+        Ok(self.wait(sums)?.to_vec())
     }
 
     pub(crate) fn flush(&mut self) -> Result {

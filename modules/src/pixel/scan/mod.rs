@@ -2,7 +2,7 @@
 
 pub mod twins;
 
-use beamfence::device::{Cuda, View};
+use beamfence::device::{Accumulator, Atomic, Cuda, View};
 use beamfence::prelude::*;
 use beamfence::{Counter, Merged};
 
@@ -31,7 +31,7 @@ impl Scan {
     }
 }
 
-type ScanWithin = Kernel<(Out<u32>, In<u32>, u32, Out<u32>, Out<u64>)>;
+type ScanWithin = Kernel<(Out<u32>, In<u32>, u32, Out<u32>, Atomic)>;
 
 /// The scan for a list of limited length. The first items are kept, and the rest are counted on the
 /// device, so that no event has to wait for the count.
@@ -39,7 +39,7 @@ pub struct BoundedScan {
     kernel: ScanWithin,
     capacity: u32,
     /// The items that found no room, and the events in which some did not.
-    lost: Option<Buffer<u64>>,
+    lost: Option<Accumulator>,
     counter: Counter,
     total: Merged<[u64; 2]>,
 }
@@ -68,7 +68,7 @@ impl BoundedScan {
     }
 
     pub fn begin_job(&mut self, hook: &mut Hook) -> Result {
-        self.lost = Some(hook.queue().zeros(2)?);
+        self.lost = Some(hook.accumulator(2)?);
         Ok(())
     }
 
@@ -80,15 +80,14 @@ impl BoundedScan {
         offsets: &mut Buffer<u32>,
         n: View<u32>,
     ) -> Result<Rows> {
-        let lost = self.lost.as_mut().expect("the job has begun");
+        let lost = self.lost.as_ref().expect("the job has begun");
         let mut kept = queue.alloc(1)?;
         queue.launch(&self.kernel, one_block(), (offsets, n, self.capacity, &mut kept, lost))?;
         Ok(Rows::on_device(kept, self.capacity as usize))
     }
 
     pub fn end_job(&mut self, hook: &mut Hook) -> Result {
-        let pending = hook.queue().download(&self.lost.take().expect("the job has begun"))?;
-        let lost = hook.wait(pending)?;
+        let lost = hook.totals(self.lost.as_ref().expect("the job has begun"))?;
         self.counter.add(lost[0]);
         hook.merge(&self.total, |total| *total = [total[0] + lost[0], total[1] + lost[1]])
     }

@@ -1,5 +1,7 @@
 //! The twins of `scan.cu`.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 /// Replaces `n` counts by the sum of those before each, and appends the total. No sum passes `capacity`.
 fn clamped_sums(offsets: &mut [u32], n: u32, capacity: u32) -> u64 {
     let mut total = 0;
@@ -20,12 +22,12 @@ pub fn scan_within(
     n: &[u32],
     capacity: u32,
     kept: &mut [u32],
-    lost: &mut [u64],
+    lost: &[AtomicU64],
 ) {
     let total = clamped_sums(offsets, n[0], capacity);
     kept[0] = total.min(u64::from(capacity)) as u32;
-    lost[0] += total - u64::from(kept[0]);
-    lost[1] += u64::from(total > u64::from(capacity));
+    lost[0].fetch_add(total - u64::from(kept[0]), Relaxed);
+    lost[1].fetch_add(u64::from(total > u64::from(capacity)), Relaxed);
 }
 
 /// Writes the items of entry `index` to the slots that the scan gave it, as far as they fit.
