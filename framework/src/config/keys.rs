@@ -18,7 +18,7 @@ const U32: u64 = u32::MAX as u64;
 pub(crate) struct Key {
     pub name: &'static str,
     pub kind: Kind,
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub help: &'static str,
 }
 
