@@ -141,7 +141,8 @@ fn each_device_gets_one_upload_of_each_interval() {
 #[test]
 fn an_interval_is_freed_while_the_job_goes_on() {
     let counts = Arc::default();
-    calibrated("sim", &counts).with("process.events=600 process.threads=1").run();
+    calibrated("sim", &counts).with("process.events=600 process.streams=2").run();
     assert_eq!(counts.take(), [20, 20, 0]);
-    assert!(counts.most_alive.load(SeqCst) <= 4);
+    // Each stream holds its block and those of two parked events, and the source holds one.
+    assert!(counts.most_alive.load(SeqCst) <= 7);
 }

@@ -192,6 +192,12 @@ pub struct Pipeline {
 
 impl Pipeline {
     pub fn new(backend: &str) -> Self {
+        // Or glibc would serve later jobs' pools from its heap, and clear 32 MiB for each job.
+        // SAFETY: the call only sets a number, under the allocator's lock.
+        #[cfg(target_env = "gnu")]
+        unsafe {
+            libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20)
+        };
         let mut registry = Registry::new();
         registry
             .source::<Numbers>("Numbers")
