@@ -1,5 +1,6 @@
 //! Pixel tracking, through the command line.
 
+mod accumulator;
 mod backends;
 mod job;
 mod limits;
