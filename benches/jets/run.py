@@ -71,8 +71,10 @@ def main() -> None:
         job_seconds(binary, folder, JETS + OUTPUT, events)
         check_jets(folder / "jets.csv", theirs["jets"], theirs["pt"])
     for step, rival in [("reading", "HepMC3"), ("clustering", "FastJet")]:
-        base, ours = (statistics.median(side) / events * 1e6 for side in zip(*times[step]))
-        print(f"{step}: {rival} {base:.0f} us/event, beamfence {ours:.0f}: {base / ours:.2f} times as quick")
+        sides = zip(*times[step], strict=True)
+        base, ours = (statistics.median(side) / events * 1e6 for side in sides)
+        ratio = f"{base / ours:.2f} times as quick"
+        print(f"{step}: {rival} {base:.0f} us/event, beamfence {ours:.0f}: {ratio}")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 mod analysis;
 mod csv_files;
 mod hepmc;
+mod limits;
 mod parquet;
 mod scratch;
 mod shards;

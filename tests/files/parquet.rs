@@ -1,18 +1,5 @@
 use crate::scratch::Scratch;
 
-/// Writes `product` of in.parquet to out.csv.
-fn dump(job: &Scratch, product: &str) -> String {
-    job.write(
-        "dump.toml",
-        format!(
-            "source = {{ type = 'Parquet', files = ['in.parquet'] }}
-            outputs.out = {{ type = 'Csv', file = 'out.csv', products = ['{product}'] }}"
-        ),
-    );
-    job.succeeds("run dump.toml --force");
-    job.text("out.csv")
-}
-
 /// Has written in.parquet, with particles and jets, and jets.csv.
 fn first_job() -> Scratch {
     let job = Scratch::bundled("jets.toml");
@@ -27,8 +14,8 @@ fn first_job() -> Scratch {
 fn one_jobs_output_is_the_next_ones_input() {
     let job = first_job();
     let jets = job.text("jets.csv");
-    assert_eq!(dump(&job, "source:jets"), jets);
-    assert!(dump(&job, "source:weights").ends_with("\n7,7,20,1.0\n"));
+    assert_eq!(job.dump("in.parquet", "source:jets"), jets);
+    assert!(job.dump("in.parquet", "source:weights").ends_with("\n7,7,20,1.0\n"));
     job.succeeds(
         "run job.toml --force --set source.type=Parquet --set source.files=['in.parquet'] \
          --set outputs.all.file=again.parquet",
@@ -54,7 +41,7 @@ assert configuration["source"]["first_run"] == 7 and configuration["modules"]["j
 pq.write_table(table, "in.parquet", row_group_size=7, compression="gzip")
 "#;
     if job.python("pyarrow", script) {
-        assert_eq!(dump(&job, "source:jets"), job.text("jets.csv"));
+        assert_eq!(job.dump("in.parquet", "source:jets"), job.text("jets.csv"));
     }
 }
 
@@ -85,13 +72,13 @@ pq.write_table(pa.table({"x": [[0, 0, 9]], "y": [[0, 1, 9]], "weight": [[4, 2, 1
         ("source:event", "nJet\n3,1,10,0\n3,2,20,1\n4,1,30,1\n"),
         ("source:muons", "pt,'=charge\n3,1,10,5.0,-1\n"),
     ] {
-        assert_eq!(dump(&job, product), format!("run,lumi,event,{expected}"));
+        assert_eq!(job.dump("in.parquet", product), format!("run,lumi,event,{expected}"));
     }
     let run = "run dump.toml --force --set outputs.out.products=['source'] --set source.files=";
     job.fails(&format!("{run}['null.parquet']"), 1, &["null.parquet: row 1: column `x`", "null"]);
     job.fails(&format!("{run}['uneven.parquet']"), 1, &["uneven.parquet: row 0", "`columns`"]);
     job.succeeds(&format!("{run}['uneven.parquet'] --set source.columns=['y*']"));
-    assert_eq!(job.text("out.csv"), "run,lumi,event,y\n1,1,1,1.0\n1,1,1,2.0\n");
+    assert_eq!(job.text("dump.csv"), "run,lumi,event,y\n1,1,1,1.0\n1,1,1,2.0\n");
     job.fails(&format!("{run}['hits.parquet','null.parquet']"), 1, &["null.parquet: column `x`"]);
 
     // A module that wants `Hits` gets them by the columns' names, whatever their types.
@@ -126,7 +113,7 @@ fn a_file_of_several_row_groups_is_read_whole_and_checked_to_its_end() {
 #[test]
 fn a_damaged_file_is_an_error() {
     let job = first_job();
-    dump(&job, "source:jets");
+    job.dump("in.parquet", "source:jets");
     let whole = job.bytes("in.parquet");
     job.write("in.parquet", &whole[..whole.len() - 9]);
     job.fails("run dump.toml --force", 2, &["in.parquet", "truncated"]);

@@ -92,6 +92,18 @@ impl Scratch {
         failed(&self.command(line).output().unwrap(), status, words);
     }
 
+    /// A product of a Parquet file as text, by way of dump.toml and dump.csv.
+    #[track_caller]
+    pub fn dump(&self, file: &str, product: &str) -> String {
+        let config = format!(
+            "source = {{ type = 'Parquet', files = ['{file}'] }}
+            outputs.out = {{ type = 'Csv', file = 'dump.csv', products = ['{product}'] }}"
+        );
+        self.write("dump.toml", config);
+        self.succeeds("run dump.toml --force");
+        self.text("dump.csv")
+    }
+
     /// Runs a script here. False, after saying so, if Python or one of `needs` is not there.
     #[track_caller]
     pub fn python(&self, needs: &str, script: &str) -> bool {

@@ -1,5 +1,3 @@
-use std::fs;
-
 use crate::scratch::{Scratch, succeeded};
 use crate::support;
 
@@ -33,19 +31,6 @@ fn sharded() -> Scratch {
     job
 }
 
-/// A product of a Parquet file, as text.
-fn rows(job: &Scratch, file: &str, product: &str) -> String {
-    job.write(
-        "dump.toml",
-        format!(
-            "source = {{ type = 'Parquet', files = ['{file}'] }}
-            outputs.out = {{ type = 'Csv', file = 'dump.csv', products = ['source:{product}'] }}"
-        ),
-    );
-    job.succeeds("run dump.toml --force");
-    job.text("dump.csv")
-}
-
 fn assert_summaries_agree(job: &Scratch) {
     job.succeeds(&merge("summary.json", &[0, 1, 2]));
     let (merged, single) = (job.json("merged-summary.json"), job.json("summary.json"));
@@ -65,7 +50,7 @@ fn merged_parts_equal_the_single_job() {
     assert_eq!(job.numbers("out.csv").len(), 200);
     assert_eq!(job.text("merged-out.csv"), job.text("out.csv"));
     assert_eq!(job.text("merged-out.json"), job.text("out.json"));
-    assert_eq!(rows(&job, "merged-out.parquet", "v"), job.text("out.csv"));
+    assert_eq!(job.dump("merged-out.parquet", "source:v"), job.text("out.csv"));
     assert_summaries_agree(&job);
     job.fails(&merge("out.csv", &[0, 1, 2]), 2, &["--force"]);
 }
@@ -78,7 +63,7 @@ fn parts_with_no_rows_are_parts_too() {
     OUTPUTS.iter().for_each(|name| job.succeeds(&merge(name, &[0, 1, 2])));
     assert_eq!(job.text("merged-out.csv"), job.text("out.csv"));
     assert_eq!(job.text("merged-out.json"), job.text("out.json"));
-    assert_eq!(rows(&job, "merged-out.parquet", "v"), job.text("out.csv"));
+    assert_eq!(job.dump("merged-out.parquet", "source:v"), job.text("out.csv"));
 }
 
 #[test]
@@ -160,11 +145,13 @@ fn mpirun_and_merge_equal_the_single_job() {
     job.succeeds(&merge("histograms.json", &[0, 1, 2]));
     assert_eq!(job.text("merged-histograms.json"), job.text("histograms.json"));
     assert_summaries_agree(&job);
-    fs::rename(job.path("merged-selected.parquet"), job.path("merged.parquet")).unwrap();
-    assert_eq!(rows(&job, "merged.parquet", "jets"), rows(&job, "selected.parquet", "jets"));
+    assert_eq!(
+        job.dump("merged-selected.parquet", "source:jets"),
+        job.dump("selected.parquet", "source:jets")
+    );
     let script = r#"
 import pyarrow.parquet as pq
-merged, single = pq.read_table("merged.parquet"), pq.read_table("selected.parquet")
+merged, single = pq.read_table("merged-selected.parquet"), pq.read_table("selected.parquet")
 assert merged.equals(single) and 0 < len(single) < 20
 assert merged.schema.metadata.keys() == single.schema.metadata.keys()
 "#;
