@@ -1,5 +1,15 @@
 //! Runs a graph of modules over a stream of independent events, on CPU threads and GPUs.
-#![allow(dead_code, unused_imports)]
+//!
+//! | To | Start at |
+//! |---|---|
+//! | Write a module | [`Module`], then [`Producer`], [`Filter`], [`Analyzer`] or [`ExternalWork`] |
+//! | Declare its inputs, products and kernels | [`Setup`] |
+//! | Record GPU work | [`device::Queue`] |
+//! | Define a product | [`table!`], or [`Product`] |
+//! | Test it, with or without a GPU | [`testing::Harness`] |
+//! | Run a job from Rust | [`Job`], or [`embed::Pipeline`] to feed it your own values |
+//!
+//! `use beamfence::prelude::*;` brings in what most modules need.
 
 mod backend;
 #[cfg(feature = "cli")]
@@ -60,3 +70,7 @@ pub mod prelude {
         bail, cuda, ensure,
     };
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/writing-modules.md")]
+struct Manual;

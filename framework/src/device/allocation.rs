@@ -14,9 +14,10 @@ use bytesize::ByteSize;
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 
-use super::Recording;
-use super::pool::{Block, Memory, Owned};
-use crate::backend::{Fence, Space};
+use super::{Device, Recording};
+use super::pool::{Block, Memory};
+use super::stash::{Owned, Stash};
+use crate::backend::{Backend, Fence, Space};
 use crate::error::Result;
 use crate::id::{EventId, Identity};
 
@@ -75,8 +76,8 @@ impl Lasting {
 
 impl Drop for Lasting {
     fn drop(&mut self) {
-        self.owned.memory.lasting.fetch_sub(self.owned.block.bytes, Relaxed);
-        self.owned.memory.spare_fences.lock().extend(self.last_use.get_mut().take());
+        self.owned.memory().lasting.fetch_sub(self.owned.block.bytes, Relaxed);
+        self.owned.memory().spare_fences.lock().extend(self.last_use.get_mut().take());
     }
 }
 
@@ -123,8 +124,8 @@ impl Drop for Allocation {
 }
 
 /// The device memory of the event that a stream is carrying.
-#[derive(Default)]
 pub(crate) struct Arena {
+    pub(super) stash: Arc<Stash>,
     state: Mutex<ArenaState>,
 }
 
@@ -140,14 +141,20 @@ struct ArenaState {
 }
 
 impl Arena {
+    pub fn new(device: &Device) -> Self {
+        // Under a limit no stream may hoard, and `sim` finds more when memory changes hands.
+        let keeps = device.memory.is_plain() && device.backend != Backend::Sim;
+        Self { stash: Stash::new(&device.memory, keeps), state: Mutex::default() }
+    }
+
     /// `settled` says whether a module's commands so far will run before the caller's next one.
     pub(super) fn take(
         &self,
-        memory: &Memory,
         stamp: u64,
         bytes: u64,
         settled: impl Fn(u32) -> bool,
     ) -> Result<Block> {
+        let memory = &*self.stash.memory;
         let size = memory.block_size(Space::Device, bytes)?;
         let mut state = self.state.lock();
         state.stamp = stamp;
@@ -158,7 +165,7 @@ impl Arena {
             return Ok(state.idle.swap_remove(index).0);
         }
         check_limit(memory, state.bytes, size)?;
-        let block = memory.take(Space::Device, bytes)?;
+        let block = self.stash.take(Space::Device, bytes)?;
         state.blocks.push(block);
         state.bytes += size;
         Ok(block)
@@ -196,9 +203,9 @@ pub(crate) struct EventMemory {
 
 impl EventMemory {
     /// # Safety
-    /// All of the event's submissions have ended, and the blocks came from `memory`.
-    pub unsafe fn release(&mut self, memory: &Memory) {
+    /// All of the event's submissions have ended, and the blocks came from `arena`.
+    pub unsafe fn release(&mut self, arena: &Arena) {
         // SAFETY: the device is done with the blocks, and their handles are refused from now on.
-        self.blocks.drain(..).for_each(|block| unsafe { memory.give(block) });
+        self.blocks.drain(..).for_each(|block| unsafe { arena.stash.give(block) });
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::pool::Owned;
+use super::stash::Owned;
 
 /// Pinned host memory that reads and writes as a slice.
 ///

@@ -14,6 +14,7 @@ mod pool;
 mod queue;
 mod recording;
 mod rows;
+mod stash;
 pub(crate) mod submit;
 mod transfers;
 

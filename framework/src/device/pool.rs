@@ -21,7 +21,7 @@ const CLASSES: usize = 4 * 41;
 pub(crate) struct Block {
     pub address: u64,
     pub bytes: u64,
-    space: Space,
+    pub space: Space,
 }
 
 /// Both pools of one device.
@@ -106,6 +106,11 @@ impl Memory {
             spare_fences: Mutex::default(),
             exact,
         }
+    }
+
+    /// Whether it has neither a limit nor exact allocations.
+    pub fn is_plain(&self) -> bool {
+        self.device.limit.is_none() && !self.exact
     }
 
     fn pool(&self, space: Space) -> &Pool {
@@ -253,25 +258,6 @@ impl Drop for Memory {
         for pool in [&self.device, &self.pinned] {
             pool.slabs.lock().iter().for_each(|slab| self.free_slab(pool.space, slab));
         }
-    }
-}
-
-/// A block that goes back when its last holder lets go. Work in flight is one of the holders.
-pub(crate) struct Owned {
-    pub block: Block,
-    pub memory: Arc<Memory>,
-}
-
-impl Owned {
-    pub fn new(memory: &Arc<Memory>, space: Space, bytes: u64) -> Result<Self> {
-        Ok(Self { block: memory.take(space, bytes)?, memory: memory.clone() })
-    }
-}
-
-impl Drop for Owned {
-    fn drop(&mut self) {
-        // SAFETY: every submission that uses the block holds it until its fence has passed.
-        unsafe { self.memory.give(self.block) };
     }
 }
 

@@ -121,7 +121,7 @@ impl<'e> Queue<'e> {
                 let me = self.who.module;
                 let settled =
                     |user| if user == me { !self.forked } else { lineage.precedes(user, me) };
-                let block = (bytes > 0).then(|| arena.take(&device.memory, stamp, bytes, settled));
+                let block = (bytes > 0).then(|| arena.take(stamp, bytes, settled));
                 let block = block.transpose()?;
                 // The arena's blocks are collected only for events that have recorded.
                 self.recording();
@@ -166,7 +166,7 @@ impl<'e> Queue<'e> {
             (Home::Event { .. }, _) => false,
             (Home::Lasting(lasting), _) => {
                 crate::ensure!(
-                    Arc::ptr_eq(&lasting.owned.memory, &self.scope.device.memory),
+                    Arc::ptr_eq(lasting.owned.memory(), &self.scope.device.memory),
                     "a buffer of module `{}` is on another device than this stream; keep device \
                      memory in per-stream instances",
                     allocation.owner.label

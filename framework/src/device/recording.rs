@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::allocation::Allocation;
-use super::pool::Owned;
+use super::stash::Owned;
 use crate::backend::{Access, Args, Grid, Move, RawWork};
 
 #[derive(Clone, Debug)]

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::pool::Owned;
+use super::stash::Owned;
 use super::recording::Op;
-use super::{Buffer, HostBuffer, Pending, Queue, Rows, View, ViewMut};
+use super::{Buffer, HostBuffer, Lifetime, Pending, Queue, Rows, View, ViewMut};
 use crate::backend::{Move, Space};
 use crate::error::Result;
 
@@ -82,7 +82,11 @@ impl Queue<'_> {
     }
 
     fn pin(&self, bytes: u64) -> Result<Arc<Owned>> {
-        Owned::new(&self.scope.device.memory, Space::Pinned, bytes).map(Arc::new)
+        let memory = match self.scope.lifetime {
+            Lifetime::Event(arena, _) => Owned::from_stash(arena.stash.clone(), Space::Pinned, bytes),
+            _ => Owned::new(&self.scope.device.memory, Space::Pinned, bytes),
+        };
+        memory.map(Arc::new)
     }
 
     /// A buffer with these values, copied straight from their pinned memory.
@@ -94,7 +98,7 @@ impl Queue<'_> {
 
     fn send<T: Pod>(&mut self, values: &HostBuffer<T>, to: ViewMut<'_, T>) -> Result {
         let ours = |(memory, _): &(&Arc<Owned>, u64)| {
-            Arc::ptr_eq(&memory.memory, &self.scope.device.memory)
+            Arc::ptr_eq(memory.memory(), &self.scope.device.memory)
         };
         let Some((memory, address)) = values.pinned().filter(ours) else {
             return self.upload_to(values, to);

@@ -118,7 +118,7 @@ impl Engine {
         let reader =
             plan.modules[0].instances.lock().pop().expect("a source has a reading instance");
         let streams = (0..process.streams)
-            .map(|index| Stream::new(index, devices.len(), &plan).into())
+            .map(|index| Stream::new(index, &devices, &plan).into())
             .collect();
         let shared: Vec<Shared> = (plan.modules.iter())
             .map(|module| Shared {

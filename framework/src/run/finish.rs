@@ -226,7 +226,7 @@ impl Engine {
         if self.settings.sim.ignore_fences && self.info.backend == crate::Backend::Sim {
             // SAFETY: none. This is the fault that the setting exists to show, on simulated memory
             // that stays allocated.
-            unsafe { ended.memory.release(&self.devices[stream.device].device.memory) };
+            unsafe { ended.memory.release(&stream.arena) };
         }
         own.has_parked = true;
         stream.parked.lock().events += 1;
@@ -253,7 +253,7 @@ impl Engine {
     unsafe fn retire(&self, mut ended: Ended, now: Instant) {
         let stream = &self.streams[ended.stream as usize];
         // SAFETY: the caller's promise is the same.
-        unsafe { ended.memory.release(&self.devices[stream.device].device.memory) };
+        unsafe { ended.memory.release(&stream.arena) };
         stream.stats.lock().count(&ended, now, &self.clock);
         ended.range = None;
         self.trace(

@@ -21,6 +21,7 @@ use super::flights::Parcel;
 use super::nvtx::Started;
 use super::stats::{NodeTimes, StreamStats};
 use super::watchdog::Waits;
+use crate::device::submit::Submitter;
 use crate::device::{Arena, Lineage, Recording};
 use crate::id::{EventId, Identity, fresh_stamps};
 use crate::module::{Header, Instance, State};
@@ -152,7 +153,7 @@ pub(super) struct Stream {
 unsafe impl Sync for Stream {}
 
 impl Stream {
-    pub fn new(index: usize, devices: usize, plan: &Plan) -> Self {
+    pub fn new(index: usize, devices: &[Submitter], plan: &Plan) -> Self {
         let node = |(number, node): (usize, &crate::plan::Node)| {
             let module = &plan.modules[node.module as usize];
             let has_instance = module.node == Some(number as u32) && !module.serial;
@@ -188,8 +189,8 @@ impl Stream {
         };
         Self {
             index: index as u32,
-            device: index % devices,
-            lane: index / devices,
+            device: index % devices.len(),
+            lane: index / devices.len(),
             own: own.into(),
             payload: None.into(),
             holders: Holders::new(),
@@ -200,7 +201,7 @@ impl Stream {
             selected: plan.outputs.iter().map(|_| false.into()).collect(),
             failed: false.into(),
             store: Store::new(plan.slot_types.clone()),
-            arena: Arc::default(),
+            arena: Arc::new(Arena::new(&devices[index % devices.len()].device)),
             recorded: false.into(),
             committed: Mutex::default(),
             submissions: Mutex::default(),

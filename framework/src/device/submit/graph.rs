@@ -9,7 +9,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::super::Memory;
-use super::super::pool::Owned;
+use super::super::stash::Owned;
 use super::super::recording::Op;
 use super::Work;
 use super::steps::Kind;
@@ -182,6 +182,6 @@ impl Graph {
 impl Drop for Graph {
     fn drop(&mut self) {
         // SAFETY: a launched graph is held by its flight, which is kept until its work has ended.
-        unsafe { self.staging.memory.driver.destroy_graph(self.handle) };
+        unsafe { self.staging.memory().driver.destroy_graph(self.handle) };
     }
 }

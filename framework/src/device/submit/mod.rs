@@ -5,10 +5,10 @@
 mod batch;
 mod cache;
 mod eager;
+mod figures;
 mod graph;
 mod steps;
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -21,9 +21,9 @@ use smallvec::SmallVec;
 pub(crate) use self::batch::Batcher;
 use self::cache::Cache;
 use self::eager::Mark;
+use self::figures::Figures;
 use self::graph::{Graph, Segment};
 use self::steps::{Kind, Reason, Steps};
-use super::recording::Op;
 use super::{Device, Recording};
 use crate::backend::*;
 use crate::error::{ErrorKind, Result};
@@ -70,20 +70,6 @@ pub(crate) struct DeviceSpan {
     pub is_copy: bool,
     pub start: Instant,
     pub duration: Duration,
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct Figures {
-    pub submissions: u64,
-    pub event_submissions: u64,
-    pub kernels: u64,
-    pub replayed: u64,
-    eager: BTreeMap<Reason, u64>,
-    pub graph_launches: u64,
-    pub graphs_built: u64,
-    pub uploaded: u64,
-    pub downloaded: u64,
-    pub time: Duration,
 }
 
 /// A CUDA stream with its side streams. Its lock keeps a submission's commands together.
@@ -133,8 +119,8 @@ pub(crate) struct Submitter {
     lanes: Vec<CachePadded<LaneSlot>>,
     batch_lanes: Range<usize>,
     flights: CachePadded<AtomicU32>,
-    /// Held while submitting work that must not interleave with other such work.
-    exclusive: Mutex<()>,
+    /// In debug mode one submission runs at a time, so that a fault is its own.
+    debugging: Mutex<()>,
     timing_fences: Mutex<Vec<Fence>>,
     /// A timing fence that has passed, and when it did.
     epoch: OnceLock<Result<(Fence, Instant)>>,
@@ -158,7 +144,7 @@ impl Submitter {
             lanes: (0..streams + batches).map(|_| CachePadded::default()).collect(),
             batch_lanes: streams..streams + batches,
             flights: CachePadded::default(),
-            exclusive: Mutex::default(),
+            debugging: Mutex::default(),
             timing_fences: Mutex::default(),
             epoch: OnceLock::new(),
         };
@@ -271,13 +257,13 @@ impl Submitter {
     ) -> Result {
         let (driver, stream) = (&*self.device.driver, flight.stream);
         let lasting = members.iter().flat_map(|work| &work.recording.lasting);
-        let ordered: Vec<_> =
-            lasting.filter(|memory| memory.ordering().is_some()).cloned().collect();
-        let last_uses = || ordered.iter().filter_map(|memory| memory.ordering());
-        let _alone = (self.settings.debug || !ordered.is_empty()).then(|| self.exclusive.lock());
-        last_uses()
-            .filter_map(|fence| *fence.lock())
-            .try_for_each(|fence| driver.wait(stream, fence))?;
+        let mut ordered: Vec<_> = lasting.filter(|memory| memory.ordering().is_some()).cloned().collect();
+        // Their locks are held throughout, so they are taken in one order.
+        ordered.sort_by_key(Arc::as_ptr);
+        ordered.dedup_by_key(|memory| Arc::as_ptr(memory));
+        let _alone = self.settings.debug.then(|| self.debugging.lock());
+        let last_uses: Vec<_> = ordered.iter().filter_map(|memory| memory.ordering()).map(Mutex::lock).collect();
+        last_uses.iter().filter_map(|fence| **fence).try_for_each(|fence| driver.wait(stream, fence))?;
         if self.timing {
             self.epoch.get_or_init(|| self.start_clock(stream)).clone()?;
         }
@@ -316,8 +302,7 @@ impl Submitter {
                 is_copy: false,
             });
         }
-        for last_use in last_uses() {
-            let mut last_use = last_use.lock();
+        for mut last_use in last_uses {
             let known = last_use.or_else(|| self.device.memory.spare_fences.lock().pop());
             driver.record(
                 *last_use.insert(known.map_or_else(|| driver.fence(FenceUse::Query), Ok)?),
@@ -436,18 +421,3 @@ impl Submitter {
     }
 }
 
-impl Figures {
-    fn count(&mut self, members: &[&mut Work], started: Instant) {
-        self.submissions += 1;
-        self.event_submissions += members.len() as u64;
-        for command in members.iter().flat_map(|work| &work.recording.commands) {
-            match &command.op {
-                Op::Launch { .. } => self.kernels += 1,
-                Op::Move(what) if what.kind == Move::UPLOAD => self.uploaded += what.bytes,
-                Op::Move(what) if what.kind == Move::DOWNLOAD => self.downloaded += what.bytes,
-                _ => {}
-            }
-        }
-        self.time += started.elapsed();
-    }
-}
