@@ -97,6 +97,15 @@ impl Error {
             .unwrap_or_else(|payload| Err(Self::from_panic(&*payload)))
     }
 
+    /// Like [`catch`](Self::catch), for work that can only fail by panicking.
+    #[inline]
+    pub(crate) fn catch_panic(work: impl FnOnce()) -> Result {
+        Self::catch(|| {
+            work();
+            Ok(())
+        })
+    }
+
     #[cold]
     fn from_panic(payload: &(dyn std::any::Any + Send)) -> Self {
         let text = payload.downcast_ref::<String>().map(String::as_str);

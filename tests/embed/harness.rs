@@ -14,10 +14,12 @@ struct Params {
     sloppy: bool,
 }
 
+type Signature = (In<i32>, In<i32>, Out<i32>, u32);
+
 struct Add {
     terms: [Token<Buffer<i32>>; 2],
     out: PutToken<Buffer<i32>>,
-    kernel: Kernel<(In<i32>, In<i32>, Out<i32>, u32)>,
+    kernel: Kernel<Signature>,
     sloppy: bool,
 }
 

@@ -9,10 +9,10 @@ fn example() -> std::path::PathBuf {
     support::root().join("examples/radius.toml")
 }
 
-fn error_of(settings: &[&str]) -> String {
+fn error_of(setting: &str) -> String {
     let mut config = Config::load(example()).unwrap();
     config.set("device.backend", Backend::Cpu).unwrap();
-    settings.iter().for_each(|setting| drop(config.set_text(setting).unwrap()));
+    config.set_text(setting).unwrap();
     Job::new(&registry(), &config).err().unwrap().to_string()
 }
 
@@ -27,7 +27,7 @@ fn mistakes_are_named_at_load() {
         ("modules.radius.file=missing.cu", "missing.cu"),
         ("modules.radius.threads=0", "from 1 to 1024"),
     ] {
-        let error = error_of(&[setting]);
+        let error = error_of(setting);
         assert!(error.contains(expected), "{setting}: {error}");
     }
 }

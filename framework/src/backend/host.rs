@@ -57,11 +57,8 @@ pub(super) fn load(kernels: &[Arc<KernelCode>]) -> Vec<Loaded> {
 pub(super) unsafe fn launch(code: &KernelCode, args: &Args) -> Result<Duration> {
     let twin = code.twin.as_ref().expect("kernels without twins are refused at load");
     EXTRA_TIME.take();
-    let ran = Error::catch(|| {
-        // SAFETY: the caller's promise is the same.
-        unsafe { twin.run(args) };
-        Ok(())
-    });
+    // SAFETY: the caller's promise is the same.
+    let ran = Error::catch_panic(|| unsafe { twin.run(args) });
     ran.map_err(|error| Error::device(format_args!("kernel `{}` {error}", code.name)))?;
     Ok(EXTRA_TIME.take())
 }

@@ -332,10 +332,10 @@ impl<T> DevicePtr<T> {
     /// # Safety
     /// As for [`as_slice`](Self::as_slice), with `retain_mut`, and no other slice overlaps them.
     pub unsafe fn as_mut_slice<'a>(self, len: usize) -> &'a mut [T] {
-        // SAFETY: the caller vouches for the elements; an empty buffer's address may be null.
         if len == 0 {
             &mut []
         } else {
+            // SAFETY: the caller vouches for the elements, and only an empty buffer's address is null.
             unsafe { std::slice::from_raw_parts_mut(self.as_ptr(), len) }
         }
     }

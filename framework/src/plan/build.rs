@@ -232,7 +232,6 @@ fn build(
     if let Some(maker) = maker {
         module.action = Action::Condition { index: parts.conditions.len() as u32, form: 0 };
         parts.conditions.push(PlannedConditions {
-            module: index as u32,
             maker,
             uploads: Vec::new(),
         });

@@ -15,7 +15,9 @@ use std::sync::{Arc, OnceLock};
 use fixedbitset::FixedBitSet;
 use parking_lot::Mutex;
 
-pub(crate) use self::outline::{EdgeKind, Outline, OutlineEdge, OutlineNode};
+pub(crate) use self::outline::Outline;
+#[cfg(feature = "cli")]
+pub(crate) use self::outline::EdgeKind;
 use crate::backend::KernelCode;
 use crate::config::{Decision, Description};
 use crate::error::{Place, Result};
@@ -89,7 +91,6 @@ impl PlannedModule {
 }
 
 pub(crate) struct PlannedConditions {
-    pub module: u32,
     pub maker: Box<dyn AnyConditions>,
     /// The device forms that modules consume: form 1 and up.
     pub uploads: Vec<Conversion>,

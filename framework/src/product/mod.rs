@@ -6,7 +6,7 @@ pub mod table;
 mod tag;
 mod token;
 
-pub(crate) use forms::{Boxed, Conversion, ProductType, Scheme};
+pub(crate) use forms::{Boxed, Conversion, ProductType};
 pub use forms::{Download, Forms, Product, Upload};
 pub(crate) use store::{Kept, Store};
 pub use tag::Tag;

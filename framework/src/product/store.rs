@@ -24,8 +24,6 @@ pub(crate) struct Store {
     slots: Box<[Slot]>,
     /// `None` for a slot that only borrows a condition.
     types: Arc<[Option<ProductType>]>,
-    /// The slots whose values have destructors.
-    droppable: Box<[u32]>,
     memory: NonNull<u8>,
     layout: Layout,
 }
@@ -62,10 +60,7 @@ impl Store {
         let memory = memory.unwrap_or_else(|| alloc::handle_alloc_error(layout));
         let slot =
             |offset| Slot { stamp: 0.into(), value: memory.as_ptr().wrapping_add(offset).into() };
-        let has_drop =
-            |&slot: &u32| types[slot as usize].as_ref().is_some_and(|it| it.drop.is_some());
-        let droppable = (0..types.len() as u32).filter(has_drop).collect();
-        Self { slots: offsets.into_iter().map(slot).collect(), types, droppable, memory, layout }
+        Self { slots: offsets.into_iter().map(slot).collect(), types, memory, layout }
     }
 
     pub fn kind(&self, slot: u32) -> Option<&ProductType> {
@@ -113,10 +108,6 @@ impl Store {
         }
     }
 
-    pub fn droppable(&self) -> &[u32] {
-        &self.droppable
-    }
-
     /// # Safety
     /// Step 3.
     pub unsafe fn take(&self, slot: u32, stamp: u64) -> Option<Kept> {
@@ -136,7 +127,7 @@ impl Drop for Store {
     fn drop(&mut self) {
         // SAFETY: no one else can reach the store, and the memory came from `new`.
         unsafe {
-            self.droppable.iter().for_each(|&slot| self.release(slot));
+            (0..self.slots.len() as u32).for_each(|slot| self.release(slot));
             alloc::dealloc(self.memory.as_ptr(), self.layout);
         }
     }

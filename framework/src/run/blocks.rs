@@ -166,8 +166,8 @@ impl Engine {
     ) {
         beat.inspect(|beat| beat.tick());
         for module in self.plan.modules.iter().filter(|module| module.role.is_some()) {
-            // SAFETY: no node of this stream is running.
             let instance = module.node.and_then(|node| {
+                // SAFETY: no node of this stream is running.
                 unsafe { &mut *stream.nodes[node as usize].instance.get() }.as_deref_mut()
             });
             if let Some(instance) = instance {

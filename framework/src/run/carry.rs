@@ -344,7 +344,7 @@ impl<'a> Carry<'a, '_> {
                 None => self.produce(node, state),
             },
             Err(error) => {
-                let _ = Error::catch(|| Ok(drop(state)));
+                let _ = Error::catch_panic(|| drop(state));
                 self.leave(node, Err(error));
             }
         }

@@ -42,7 +42,7 @@ pub(super) struct Ended {
     products: Vec<(u32, Kept)>,
     memory: EventMemory,
     /// Keeps its conditions alive, and its end hooks waiting.
-    block: Option<Arc<Block>>,
+    _block: Option<Arc<Block>>,
 }
 
 /// Puts retired events back in input order.
@@ -166,7 +166,7 @@ impl Engine {
     /// As for [`Store::release`](crate::product::Store::release).
     pub unsafe fn release(&self, stream: &Stream, slot: u32, event: EventId) {
         // SAFETY: the caller's promise is the same.
-        if let Err(error) = Error::catch(|| Ok(unsafe { stream.store.release(slot) })) {
+        if let Err(error) = Error::catch_panic(|| unsafe { stream.store.release(slot) }) {
             let producer =
                 self.plan.modules.partition_point(|module| module.binding.first_product <= slot)
                     - 1;
@@ -214,7 +214,7 @@ impl Engine {
             selected,
             products,
             memory: if recorded { stream.arena.close() } else { EventMemory::default() },
-            block: (has_tail || !self.plan.outputs.is_empty()).then(|| own.block.clone()).flatten(),
+            _block: (has_tail || !self.plan.outputs.is_empty()).then(|| own.block.clone()).flatten(),
         };
         let now = Instant::now();
         own.last_took = now - own.began;
@@ -302,7 +302,7 @@ impl Engine {
                 unsafe { self.write_one(output as usize, &ended, runner) };
             }
             let products = std::mem::take(&mut ended.products);
-            if let Err(error) = Error::catch(|| Ok(drop(products))) {
+            if let Err(error) = Error::catch_panic(|| drop(products)) {
                 self.fail(error.context(format_args!("dropping a product of {}", ended.header.id)));
             }
             self.let_go(ended);

@@ -44,6 +44,9 @@ fn stack_position() -> usize {
     std::hint::black_box(&raw const marker).addr()
 }
 
+/// The event's sequence number, the node and the stream.
+type Offer = Reverse<(u64, u32, u32)>;
+
 pub(super) struct Workers {
     pub pool: rayon::ThreadPool,
     pub threads: usize,
@@ -51,7 +54,7 @@ pub(super) struct Workers {
     /// Completions and admissions, which come before all else.
     inbox: (Sender<Task>, Receiver<Task>),
     /// Offered nodes: the oldest event's first, and of those the most urgent.
-    offers: CachePadded<Mutex<BinaryHeap<Reverse<(u64, u32, u32)>>>>,
+    offers: CachePadded<Mutex<BinaryHeap<Offer>>>,
     offered: CachePadded<AtomicUsize>,
     idle_streams: SegQueue<u32>,
     /// Runners that are spawned or running, and those of them that have no task.
@@ -163,15 +166,22 @@ impl Engine {
     }
 
     pub fn post_all(&self, tasks: impl IntoIterator<Item = Task>) {
-        // The receiver lives as long as the sender.
-        let count = tasks.into_iter().map(|task| self.workers.inbox.0.send(task)).count();
+        let mut count = 0;
+        for task in tasks {
+            // The receiver lives as long as the sender.
+            let _ = self.workers.inbox.0.send(task);
+            count += 1;
+        }
         self.notify(count);
     }
 
     /// Queues streams behind all work of the events in flight.
     pub fn post_idle(&self, streams: impl IntoIterator<Item = u32>) {
-        let count =
-            streams.into_iter().map(|stream| self.workers.idle_streams.push(stream)).count();
+        let mut count = 0;
+        for stream in streams {
+            self.workers.idle_streams.push(stream);
+            count += 1;
+        }
         self.notify(count);
     }
 
@@ -196,7 +206,7 @@ impl Engine {
             }
             let Some(engine) = self.me.upgrade() else { return };
             self.workers.pool.spawn(move || {
-                if let Err(error) = Error::catch(|| Ok(engine.run_tasks())) {
+                if let Err(error) = Error::catch_panic(|| engine.run_tasks()) {
                     engine.abandon(error.context("internal error in the scheduler"));
                 }
             });

@@ -67,7 +67,7 @@ impl Machine {
             .seed
             .wrapping_mul(6_364_136_223_846_793_005)
             .wrapping_add(1_442_695_040_888_963_407);
-        ((self.seed >> 33) * bound as u64 >> 31) as usize
+        (((self.seed >> 33) * bound as u64) >> 31) as usize
     }
 
     pub fn new_stream(&mut self) -> usize {
