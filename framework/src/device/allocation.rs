@@ -14,9 +14,9 @@ use bytesize::ByteSize;
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Device, Recording};
 use super::pool::{Block, Memory};
 use super::stash::{Owned, Stash};
+use super::{Device, Recording};
 use crate::backend::{Backend, Fence, Space};
 use crate::error::Result;
 use crate::id::{EventId, Identity};

@@ -30,7 +30,8 @@ impl Stash {
         let size = self.memory.block_size(space, bytes)?;
         if let Some(kept) = self.blocks.as_ref().filter(|_| size <= LARGEST_BLOCK) {
             let (blocks, total) = &mut *kept.lock();
-            let found = blocks.iter().rposition(|block| (block.space, block.bytes) == (space, size));
+            let found =
+                blocks.iter().rposition(|block| (block.space, block.bytes) == (space, size));
             if let Some(block) = found.and_then(|index| blocks.remove(index)) {
                 *total -= size;
                 return Ok(block);

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::stash::Owned;
 use super::recording::Op;
+use super::stash::Owned;
 use super::{Buffer, HostBuffer, Lifetime, Pending, Queue, Rows, View, ViewMut};
 use crate::backend::{Move, Space};
 use crate::error::Result;
@@ -83,7 +83,9 @@ impl Queue<'_> {
 
     fn pin(&self, bytes: u64) -> Result<Arc<Owned>> {
         let memory = match self.scope.lifetime {
-            Lifetime::Event(arena, _) => Owned::from_stash(arena.stash.clone(), Space::Pinned, bytes),
+            Lifetime::Event(arena, _) => {
+                Owned::from_stash(arena.stash.clone(), Space::Pinned, bytes)
+            }
             _ => Owned::new(&self.scope.device.memory, Space::Pinned, bytes),
         };
         memory.map(Arc::new)

@@ -4,8 +4,6 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Role;
-use crate::config::keys;
 use crate::error::{Error, Result, suggest};
 
 pub(super) fn schema<P: JsonSchema>() -> Value {
@@ -13,9 +11,10 @@ pub(super) fn schema<P: JsonSchema>() -> Value {
 }
 
 /// Refuses unknown keys, whether or not `P` does. Errors are [`about`](Error::about) their key.
+/// A slip may as well be for one of the `framework_keys` that were taken out of the table.
 pub(super) fn parse<P: DeserializeOwned + JsonSchema>(
     table: &toml::Table,
-    role: Role,
+    framework_keys: &[&str],
 ) -> Result<P> {
     let mut unknown = None;
     let mut note = |path: serde_ignored::Path<'_>| {
@@ -28,14 +27,7 @@ pub(super) fn parse<P: DeserializeOwned + JsonSchema>(
         let (schema, mut known) = (schema::<P>(), Vec::new());
         collect_keys(&schema, &mut known);
         let name = key.rsplit('.').next().unwrap_or_default();
-        // A slip may as well be for one of the keys that the framework has taken out.
-        match role.section() {
-            _ if name != key => {}
-            "source" => known.extend(keys::INPUT.iter().map(|key| key.name)),
-            "modules" => known.extend(keys::MODULE.iter().map(|key| key.name)),
-            "outputs" => known.push("select"),
-            _ => {}
-        }
+        known.extend(framework_keys.iter().filter(|_| name == key));
         let hint =
             if known.is_empty() { "; it takes none".to_owned() } else { suggest(name, known) };
         return Err(Error::new(format_args!("unknown parameter `{key}`{hint}")).about(key));

@@ -52,7 +52,7 @@ impl ModuleType {
             kernels: &mut kernels,
             declared: Declarations::default(),
         };
-        Error::catch(|| (self.build)(&*(self.parse)(params, self.role)?, &mut setup))?;
+        Error::catch(|| (self.build)(&*(self.parse)(params, &[])?, &mut setup))?;
         Ok((setup.declared, kernels))
     }
 }

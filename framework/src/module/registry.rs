@@ -53,6 +53,7 @@ pub(crate) enum Built {
     Conditions(Box<dyn AnyConditions>),
 }
 
+type Parse = fn(&toml::Table, &[&str]) -> Result<Box<dyn Any>>;
 type Build = dyn Fn(&dyn Any, &mut Setup<'_>) -> Result<Built> + Send + Sync;
 
 #[derive(Clone)]
@@ -63,7 +64,7 @@ pub(crate) struct ModuleType {
     pub endless: bool,
     /// The JSON Schema of its parameters.
     pub schema: fn() -> serde_json::Value,
-    pub parse: fn(&toml::Table, Role) -> Result<Box<dyn Any>>,
+    pub parse: Parse,
     /// Takes what `parse` made.
     pub build: Arc<Build>,
     pub on_cpu: Option<Box<ModuleType>>,
@@ -81,7 +82,7 @@ impl ModuleType {
             serial: false,
             endless: false,
             schema: params::schema::<P>,
-            parse: |table, role| Ok(Box::new(params::parse::<P>(table, role)?)),
+            parse: |table, others| Ok(Box::new(params::parse::<P>(table, others)?)),
             build: Arc::new(move |params, setup| {
                 build(params.downcast_ref().expect("its own parameters"), setup)
             }),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::{Action, PlannedConditions, PlannedModule};
 use crate::backend::{Backend, KernelCode};
-use crate::config::{Description, ModuleSpec};
+use crate::config::{Description, ModuleSpec, keys};
 use crate::error::{Error, ErrorKind, Place, Result, suggest};
 use crate::id::Identity;
 use crate::module::{
@@ -231,10 +231,7 @@ fn build(
     let (mut module, maker) = checked.map_err(|error| locate(error, spec, kind))?;
     if let Some(maker) = maker {
         module.action = Action::Condition { index: parts.conditions.len() as u32, form: 0 };
-        parts.conditions.push(PlannedConditions {
-            maker,
-            uploads: Vec::new(),
-        });
+        parts.conditions.push(PlannedConditions { maker, uploads: Vec::new() });
     }
     (parts.modules[index], parts.built[index]) = (module, true);
     Ok(None)
@@ -261,7 +258,13 @@ fn instantiate(
     kernels: &mut Vec<Arc<KernelCode>>,
 ) -> Result<Made> {
     let spec = surroundings.spec;
-    let params = Error::catch(|| (kind.parse)(&spec.params, kind.role))?;
+    let framework_keys: Vec<&str> = match kind.role.section() {
+        "source" => keys::INPUT.iter().map(|key| key.name).collect(),
+        "modules" => keys::MODULE.iter().map(|key| key.name).collect(),
+        "outputs" => vec!["select"],
+        _ => Vec::new(),
+    };
+    let params = Error::catch(|| (kind.parse)(&spec.params, &framework_keys))?;
     let action = match kind.role {
         Role::Source => Action::Unpack,
         Role::ExternalWork | Role::ExternalFilter => Action::Acquire,

@@ -15,9 +15,9 @@ use std::sync::{Arc, OnceLock};
 use fixedbitset::FixedBitSet;
 use parking_lot::Mutex;
 
-pub(crate) use self::outline::Outline;
 #[cfg(feature = "cli")]
 pub(crate) use self::outline::EdgeKind;
+pub(crate) use self::outline::Outline;
 use crate::backend::KernelCode;
 use crate::config::{Decision, Description};
 use crate::error::{Place, Result};

@@ -117,9 +117,8 @@ impl Engine {
         let workers = Workers::new(process.threads)?;
         let reader =
             plan.modules[0].instances.lock().pop().expect("a source has a reading instance");
-        let streams = (0..process.streams)
-            .map(|index| Stream::new(index, &devices, &plan).into())
-            .collect();
+        let streams =
+            (0..process.streams).map(|index| Stream::new(index, &devices, &plan).into()).collect();
         let shared: Vec<Shared> = (plan.modules.iter())
             .map(|module| Shared {
                 gate: module

@@ -214,7 +214,9 @@ impl Engine {
             selected,
             products,
             memory: if recorded { stream.arena.close() } else { EventMemory::default() },
-            _block: (has_tail || !self.plan.outputs.is_empty()).then(|| own.block.clone()).flatten(),
+            _block: (has_tail || !self.plan.outputs.is_empty())
+                .then(|| own.block.clone())
+                .flatten(),
         };
         let now = Instant::now();
         own.last_took = now - own.began;

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::super::Memory;
-use super::super::stash::Owned;
 use super::super::recording::Op;
+use super::super::stash::Owned;
 use super::Work;
 use super::steps::Kind;
 use crate::backend::{GraphHandle, GraphNode, Move, ROW_HEADER, RowTable, Space};

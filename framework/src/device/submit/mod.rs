@@ -257,13 +257,18 @@ impl Submitter {
     ) -> Result {
         let (driver, stream) = (&*self.device.driver, flight.stream);
         let lasting = members.iter().flat_map(|work| &work.recording.lasting);
-        let mut ordered: Vec<_> = lasting.filter(|memory| memory.ordering().is_some()).cloned().collect();
+        let mut ordered: Vec<_> =
+            lasting.filter(|memory| memory.ordering().is_some()).cloned().collect();
         // Their locks are held throughout, so they are taken in one order.
         ordered.sort_by_key(Arc::as_ptr);
         ordered.dedup_by_key(|memory| Arc::as_ptr(memory));
         let _alone = self.settings.debug.then(|| self.debugging.lock());
-        let last_uses: Vec<_> = ordered.iter().filter_map(|memory| memory.ordering()).map(Mutex::lock).collect();
-        last_uses.iter().filter_map(|fence| **fence).try_for_each(|fence| driver.wait(stream, fence))?;
+        let last_uses: Vec<_> =
+            ordered.iter().filter_map(|memory| memory.ordering()).map(Mutex::lock).collect();
+        last_uses
+            .iter()
+            .filter_map(|fence| **fence)
+            .try_for_each(|fence| driver.wait(stream, fence))?;
         if self.timing {
             self.epoch.get_or_init(|| self.start_clock(stream)).clone()?;
         }
@@ -420,4 +425,3 @@ impl Submitter {
         })
     }
 }
-

@@ -1,0 +1,7 @@
+//! What earlier releases promised: see README.md beside this file.
+
+#[path = "../support/mod.rs"]
+mod support;
+#[rustfmt::skip]
+#[allow(deprecated, clippy::all)]
+mod v0_1;
