@@ -197,6 +197,8 @@ impl Scan {
         Ok(crate::scan::Scan {
             config: self.config.clone(),
             configuration: described.resolved,
+            plot: report::scan::plot,
+            page: report::scan::page,
             grid,
             repeats: self.repeat.into(),
             method,

@@ -40,7 +40,7 @@ pub(super) fn parse<P: DeserializeOwned + JsonSchema>(
     {
         let mut listed = table.clone();
         listed.insert(key, vec![one.clone()].into());
-        return parse(&listed, role);
+        return parse(&listed, framework_keys);
     }
     parsed.map_err(|error| {
         let key = error.path().to_string().replace('[', ".").replace(']', "");

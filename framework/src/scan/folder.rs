@@ -10,7 +10,6 @@ use super::grid::distinct;
 use super::record::{self, Header, Record};
 use crate::error::{Context, Error, Result};
 use crate::module::OutputFile;
-use crate::report;
 
 const CSV: &str = "scan.csv";
 const PLOT: &str = "throughput.svg";
@@ -81,15 +80,15 @@ impl Folder {
     }
 
     /// Writes every file.
-    pub fn publish(&self, analysis: &Analysis) -> Result {
+    pub fn publish(&self, analysis: &Analysis, plot: &str, page: &str) -> Result {
         let mut json = serde_json::to_value(analysis.record)?;
         json["points"] = serde_json::to_value(&analysis.points)?;
         json["best"] = serde_json::to_value(analysis.best())?;
         json["recommended"] = serde_json::to_value(analysis.recommended())?;
         write_whole(&self.path.join(record::FILE), &serde_json::to_vec_pretty(&json)?)?;
         write_whole(&self.path.join(CSV), &table(analysis.record)?)?;
-        write_whole(&self.path.join(PLOT), report::scan::plot(analysis).as_bytes())?;
-        write_whole(&self.path.join(REPORT), report::scan::page(analysis).as_bytes())
+        write_whole(&self.path.join(PLOT), plot.as_bytes())?;
+        write_whole(&self.path.join(REPORT), page.as_bytes())
     }
 }
 

@@ -47,6 +47,9 @@ pub(crate) struct Scan {
     pub force: bool,
     /// Where to write a trace of the recommended setting.
     pub trace: Option<PathBuf>,
+    /// These draw throughput.svg and report.html.
+    pub plot: fn(&Analysis) -> String,
+    pub page: fn(&Analysis) -> String,
 }
 
 /// Told of each repeat as it ends: its number in the scan, its point and its outcome.
@@ -75,7 +78,7 @@ impl Scan {
         let measured = measured.and_then(|()| time_devices(&bench, &mut record));
         let analysis = Analysis::of(&record);
         if !(record.results.is_empty() && record.failures.is_empty()) {
-            folder.publish(&analysis)?;
+            folder.publish(&analysis, &(self.plot)(&analysis), &(self.page)(&analysis))?;
         }
         measured.map_err(|error| match error.kind() {
             ErrorKind::Interrupted => {

@@ -24,6 +24,7 @@ use self::eager::Mark;
 use self::figures::Figures;
 use self::graph::{Graph, Segment};
 use self::steps::{Kind, Reason, Steps};
+use super::allocation::Allocation;
 use super::{Device, Recording};
 use crate::backend::*;
 use crate::error::{ErrorKind, Result};
@@ -236,7 +237,9 @@ impl Submitter {
     /// The memory of the work's event is kept until this returns. What it depends on has run.
     pub unsafe fn run_now(&self, index: usize, work: &mut Work) -> Result {
         let commands = 0..work.recording.commands.len();
-        let _alone = work.recording.needs_ordering().then(|| self.exclusive.lock());
+        let ordered = ordered_buffers(&[work]);
+        let _turns: Vec<_> =
+            ordered.iter().filter_map(|it| it.ordering()).map(Mutex::lock).collect();
         // SAFETY: the caller's promise is the same, and `cpu` has run a command once it is issued.
         unsafe { self.issue(&mut Lane::default(), &mut work.recording, commands.clone(), None)? };
         let figures = &mut self.lanes[index].lane.lock().figures;
@@ -256,12 +259,7 @@ impl Submitter {
         flight: &mut Flight,
     ) -> Result {
         let (driver, stream) = (&*self.device.driver, flight.stream);
-        let lasting = members.iter().flat_map(|work| &work.recording.lasting);
-        let mut ordered: Vec<_> =
-            lasting.filter(|memory| memory.ordering().is_some()).cloned().collect();
-        // Their locks are held throughout, so they are taken in one order.
-        ordered.sort_by_key(Arc::as_ptr);
-        ordered.dedup_by_key(|memory| Arc::as_ptr(memory));
+        let ordered = ordered_buffers(members);
         let _alone = self.settings.debug.then(|| self.debugging.lock());
         let last_uses: Vec<_> =
             ordered.iter().filter_map(|memory| memory.ordering()).map(Mutex::lock).collect();
@@ -424,4 +422,13 @@ impl Submitter {
             Some((figures, reasons))
         })
     }
+}
+
+/// The lasting buffers that events take turns at, in the order in which their locks are taken.
+fn ordered_buffers(members: &[&mut Work]) -> Vec<Arc<Allocation>> {
+    let lasting = members.iter().flat_map(|work| &work.recording.lasting);
+    let mut ordered: Vec<_> = lasting.filter(|it| it.ordering().is_some()).cloned().collect();
+    ordered.sort_by_key(Arc::as_ptr);
+    ordered.dedup_by_key(|it| Arc::as_ptr(it));
+    ordered
 }
