@@ -15,9 +15,11 @@ fn refused(pipeline: &Pipeline, parts: &[&str]) {
     }
 }
 
+type Give<T> = Box<dyn FnMut(&mut Event<'_>) -> T + Send>;
+
 /// `giver` leaves something in a side channel, and `taker`, which runs after it, uses that.
 fn smuggling<T: Send + 'static>(
-    give: fn(&mut Setup<'_>) -> Box<dyn FnMut(&mut Event<'_>) -> T + Send>,
+    give: fn(&mut Setup<'_>) -> Give<T>,
     take: fn(T, &mut Event<'_>) -> Result,
 ) -> Pipeline {
     let (mut pipeline, channel) = (Pipeline::new("sim"), Log::new());

@@ -37,7 +37,11 @@ fn promising(settle: fn(u64, Promise<u64>), resumed: &Log<u64>) -> Pipeline {
 #[test]
 fn a_completion_before_or_after_acquire_returns_resumes_once() {
     fn settle(event: u64, promise: Promise<u64>) {
-        if event % 3 == 0 { promise.fail(Error::new("refused")) } else { promise.fulfil(event) }
+        if event.is_multiple_of(3) {
+            promise.fail(Error::new("refused"))
+        } else {
+            promise.fulfil(event)
+        }
     }
     let (early, late): (fn(_, _), fn(_, _)) =
         (settle, |event, promise| drop(std::thread::spawn(move || settle(event, promise))));

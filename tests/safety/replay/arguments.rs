@@ -39,11 +39,13 @@ type Many = (
     Out<u32>, u32,
 );
 
+type InPlace = (Aliased<u32>, Aliased<u32>, In<u32>, u32);
+
 struct Kernels {
     many: Kernel<Many>,
     words: Kernel<(In<u32>, Out<u32>, u32)>,
     halves: Kernel<(In<u16>, Out<u16>, u32)>,
-    in_place: Kernel<(Aliased<u32>, Aliased<u32>, In<u32>, u32)>,
+    in_place: Kernel<InPlace>,
     follow: Kernel<(In<Pointers>,)>,
 }
 

@@ -33,6 +33,9 @@ fn len(event: u64) -> usize {
     }
 }
 
+/// Takes the module's kernels, the input and the event's number.
+type Make<K> = fn(&K, &mut Queue<'_>, &Buffer<u32>, u64) -> Result<Buffer<u32>>;
+
 /// Modules that each make a buffer of the event's input.
 struct Cases {
     pipeline: Pipeline,
@@ -58,7 +61,7 @@ impl Cases {
         &mut self,
         label: &'static str,
         declare: fn(&mut Setup<'_>) -> K,
-        record: fn(&K, &mut Queue<'_>, &Buffer<u32>, u64) -> Result<Buffer<u32>>,
+        record: Make<K>,
     ) {
         self.labels.push(label);
         self.pipeline.producer(label, move |setup| {
