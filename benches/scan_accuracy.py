@@ -27,9 +27,7 @@ class Case:
 
     def rate(self) -> float:
         """`Busy` holds a thread and a stream for its time, and `Sleep` only a stream."""
-        at_once = (
-            self.streams if self.module == "Sleep" else min(self.threads, self.streams)
-        )
+        at_once = self.streams if self.module == "Sleep" else min(self.threads, self.streams)
         return at_once * 1e6 / self.micros
 
     def pipeline(self) -> str:
@@ -74,9 +72,7 @@ def measure(binary: str, case: Case) -> tuple[float, int]:
 def main() -> int:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    print(
-        "module   micros  threads  streams  slow events  warm-up  expected  measured   error"
-    )
+    print("module   micros  threads  streams  slow events  warm-up  expected  measured   error")
     worst = 0.0
     for case in CASES:
         rate, warmup = measure(sys.argv[1], case)

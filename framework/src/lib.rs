@@ -11,6 +11,9 @@
 //!
 //! `use beamfence::prelude::*;` brings in what most modules need.
 
+// What only the command line reads is checked in builds that have it.
+#![cfg_attr(not(feature = "cli"), allow(dead_code))]
+
 mod backend;
 #[cfg(feature = "cli")]
 pub mod cli;

@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt::{Display, Write};
 use std::path::{Path, PathBuf};
 
-use petgraph::graph::{DiGraph, NodeIndex};
 use roxmltree::{Document, Node, ParsingOptions};
 
 use crate::error::{Error, Result};
@@ -184,12 +183,10 @@ fn datum<'a>(node: Node<'a, '_>, keys: &[Node<'a, '_>], name: &str) -> Option<&'
 /// The names of the algorithms in a cycle, if there is one.
 fn cycle(algorithms: &[Algorithm]) -> Option<String> {
     let edges = algorithms.iter().enumerate().flat_map(|(reader, algorithm)| {
-        algorithm.inputs.iter().map(move |&input| (NodeIndex::new(input), NodeIndex::new(reader)))
+        algorithm.inputs.iter().map(move |&input| (input as u32, reader as u32))
     });
-    let graph = DiGraph::<(), ()>::from_edges(edges);
-    let mut groups = petgraph::algo::kosaraju_scc(&graph).into_iter();
-    let group = groups.find(|group| group.len() > 1 || graph.contains_edge(group[0], group[0]))?;
-    let names: Vec<&str> = group.iter().map(|i| algorithms[i.index()].name.as_str()).collect();
+    let group = crate::plan::find_ring(edges)?;
+    let names: Vec<&str> = group.iter().map(|&i| algorithms[i].name.as_str()).collect();
     Some(names.join("`, `"))
 }
 

@@ -18,7 +18,6 @@ const U32: u64 = u32::MAX as u64;
 pub(crate) struct Key {
     pub name: &'static str,
     pub kind: Kind,
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub help: &'static str,
 }
 

@@ -22,7 +22,7 @@ use crate::error::{Error, Origin, Place, Result};
 /// ```
 /// let mut config = beamfence::Config::parse("[source]\ntype = 'Empty'")?;
 /// config.set("process.events", 100)?.set_text("process.threads=4")?;
-/// # beamfence::Result::Ok(())
+/// # Ok::<(), beamfence::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Config {

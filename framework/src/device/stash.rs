@@ -12,28 +12,37 @@ use crate::error::Result;
 /// Only events this small come often enough for the pools' locks to matter.
 const LARGEST_BLOCK: u64 = 256 << 10;
 const MOST_BYTES: u64 = 1 << 20;
-const MOST_BLOCKS: usize = 64;
+/// A block goes on to its pool once this many others have come in since it did.
+const LONGEST_STAY: u64 = 64;
 
 pub(crate) struct Stash {
     pub memory: Arc<Memory>,
-    /// The most recently freed is last, with the sum of all sizes. `None` keeps nothing.
-    blocks: Option<Mutex<(VecDeque<Block>, u64)>>,
+    /// `None` keeps nothing.
+    kept: Option<Mutex<Kept>>,
+}
+
+#[derive(Default)]
+struct Kept {
+    /// The oldest is first. Each has the count of arrivals at its own.
+    blocks: VecDeque<(Block, u64)>,
+    bytes: u64,
+    arrivals: u64,
 }
 
 impl Stash {
     pub fn new(memory: &Arc<Memory>, keeps: bool) -> Arc<Self> {
-        Arc::new(Self { memory: memory.clone(), blocks: keeps.then(Mutex::default) })
+        Arc::new(Self { memory: memory.clone(), kept: keeps.then(Mutex::default) })
     }
 
     /// As [`Memory::take`].
     pub fn take(&self, space: Space, bytes: u64) -> Result<Block> {
         let size = self.memory.block_size(space, bytes)?;
-        if let Some(kept) = self.blocks.as_ref().filter(|_| size <= LARGEST_BLOCK) {
-            let (blocks, total) = &mut *kept.lock();
+        if let Some(kept) = self.kept.as_ref().filter(|_| size <= LARGEST_BLOCK) {
+            let mut kept = kept.lock();
             let found =
-                blocks.iter().rposition(|block| (block.space, block.bytes) == (space, size));
-            if let Some(block) = found.and_then(|index| blocks.remove(index)) {
-                *total -= size;
+                kept.blocks.iter().rposition(|(it, _)| (it.space, it.bytes) == (space, size));
+            if let Some((block, _)) = found.and_then(|index| kept.blocks.remove(index)) {
+                kept.bytes -= size;
                 return Ok(block);
             }
         }
@@ -43,17 +52,19 @@ impl Stash {
     /// # Safety
     /// As for [`Memory::give`].
     pub unsafe fn give(&self, block: Block) {
-        let Some(kept) = self.blocks.as_ref().filter(|_| block.bytes <= LARGEST_BLOCK) else {
+        let Some(kept) = self.kept.as_ref().filter(|_| block.bytes <= LARGEST_BLOCK) else {
             // SAFETY: the caller's promise is the same.
             return unsafe { self.memory.give(block) };
         };
-        let (blocks, total) = &mut *kept.lock();
-        blocks.push_back(block);
-        *total += block.bytes;
-        while (*total > MOST_BYTES || blocks.len() > MOST_BLOCKS)
-            && let Some(oldest) = blocks.pop_front()
+        let Kept { blocks, bytes, arrivals } = &mut *kept.lock();
+        *arrivals += 1;
+        *bytes += block.bytes;
+        blocks.push_back((block, *arrivals));
+        while let Some(&(oldest, arrived)) = blocks.front()
+            && (*bytes > MOST_BYTES || *arrivals - arrived >= LONGEST_STAY)
         {
-            *total -= oldest.bytes;
+            blocks.pop_front();
+            *bytes -= oldest.bytes;
             // SAFETY: it was free when it came here.
             unsafe { self.memory.give(oldest) };
         }
@@ -62,7 +73,7 @@ impl Stash {
 
 impl Drop for Stash {
     fn drop(&mut self) {
-        for block in self.blocks.take().into_iter().flat_map(|kept| kept.into_inner().0) {
+        for (block, _) in self.kept.take().into_iter().flat_map(|kept| kept.into_inner().blocks) {
             // SAFETY: it was free when it came here.
             unsafe { self.memory.give(block) };
         }
@@ -93,5 +104,26 @@ impl Drop for Owned {
     fn drop(&mut self) {
         // SAFETY: every submission that uses the block holds it until its fence has passed.
         unsafe { self.stash.give(self.block) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backend::cpu::Cpu;
+
+    #[test]
+    fn it_reuses_blocks_and_lets_a_rare_size_go() {
+        let memory = Arc::new(Memory::new(Arc::new(Cpu::default()), None, false));
+        let stash = Stash::new(&memory, true);
+        let cycle =
+            |bytes| Owned::from_stash(stash.clone(), Space::Device, bytes).unwrap().block.address;
+        cycle(512);
+        let usual = cycle(4096);
+        assert_eq!(memory.device.in_use(), 512 + 4096);
+        assert!((0..LONGEST_STAY).all(|_| cycle(4000) == usual));
+        assert_eq!(memory.device.in_use(), 4096);
+        drop(stash);
+        assert_eq!(memory.device.in_use(), 0);
     }
 }

@@ -51,7 +51,6 @@ pub trait PartFormat {
 
 /// A [`PartFormat`] in the registry.
 #[derive(Clone, Copy)]
-#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 pub(crate) struct AnyPartFormat {
     pub part: fn(&Path) -> Result<Option<Part>>,
     pub merge: fn(&[PathBuf], File) -> Result,

@@ -6,6 +6,7 @@
 mod bind;
 mod build;
 mod copies;
+mod cycles;
 mod order;
 mod outline;
 
@@ -15,6 +16,8 @@ use std::sync::{Arc, OnceLock};
 use fixedbitset::FixedBitSet;
 use parking_lot::Mutex;
 
+#[cfg(feature = "cli")]
+pub(crate) use self::cycles::find_ring;
 #[cfg(feature = "cli")]
 pub(crate) use self::outline::EdgeKind;
 pub(crate) use self::outline::Outline;

@@ -1,14 +1,15 @@
 //! The graph of data and path order: its checks, and its flattening into numbered nodes.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 
 use petgraph::Direction::{Incoming, Outgoing};
-use petgraph::algo::{kosaraju_scc, toposort};
-use petgraph::graph::{DiGraph, EdgeIndex, NodeIndex};
+use petgraph::algo::toposort;
+use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
 
 use super::bind::Slot;
-use super::build::{Parts, place_of};
+use super::build::Parts;
+use super::cycles::cycle_error;
 use super::{Action, List, Node, Plan};
 use crate::config::{Decision, Description, Located};
 use crate::error::{Error, Result, suggest};
@@ -18,7 +19,7 @@ use crate::module::Role;
 const DEFAULT_NANOS: u128 = 1000;
 
 #[derive(Clone, Copy)]
-enum Edge<'d> {
+pub(super) enum Edge<'d> {
     Data,
     /// The order on this path; the entry is the later one.
     Path(&'d str, &'d Located),
@@ -28,9 +29,9 @@ enum Edge<'d> {
 }
 
 #[derive(Default)]
-struct Vertex {
+pub(super) struct Vertex {
     /// Vertex `i` is module `i`. The vertices after the modules are the `Reach` of this module.
-    reach_of: Option<usize>,
+    pub reach_of: Option<usize>,
     paths: Vec<(u32, Decision)>,
     on_demand: bool,
     conditional: bool,
@@ -38,7 +39,7 @@ struct Vertex {
     unused: bool,
 }
 
-type Graph<'d> = DiGraph<Vertex, Edge<'d>>;
+pub(super) type Graph<'d> = DiGraph<Vertex, Edge<'d>>;
 
 pub(super) fn nodes(
     mut parts: Parts<'_>,
@@ -293,60 +294,4 @@ fn on_path(parts: &Parts<'_>, path: &str, entry: &Located) -> Result<usize> {
         }
     };
     Err(Error::config(format_args!("path `{path}`: {problem}")).at(&entry.place))
-}
-
-/// The edges of a shortest cycle through the first vertex that is on one.
-fn find_cycle(graph: &Graph<'_>) -> Vec<EdgeIndex> {
-    let cyclic =
-        |group: &Vec<NodeIndex>| group.len() > 1 || graph.contains_edge(group[0], group[0]);
-    let start =
-        kosaraju_scc(graph).into_iter().filter(cyclic).flatten().min().expect("there is a cycle");
-    let (mut arrived_by, mut queue) = (HashMap::new(), VecDeque::from([start]));
-    while let Some(vertex) = queue.pop_front() {
-        for edge in graph.edges(vertex) {
-            arrived_by.entry(edge.target()).or_insert_with(|| {
-                queue.push_back(edge.target());
-                (edge.id(), vertex)
-            });
-        }
-    }
-    let steps = std::iter::successors(Some(arrived_by[&start]), |(_, from)| {
-        (*from != start).then(|| arrived_by[from])
-    });
-    let mut edges: Vec<EdgeIndex> = steps.map(|(edge, _)| edge).collect();
-    edges.reverse();
-    edges
-}
-
-fn cycle_error(graph: &Graph<'_>, parts: &Parts<'_>) -> Error {
-    let module = |vertex: NodeIndex| graph[vertex].reach_of.unwrap_or(vertex.index());
-    let label = |vertex| parts.modules[module(vertex)].who.label.as_str();
-    let (mut ring, mut reasons, mut place, mut on_path) = (Vec::new(), String::new(), None, false);
-    for edge in find_cycle(graph) {
-        let (from, to) = graph.edge_endpoints(edge).expect("an edge of the graph");
-        let (earlier, later) = (label(from), label(to));
-        match graph[edge] {
-            Edge::Verdict => continue,
-            Edge::Path(path, entry) => {
-                reasons += &format!("\n  `{later}` comes after `{earlier}` on path `{path}`");
-                (place, on_path) = (Some(&entry.place), true);
-            }
-            Edge::Data | Edge::Order => {
-                reasons += &format!("\n  `{later}` consumes `{earlier}`");
-                place = place.or(parts.specs.get(module(to)).map(|spec| place_of(spec, earlier)));
-            }
-        }
-        ring.push(earlier);
-    }
-    ring.push(ring[0]);
-    let advice = if on_path {
-        "\n  On a path, a producer must come before its consumers, and paths must agree on their order."
-    } else {
-        ""
-    };
-    let error = Error::config(format_args!(
-        "the modules form a cycle: {}{reasons}{advice}",
-        ring.join(" -> ")
-    ));
-    error.at(place.unwrap_or(&Default::default()))
 }

@@ -96,7 +96,9 @@ impl<'a> Carry<'a, '_> {
         if interrupted {
             self.runner.ready.insert(node);
         }
-        if self.runner.ready.len() > 0 && (interrupted || helpers || heavy && workers.threads > 1) {
+        // An event that stays on one thread stays in its cache, and needs no atomic updates.
+        let in_demand = || interrupted || helpers || heavy && !workers.has_work_for_all();
+        if self.runner.ready.len() > 0 && in_demand() {
             self.stream.holders.add(self.runner.ready.len());
             engine.offer(self.own.sequence, self.stream.index, &mut self.runner.ready);
         } else if heavy && helpers && engine.flights.needs_watching() {

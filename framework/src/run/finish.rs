@@ -74,7 +74,7 @@ impl Engine {
     /// event goes on with the stream's next, unless other work is more pressing.
     pub fn drive(&self, stream: &Stream, mut task: Option<Task>, runner: &mut Runner<'_>) {
         loop {
-            let (mut changed_block, started_here) = (false, task.is_none());
+            let (mut changed_block, changed_hands) = (false, task.is_some());
             // SAFETY: with no task the stream is between events and this worker has it. A task
             // holds its event, and the last holder has the stream again.
             let now = unsafe {
@@ -91,9 +91,8 @@ impl Engine {
             // SAFETY: this worker has the stream.
             let own = unsafe { &mut *stream.own.get() };
             // After a change of block the idle streams get a turn, or the old block would stay open.
-            // An event that had to wait will be followed by one that gives the worker up anyway.
             if own.backlog.is_empty()
-                && (changed_block || started_here && self.should_yield(runner, now))
+                && (changed_block || self.should_yield(runner, now, changed_hands))
             {
                 self.set_busy(own, false);
                 return self.post_idle([stream.index]);

@@ -112,13 +112,13 @@ impl Workers {
         !self.inbox.1.is_empty()
     }
 
-    /// Whether some event in flight has a task waiting.
-    fn has_urgent_work(&self) -> bool {
-        self.offered.load(Relaxed) > 0 || self.has_mail()
+    pub fn has_work(&self) -> bool {
+        self.offered.load(Relaxed) > 0 || self.has_mail() || !self.idle_streams.is_empty()
     }
 
-    pub fn has_work(&self) -> bool {
-        self.has_urgent_work() || !self.idle_streams.is_empty()
+    /// Whether every other thread would find a task, should it finish the one that it has.
+    pub fn has_work_for_all(&self) -> bool {
+        self.offered.load(Relaxed) + self.idle_streams.len() + 1 >= self.threads
     }
 
     pub fn spinning(&self) -> usize {
@@ -270,11 +270,14 @@ impl Engine {
     }
 
     /// Between two events of a stream: whether the runner should turn to other work first.
-    pub fn should_yield(&self, runner: &mut Runner<'_>, now: Instant) -> bool {
-        if self.workers.has_urgent_work() && self.workers.spinning() == 0 {
-            return true;
-        }
-        self.do_chores(runner, now).map(|task| self.post(task)).is_some()
+    ///
+    /// If the last event `changed_hands`, the next will probably give the runner up too, so only
+    /// the nodes of older events come first.
+    pub fn should_yield(&self, runner: &mut Runner<'_>, now: Instant, changed_hands: bool) -> bool {
+        let workers = &self.workers;
+        let pressing = workers.offered.load(Relaxed) > 0 || !changed_hands && workers.has_mail();
+        pressing && workers.spinning() == 0
+            || !changed_hands && self.do_chores(runner, now).map(|task| self.post(task)).is_some()
     }
 
     fn spin(&self) -> Option<Task> {

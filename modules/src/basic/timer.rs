@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use beamfence::{Promise, Result};
 use parking_lot::{Condvar, Mutex, MutexGuard};
+
+const LONGEST_HEAD_START: Duration = Duration::from_micros(200);
 
 pub(super) struct Timer {
     agenda: Arc<Agenda>,
@@ -64,6 +66,9 @@ impl Agenda {
             libc::prctl(libc::PR_SET_TIMERSLACK, 1 as libc::c_ulong)
         };
         let mut state = self.state.lock();
+        // An idle core wakes late, above all in a virtual machine. So the sleep ends early by the
+        // usual delay, and the little that may be left is spun away.
+        let mut usual_delay = Duration::ZERO;
         while !state.closed {
             match state.alarms.first_entry() {
                 Some(alarm) if alarm.key().0 <= Instant::now() => {
@@ -71,8 +76,13 @@ impl Agenda {
                     MutexGuard::unlocked(&mut state, || promise.fulfil(()));
                 }
                 Some(alarm) => {
-                    let time = alarm.key().0;
-                    self.changed.wait_until(&mut state, time);
+                    let time = alarm.key().0 - usual_delay;
+                    if time <= Instant::now() {
+                        MutexGuard::unlocked(&mut state, std::thread::yield_now);
+                    } else if self.changed.wait_until(&mut state, time).timed_out() {
+                        usual_delay =
+                            (usual_delay * 7 + time.elapsed().min(LONGEST_HEAD_START)) / 8;
+                    }
                 }
                 None => self.changed.wait(&mut state),
             }

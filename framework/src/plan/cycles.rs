@@ -1,0 +1,75 @@
+//! Finding a cycle, and explaining it.
+
+use std::collections::{HashMap, VecDeque};
+
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::{DiGraph, EdgeIndex, NodeIndex};
+use petgraph::visit::EdgeRef;
+
+use super::build::{Parts, place_of};
+use super::order::{Edge, Graph};
+use crate::error::Error;
+
+/// The edges of a shortest cycle through the first vertex that is on one.
+fn find_cycle<N, E>(graph: &DiGraph<N, E>) -> Option<Vec<EdgeIndex>> {
+    let cyclic =
+        |group: &Vec<NodeIndex>| group.len() > 1 || graph.contains_edge(group[0], group[0]);
+    let start = kosaraju_scc(graph).into_iter().filter(cyclic).flatten().min()?;
+    let (mut arrived_by, mut queue) = (HashMap::new(), VecDeque::from([start]));
+    while let Some(vertex) = queue.pop_front() {
+        for edge in graph.edges(vertex) {
+            arrived_by.entry(edge.target()).or_insert_with(|| {
+                queue.push_back(edge.target());
+                (edge.id(), vertex)
+            });
+        }
+    }
+    let steps = std::iter::successors(Some(arrived_by[&start]), |(_, from)| {
+        (*from != start).then(|| arrived_by[from])
+    });
+    let mut edges: Vec<EdgeIndex> = steps.map(|(edge, _)| edge).collect();
+    edges.reverse();
+    Some(edges)
+}
+
+/// The vertices of a cycle among these edges, in order.
+pub(crate) fn find_ring(edges: impl Iterator<Item = (u32, u32)>) -> Option<Vec<usize>> {
+    let graph = DiGraph::<(), ()>::from_edges(edges);
+    find_cycle(&graph)?
+        .into_iter()
+        .map(|edge| Some(graph.edge_endpoints(edge)?.0.index()))
+        .collect()
+}
+
+pub(super) fn cycle_error(graph: &Graph<'_>, parts: &Parts<'_>) -> Error {
+    let module = |vertex: NodeIndex| graph[vertex].reach_of.unwrap_or(vertex.index());
+    let label = |vertex| parts.modules[module(vertex)].who.label.as_str();
+    let (mut ring, mut reasons, mut place, mut on_path) = (Vec::new(), String::new(), None, false);
+    for edge in find_cycle(graph).expect("there is a cycle") {
+        let (from, to) = graph.edge_endpoints(edge).expect("an edge of the graph");
+        let (earlier, later) = (label(from), label(to));
+        match graph[edge] {
+            Edge::Verdict => continue,
+            Edge::Path(path, entry) => {
+                reasons += &format!("\n  `{later}` comes after `{earlier}` on path `{path}`");
+                (place, on_path) = (Some(&entry.place), true);
+            }
+            Edge::Data | Edge::Order => {
+                reasons += &format!("\n  `{later}` consumes `{earlier}`");
+                place = place.or(parts.specs.get(module(to)).map(|spec| place_of(spec, earlier)));
+            }
+        }
+        ring.push(earlier);
+    }
+    ring.push(ring[0]);
+    let advice = if on_path {
+        "\n  On a path, a producer must come before its consumers, and paths must agree on their order."
+    } else {
+        ""
+    };
+    let error = Error::config(format_args!(
+        "the modules form a cycle: {}{reasons}{advice}",
+        ring.join(" -> ")
+    ));
+    error.at(place.unwrap_or(&Default::default()))
+}
