@@ -240,9 +240,19 @@ def graph(b: Bench) -> None:
 
 
 def batch(b: Bench) -> None:
-    grid = [(8, 512), (16, 512), (16, 1024)]
+    grid = [(8, 256), (8, 512), (12, 512), (16, 512)]
     ours = b.ours(CHAIN, grid, "device.batch=32", "process.warmup=2000")
     b.ratio("chain / floor, batch 32", ours, b.floor("table", 32, [(8, 16), (16, 32)]), 0.5)
+
+
+def cmssw(b: Bench) -> None:
+    theirs, defaults, batched = b.best(
+        b.ours(CHAIN, [(4, 8), (8, 8), (8, 16), (16, 16)], *CMSSW),
+        b.ours(CHAIN, [(8, 32)]),
+        b.ours(CHAIN, [(8, 256), (16, 512)], "device.batch=32", "process.warmup=2000"),
+    )
+    b.claim("chain / CMSSW's way", defaults["rate"] / theirs["rate"], ">=", 10)
+    b.claim("chain, batch 32 / CMSSW's way", batched["rate"] / theirs["rate"], ">=", 10)
 
 
 def clue(b: Bench) -> None:
@@ -336,7 +346,7 @@ def jets(b: Bench) -> None:
 SECTIONS = {
     section.__name__.replace("_", "-"): section
     for section in (eager, latency, idle, graph, batch, clue, long_kernels, graph_latency, memory)
-    + (grid100, atlas, profiling, pixeltrack, jets)
+    + (cmssw, grid100, atlas, profiling, pixeltrack, jets)
 }
 
 

@@ -78,7 +78,7 @@ impl Agenda {
                 Some(alarm) => {
                     let time = alarm.key().0 - usual_delay;
                     if time <= Instant::now() {
-                        MutexGuard::unlocked(&mut state, std::thread::yield_now);
+                        MutexGuard::unlocked(&mut state, std::hint::spin_loop);
                     } else if self.changed.wait_until(&mut state, time).timed_out() {
                         usual_delay =
                             (usual_delay * 7 + time.elapsed().min(LONGEST_HEAD_START)) / 8;
