@@ -35,6 +35,14 @@ fn graph_shows_inserted_copies() {
     let svg = folder.read("plan.svg");
     assert_eq!(svg, folder.run("graph profiling-transfers.toml --backend sim --format svg").out);
     assert_eq!(svg.matches("marker-end").count(), dot.matches(" -> ").count());
+
+    let graph = "graph profiling-transfers.toml --backend sim --out";
+    folder.fails(2, &format!("{graph} g.png"), "cannot write .png");
+    assert!(!folder.path("g.png").exists());
+    for (file, format) in [("g.GV", ""), ("g.dot", ""), ("g", ""), ("g.txt", "--format dot")] {
+        folder.run(&format!("{graph} {file} {format}"));
+        assert_eq!(folder.read(file), dot);
+    }
 }
 
 #[test]

@@ -19,6 +19,7 @@ fn open(folder: &Folder, file: &str) -> Printed {
         "--disable-dev-shm-usage",
         "--disable-background-networking",
         "--enable-logging=stderr",
+        "--window-size=1100,800",
         "--dump-dom",
     ]);
     browser.arg(format!("--user-data-dir={}", folder.path("profile").display()));
@@ -48,6 +49,16 @@ fn pages_render_without_errors_and_labels_stay_text() {
             assert!(!document.contains(forbidden), "{file} has {forbidden}");
         }
     }
+    // Even a point with many notes needs no scrollbar.
+    let probe = "<script>const cell = document.querySelector('.scroll td.text:last-child');\
+        cell.textContent = 'failed, skipped, noisy, short, rising, oversubscribed, staggered';\
+        const box = cell.closest('.scroll');\
+        document.title = `clipped by ${box.scrollWidth - box.clientWidth} px`;</script></main>";
+    // The page's policy forbids scripts, so the copy with the probe goes without it.
+    let page = folder.read("out/report.html").replace("Content-Security-Policy", "none");
+    folder.write("notes.html", &page.replace("</main>", probe));
+    assert_has(&open(&folder, "notes.html").out, "<title>clipped by 0 px");
+
     // The same check does hear a page that asks for another file.
     folder
         .write("bad.html", &folder.read("out/report.html").replace("<main>", "<img src='a.png'>"));

@@ -74,6 +74,37 @@ fn a_short_input_is_replayed_unless_told_not_to() {
         exits(0, folder.scan(&format!("--force {options}")));
         assert_eq!(folder.record()["results"][0]["summaries"][0]["events"]["completed"], events);
     }
+
+    let line = "scan job.toml --backend cpu -t 1 --repeat 1 --duration 0.1s --out out --force";
+    exits(0, folder.command(&format!("{line} --vary source.replay=true,false")));
+    let record = folder.record();
+    assert_eq!(record["failures"], json!([]));
+    let completed =
+        |at: usize| number(&record["results"][at]["summaries"][0]["events"]["completed"]);
+    assert!(completed(0) > 2.0);
+    assert_eq!(completed(1), 2.0);
+}
+
+#[test]
+fn counts_and_limits_may_be_spelled_as_for_run() {
+    let folder = Folder::with(WORK);
+    let scan = |options: &str| {
+        let line = "scan job.toml --backend cpu --repeat 1 --out out --force";
+        exits(0, folder.command(&format!("{line} {options}")));
+        let record = folder.record();
+        let jobs = list(&record["results"]).iter().map(|result| &result["summaries"][0]);
+        let counts: Vec<_> = jobs.map(|job| json!([job["threads"], job["streams"]])).collect();
+        (json!(counts), record["method"].clone())
+    };
+    assert_eq!(scan("-n 9 --set process.threads=3 --set process.streams=8").0, json!([[3, 8]]));
+
+    let (counts, method) =
+        scan("--numberOfThreads 2 --numberOfStreams 0,3 --maxEvents 9 --warmupEvents 4");
+    assert_eq!(counts, json!([[2, 2], [2, 3]]));
+    assert_eq!([&method["events"], &method["warmup"]], [9, 4]);
+
+    let (_, method) = scan("-t 1 --maxEvents -1 --runForMinutes 0.002");
+    assert!(method["events"].is_null() && (number(&method["seconds"]) - 0.12).abs() < 1e-6);
 }
 
 #[test]
@@ -144,6 +175,22 @@ fn bad_usage_is_refused_before_anything_runs() {
         ("--vary modules.work.micros=1,fast", "micros"),
         ("--vary device.batch=1 --vary device.batch=2", "twice"),
         ("--vary process.threads=1,2", "use --threads 1,2"),
+        ("--vary device.backend=cpu,sim", "--vary device.backend and --backend"),
+        ("--vary 'device'.backend=cpu,sim", "and --backend"),
+        ("--vary process.events=5,6", "and --events"),
+        ("--vary process.warmup=5,6 --warmup 1", "and --warmup"),
+        ("--vary process.duration=1,2 --runForMinutes 1", "and --runForMinutes"),
+        ("--vary process.timing=true,false --timing", "and --timing"),
+        ("--vary process.shard=0/2,1/2 --shard 0/2", "and --shard"),
+        ("--vary source.replay=true,false --no-replay", "and --no-replay"),
+        ("--vary source.replay_events=1,2 --preload 3", "and --preload"),
+        ("--vary device.batch=1,2 --set device.batch=4", "and --set device.batch=4"),
+        ("--vary device.batch=1,2 --set device={batch=4}", "and --set device="),
+        ("--vary modules.work={type='Busy'} --set modules.work.micros=1", "and --set"),
+        ("--set process.threads=2", "--threads and --set"),
+        ("--set process.streams=2 -s 1x", "--streams and --set"),
+        ("--numberOfThreads 2", "cannot be used with"),
+        ("--runForMinutes -2", "--runForMinutes"),
         ("--set modules.work.type=Bussy", "did you mean `Busy`"),
         ("--cpus 60000", "CPU 60000"),
         ("--summary missing/s.json", "missing/s.json"),

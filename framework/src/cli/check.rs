@@ -97,7 +97,7 @@ impl Check {
 pub(super) struct Graph {
     #[command(flatten)]
     input: ConfigArgs,
-    /// What to write [default: svg for a file that ends in .svg, otherwise dot]
+    /// What to write [default: as the file's extension says (svg, dot or gv), or dot]
     #[arg(long, value_parser = ["dot", "svg"])]
     format: Option<String>,
     /// Writes to a file, and not to standard output
@@ -109,17 +109,23 @@ pub(super) struct Graph {
 }
 
 impl Graph {
+    fn is_svg(&self) -> Result<bool> {
+        let extension = || Some(self.out.as_ref()?.extension()?.to_string_lossy().to_lowercase());
+        match self.format.clone().or_else(extension).as_deref() {
+            Some("svg") => Ok(true),
+            Some("dot" | "gv") | None => Ok(false),
+            Some(other) => Err(Error::config(format!(
+                "--out: graph cannot write .{other}; end the name in .svg, .dot or .gv, or give --format"
+            ))),
+        }
+    }
+
     pub(super) fn run(self, registry: &Registry) -> Result {
+        let is_svg = self.is_svg()?;
         if let Some(file) = &self.out {
             OutputFile::new(file.clone(), false).check(self.force).map_err(Error::config)?;
         }
         let drawing = draw(&Job::check(registry, &self.input.load()?, None)?);
-        let extension = self.out.as_ref().and_then(|file| file.extension()?.to_str());
-        let is_svg = self
-            .format
-            .as_deref()
-            .or(extension)
-            .is_some_and(|name| name.eq_ignore_ascii_case("svg"));
         let text = if is_svg { drawing.svg() } else { drawing.dot() };
         match self.out {
             Some(file) => write_whole(&file, text.as_bytes()),

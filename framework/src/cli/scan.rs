@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::options::RunOptions;
+use super::options::{RunOptions, set_flag};
 use super::{check, signals, terminal, write_whole};
 use crate::error::{Error, Result};
 use crate::scan::analysis::Analysis;
-use crate::scan::grid::{self, Axis, Counts, Numbers, Setting, StreamCounts};
+use crate::scan::grid::{self, Axis, Counts, Numbers, Setting, StreamCounts, Streams};
+use crate::scan::keys::Key;
 use crate::scan::machine::{Machine, allowed_cpus};
 use crate::scan::record::{Measurement, Method};
 use crate::scan::{folder, units};
@@ -33,9 +34,9 @@ pub(super) struct Scan {
     /// Thread counts, such as 1,2,4 or 1..8 [default: up to eight, from 1 to the cores]
     #[arg(short, long, value_name = "LIST")]
     threads: Option<Counts>,
-    /// Stream counts; 2x is two for each thread
-    #[arg(short, long, value_name = "LIST", default_value = "1x")]
-    streams: StreamCounts,
+    /// Stream counts; 2x is two for each thread [default: 1x]
+    #[arg(short, long, value_name = "LIST")]
+    streams: Option<StreamCounts>,
     /// Adds a configuration key as an axis
     #[arg(long, value_name = "KEY=A,B")]
     vary: Vec<Axis>,
@@ -65,6 +66,36 @@ pub(super) struct Scan {
     /// Writes the figures of the recommended setting's median repeat as JSON
     #[arg(long, value_name = "FILE.json")]
     summary: Option<PathBuf>,
+    #[command(flatten)]
+    pixeltrack: Pixeltrack,
+}
+
+/// Unlike those of `run`, the counts are lists.
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "As in pixeltrack-standalone (also --warmupEvents)")]
+struct Pixeltrack {
+    /// Like --threads; 0 is all cores
+    #[arg(long = "numberOfThreads", value_name = "LIST", conflicts_with = "threads")]
+    thread_counts: Option<Numbers<0>>,
+    /// Like --streams; 0 is as many as threads
+    #[arg(long = "numberOfStreams", value_name = "LIST", conflicts_with = "streams")]
+    stream_counts: Option<Numbers<0>>,
+    /// Like --events; -1 sets no limit
+    #[arg(
+        long = "maxEvents",
+        value_name = "N",
+        allow_negative_numbers = true,
+        conflicts_with = "events"
+    )]
+    max_events: Option<i64>,
+    /// Like --duration; -1 leaves the time to the scan
+    #[arg(
+        long = "runForMinutes",
+        value_name = "N",
+        allow_negative_numbers = true,
+        conflicts_with = "duration"
+    )]
+    minutes: Option<f64>,
 }
 
 impl Scan {
@@ -129,19 +160,25 @@ impl Scan {
             force: false,
             ..self.options.clone()
         };
+        self.refuse_overridden_axes()?;
         passed_on.apply(&mut config)?;
+        let max_events = self.pixeltrack.max_events.filter(|events| *events != -1);
+        let minutes = self.pixeltrack.minutes.filter(|minutes| *minutes != -1.0);
+        set_flag(&mut config, "--maxEvents", "process.events", max_events)?;
+        set_flag(&mut config, "--runForMinutes", "process.duration", minutes.map(|n| n * 60.0))?;
         let described = config.describe()?;
         let process = described.process;
         // The file's own limits are meant for `run`; those of the command line are meant for the scan.
-        let typed = |key: &str| {
-            let mut keys =
-                self.options.set.iter().filter_map(|assignment| assignment.split_once('='));
-            keys.any(|(typed, _)| typed.trim() == key)
-        };
+        let typed = |key| self.is_set(key);
         let replay = !self.no_replay && (described.input.replay || !typed("source.replay"));
-        let duration =
-            self.options.duration.or(process.duration.filter(|_| typed("process.duration")));
-        let events = self.options.events.or(process.events.filter(|_| typed("process.events")));
+        let duration = self
+            .options
+            .duration
+            .or(process.duration.filter(|_| minutes.is_some() || typed("process.duration")));
+        let events = self
+            .options
+            .events
+            .or(process.events.filter(|_| max_events.is_some() || typed("process.events")));
         if events == Some(0) {
             return Err(Error::config("a scan cannot measure 0 events"));
         }
@@ -171,9 +208,23 @@ impl Scan {
 
         let cores = Machine::detect(None, method.cpus.as_deref()).cores;
         let most_jobs = self.jobs.0.iter().copied().max().unwrap_or(1);
-        let threads = self.threads.clone().map(|threads| threads.0);
-        let threads = threads.unwrap_or_else(|| grid::default_threads((cores / most_jobs).max(1)));
-        let grid = grid::span(&threads, &self.streams.0, &self.jobs.0, &self.vary)?;
+        let threads = match (&self.threads, &self.pixeltrack.thread_counts) {
+            (Some(Numbers(counts)), _) => counts.clone(),
+            (_, Some(Numbers(counts))) => {
+                counts.iter().map(|&n| if n == 0 { cores } else { n }).collect()
+            }
+            _ if typed("process.threads") => vec![process.threads],
+            _ => grid::default_threads((cores / most_jobs).max(1)),
+        };
+        let or_threads =
+            |&n: &usize| if n == 0 { Streams::PerThread(1) } else { Streams::Fixed(n) };
+        let streams = match (&self.streams, &self.pixeltrack.stream_counts) {
+            (Some(StreamCounts(counts)), _) => counts.clone(),
+            (_, Some(Numbers(counts))) => counts.iter().map(or_threads).collect(),
+            _ if typed("process.streams") => vec![Streams::Fixed(process.streams)],
+            _ => vec![Streams::PerThread(1)],
+        };
+        let grid = grid::span(&threads, &streams, &self.jobs.0, &self.vary)?;
         validate(registry, &config, &grid)?;
         let trace = self.options.trace.clone().or(process.trace.filter(|_| typed("process.trace")));
         for file in self.summary.iter().chain(&trace) {
@@ -206,6 +257,60 @@ impl Scan {
             force: self.options.force,
             trace,
         })
+    }
+
+    /// Whether `--set` gives `key` a value.
+    fn is_set(&self, key: &str) -> bool {
+        self.options.set.iter().any(|assignment| Key::set_by(assignment).contains(&Key::new(key)))
+    }
+
+    /// A point would be labelled with one value and run with another, or an option would be lost.
+    fn refuse_overridden_axes(&self) -> Result {
+        let (options, pixeltrack) = (&self.options, &self.pixeltrack);
+        let counts = [
+            ("--threads", "process.threads", self.threads.is_some()),
+            ("--streams", "process.streams", self.streams.is_some()),
+            ("--numberOfThreads", "process.threads", pixeltrack.thread_counts.is_some()),
+            ("--numberOfStreams", "process.streams", pixeltrack.stream_counts.is_some()),
+        ];
+        if let Some((flag, key, _)) =
+            counts.iter().find(|(_, key, given)| *given && self.is_set(key))
+        {
+            return Err(Error::config(format!("{flag} and --set both set `{key}`; drop one")));
+        }
+        let flags = [
+            // These two are axes whether or not they are given.
+            ("--threads", "process.threads", true),
+            ("--streams", "process.streams", true),
+            ("--events", "process.events", options.events.is_some()),
+            ("--maxEvents", "process.events", pixeltrack.max_events.is_some()),
+            ("--warmup", "process.warmup", options.warmup.is_some()),
+            ("--duration", "process.duration", options.duration.is_some()),
+            ("--runForMinutes", "process.duration", pixeltrack.minutes.is_some()),
+            ("--backend", "device.backend", options.backend.is_some()),
+            ("--timing", "process.timing", options.timing),
+            ("--trace", "process.trace", options.trace.is_some()),
+            ("--shard", "process.shard", options.shard.is_some()),
+            ("--preload", "source.replay_events", self.preload.is_some()),
+            ("--no-replay", "source.replay", self.no_replay),
+        ];
+        let flags = flags.into_iter().filter(|(.., given)| *given);
+        let mut taken: Vec<_> =
+            flags.map(|(flag, key, _)| (flag.to_owned(), Key::new(key))).collect();
+        for assignment in &options.set {
+            let keys = Key::set_by(assignment).into_iter();
+            taken.extend(keys.map(|key| (format!("--set {assignment}"), key)));
+        }
+        for Axis { key, .. } in &self.vary {
+            let axis = Key::new(key);
+            if let Some((option, _)) = taken.iter().find(|(_, key)| key.overlaps(&axis)) {
+                return Err(Error::config(format!(
+                    "--vary {key} and {option} set the same key twice; drop one"
+                )));
+            }
+            taken.push((format!("--vary {key}"), axis));
+        }
+        Ok(())
     }
 
     fn cpus(&self) -> Result<Option<Vec<usize>>> {

@@ -189,6 +189,10 @@ fn diagnose(record: &Record, point: &Point, points: &[Point]) -> Option<Diagnosi
             && 2 * other.setting.streams >= 3 * setting.streams
     });
     let wider = wider.filter_map(|other| other.throughput).map(|estimate| estimate.mean);
+    let with_more_threads = points.iter().filter(|other| {
+        other.setting.same_variant(setting) && other.setting.threads > setting.threads
+    });
+    let with_more_threads = with_more_threads.filter_map(|other| Some(other.throughput?.mean));
     let evidence = Evidence {
         setting,
         rate: typical.throughput,
@@ -197,6 +201,9 @@ fn diagnose(record: &Record, point: &Point, points: &[Point]) -> Option<Diagnosi
         cores: record.header.machine.cores,
         cores_busy: typical.cores_busy(),
         gain_from_streams: wider.reduce(f64::max).map(|rate| rate / point.rate()),
+        more_threads_in_vain: with_more_threads
+            .reduce(f64::max)
+            .is_some_and(|rate| point.rate() >= rate * (1.0 - TOLERANCE)),
     };
     evidence.diagnose()
 }
@@ -228,6 +235,28 @@ mod tests {
         let setting = record.results[4].setting.clone();
         record.failures.push(Failure { setting, repeat: 3, error: "killed".into() });
         assert_eq!(recommended(&record), (2, 8));
+    }
+
+    #[test]
+    fn threads_are_not_advised_where_more_were_no_faster() {
+        for (label, rate, in_vain) in [
+            ("work", 90.0, true),
+            ("work", 190.0, false),
+            ("source", 101.0, true),
+            ("source", 190.0, false),
+        ] {
+            let mut record = record(&[(1, 1, [100.0; 2]), (2, 2, [rate; 2])]);
+            record.header.machine.cores = 8;
+            let mut summary = crate::Summary::default();
+            summary.events.completed = 100;
+            summary.modules.entry(label.into()).or_default().cpu_seconds = 1.0;
+            for run in &mut record.results {
+                (run.details.summaries, run.details.cpueff) = (vec![summary.clone()], 100.0);
+            }
+            let advice = Analysis::of(&record).points[0].diagnosis.clone().unwrap().advice;
+            assert_eq!(advice.contains("were no faster"), in_vain, "{advice}");
+            assert_eq!(advice.to_lowercase().contains("add threads"), !in_vain, "{advice}");
+        }
     }
 
     #[test]

@@ -21,6 +21,7 @@ const SLOW_COPY: f64 = 1e9;
 /// A module shorter than this costs about as much to schedule as to run.
 const SHORT_MODULE: f64 = 3e-6;
 const SOURCE: &str = "source";
+const IN_VAIN: &str = "This scan's points with more threads were no faster";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -97,6 +98,8 @@ pub(super) struct Evidence<'a> {
     pub cores_busy: f64,
     /// The best rate with clearly more streams, relative to this one, if the scan has such a point.
     pub gain_from_streams: Option<f64>,
+    /// The scan has points with more threads, and none of them is faster.
+    pub more_threads_in_vain: bool,
 }
 
 /// A total of `summary` over its modules, for one completed event.
@@ -285,11 +288,11 @@ impl Evidence<'_> {
             percent(share),
             time(demand.modules.seconds)
         );
-        (
-            finding,
-            "That part runs in parallel: add threads, or use an input that is cheaper to decode."
-                .into(),
-        )
+        let remedy = "use an input that is cheaper to decode";
+        if self.more_threads_in_vain {
+            return (finding, format!("{IN_VAIN}: {remedy}."));
+        }
+        (finding, format!("That part runs in parallel: add threads, or {remedy}."))
     }
 
     fn about_serial(&self, demand: &Demand) -> (String, String) {
@@ -342,6 +345,8 @@ impl Evidence<'_> {
         let advice = if self.cores_busy < 0.75 * in_modules {
             finding += &format!(" But the job got only {:.1} cores.", self.cores_busy);
             "Check that nothing else uses the machine, and that no module sleeps or waits for a lock.".to_owned()
+        } else if self.threads() < self.cores && self.more_threads_in_vain {
+            format!("{IN_VAIN}: {remedy}.")
         } else if self.threads() < self.cores {
             format!("Add threads (there are {} cores), or {remedy}.", self.cores)
         } else {

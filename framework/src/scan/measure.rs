@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::child::{Launcher, Outcome};
 use super::grid::Setting;
+use super::keys::Key;
 use super::machine;
 use super::record::{Details, Measurement, Method};
 use super::transient::slow_start;
@@ -22,10 +23,22 @@ pub(super) struct Bench<'a> {
     pub launcher: Launcher<'a>,
     pub config: &'a Path,
     pub method: &'a Method,
+    /// The method as it was asked for, before the scan picked its times.
+    pub asked: &'a Method,
     pub hostname: &'a str,
 }
 
 impl Bench<'_> {
+    /// A point that varies replay to off is measured as a whole scan without replay would be.
+    fn method_at(&self, setting: &Setting) -> Method {
+        let replay = Key::new("source.replay");
+        let mut method = self.method.clone();
+        if setting.vary.iter().any(|(key, value)| value == "false" && Key::new(key) == replay) {
+            (method.preload, method.settle_seconds) = (None, self.asked.settle_seconds);
+        }
+        method
+    }
+
     /// Starts with the warm-up that the point's last repeat in `done` needed. Its first repeat takes
     /// the longest that another point needed, of those so brief that trying costs next to nothing.
     pub fn measure(
@@ -34,10 +47,11 @@ impl Bench<'_> {
         repeat: usize,
         done: &[Measurement],
     ) -> Result<Measurement> {
+        let method = self.method_at(setting);
         let earlier = done.iter().rfind(|run| run.setting == *setting);
         let brief = done.iter().filter(|run| {
             let seconds = run.details.warmup as f64 / run.throughput;
-            run.setting.same_variant(setting) && seconds < self.method.settle_seconds
+            run.setting.same_variant(setting) && seconds < method.settle_seconds
         });
         let known = earlier.or_else(|| brief.max_by_key(|run| run.details.warmup));
         let warmup = known.map_or(self.method.warmup, |run| run.details.warmup);
@@ -52,7 +66,7 @@ impl Bench<'_> {
         for retries_left in (0..=MOST_RETRIES).rev() {
             let Some(more) = self.warmup_missing(&result) else { break };
             // Warm-up would use up an input that is not replayed.
-            if retries_left == 0 || self.method.preload.is_none() {
+            if retries_left == 0 || method.preload.is_none() {
                 result.details.rising = true;
                 break;
             }
@@ -65,7 +79,8 @@ impl Bench<'_> {
     /// A slow start that outlasts the run leaves no bend in its timeline, only few events. Looking
     /// further costs four runs' time, unless single events are longer than a run: those are let be.
     fn may_be_all_slow_start(&self, result: &Measurement) -> bool {
-        let Method { seconds: Some(seconds), preload: Some(_), events: None, .. } = *self.method
+        let Method { seconds: Some(seconds), preload: Some(_), events: None, .. } =
+            self.method_at(&result.setting)
         else {
             return false;
         };
@@ -76,10 +91,11 @@ impl Bench<'_> {
 
     fn warmup_missing(&self, result: &Measurement) -> Option<u64> {
         let streams = result.setting.streams;
+        let settle = self.method_at(&result.setting).settle_seconds;
         let missing = |summary: &Summary| {
             let start = slow_start(&summary.timeline, streams)?;
             // Within the settling time it leaves the rate alone, and skews only the other figures.
-            let tolerated = if start.seconds <= self.method.settle_seconds { 0.1 } else { 0.015 };
+            let tolerated = if start.seconds <= settle { 0.1 } else { 0.015 };
             (start.loss > tolerated).then_some(start.events + start.events / 2 + 2 * streams as u64)
         };
         result.details.summaries.iter().filter_map(missing).max()
@@ -126,7 +142,7 @@ impl Bench<'_> {
         seconds: Option<f64>,
         extra: &[OsString],
     ) -> Result<Outcome> {
-        let method = self.method;
+        let method = self.method_at(setting);
         let duration = seconds.map_or(UNLIMITED_SECONDS, |seconds| seconds + method.settle_seconds);
         let mut keys = vec![
             format!("process.threads={}", setting.threads),

@@ -9,6 +9,7 @@ pub(crate) mod compare;
 pub(crate) mod diagnosis;
 pub(crate) mod folder;
 pub(crate) mod grid;
+pub(crate) mod keys;
 pub(crate) mod machine;
 mod measure;
 pub(crate) mod nvml;
@@ -72,7 +73,13 @@ impl Scan {
         // This path stays the running program even if that is rebuilt meanwhile.
         let program = format!("/proc/{}/exe", std::process::id()).into();
         let launcher = Launcher { program, nvml: nvml.as_ref(), interrupted };
-        let bench = Bench { launcher, config: &self.config, method: &method, hostname: &hostname };
+        let bench = Bench {
+            launcher,
+            config: &self.config,
+            method: &method,
+            asked: &self.method,
+            hostname: &hostname,
+        };
 
         let measured = self.measure(&bench, &mut record, &folder, progress);
         let measured = measured.and_then(|()| time_devices(&bench, &mut record));
