@@ -157,3 +157,14 @@ assert merged.schema.metadata.keys() == single.schema.metadata.keys()
 "#;
     job.python("pyarrow", script);
 }
+
+#[test]
+fn a_number_may_be_written_with_or_without_a_point() {
+    let job = sharded();
+    job.write("job.toml", JOB.replace("range = [0, 1]", "range = [0.0, 1.0]"));
+    job.succeeds("run job.toml --shard 1/3 --force");
+    job.succeeds(&merge("out.csv", &[0, 1, 2]));
+    job.write("job.toml", JOB.replace("range = [0, 1]", "range = [0, 1.5]"));
+    job.succeeds("run job.toml --shard 1/3 --force");
+    job.fails(&merge("out.json", &[0, 1, 2]), 2, &["different configurations"]);
+}

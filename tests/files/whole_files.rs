@@ -4,7 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use crate::scratch::{Scratch, failed};
+use crate::scratch::{COPY_HITS, Scratch, failed};
 
 /// Each kind of output, for a job that has no end.
 fn jobs() -> impl Iterator<Item = Scratch> {
@@ -87,5 +87,46 @@ fn a_full_disk_is_an_error_and_leaves_the_earlier_file() {
             assert_eq!(job.text("out"), "earlier");
             assert_eq!(job.names(), ["job.toml", "out", "out.0-of-1"]);
         }
+    }
+}
+
+const HITS: &str = "event,x,y,weight\n1,0,0,1\n2,0,0,1\n";
+
+#[test]
+fn no_file_of_a_job_replaces_another() {
+    let job = Scratch::new("include = ['base.toml']");
+    job.write("base.toml", COPY_HITS);
+    job.write("in.csv", HITS);
+    std::os::unix::fs::symlink("in.csv", job.path("link.csv")).unwrap();
+    let refused = |options: &str, words: &[&str]| {
+        job.fails(&format!("run job.toml --force {options}"), 2, words);
+        assert_eq!(job.names(), ["base.toml", "in.csv", "job.toml", "link.csv"]);
+        assert_eq!([job.text("in.csv"), job.text("base.toml")], [HITS, COPY_HITS]);
+    };
+    for option in ["--summary ", "--trace ", "--set outputs.out.file="] {
+        for input in ["./in.csv", "link.csv"] {
+            refused(&format!("{option}{input}"), &["is an input of `source`"]);
+        }
+        for file in ["job.toml", "base.toml"] {
+            refused(&format!("{option}{file}"), &["is part of the configuration"]);
+        }
+    }
+    refused("--summary out.csv", &["written by `outputs.out` too"]);
+    refused("--trace ./out.csv", &["written by `outputs.out` too"]);
+    refused("--summary both.json --trace both.json", &["written by the trace too"]);
+    refused("--summary in.csv --set source.type=Cvs", &["`Cvs`"]);
+    refused("--set outputs.out.file=no/out.csv", &["--> --set outputs.out.file=no/out.csv"]);
+}
+
+#[test]
+fn warm_up_is_written_and_an_input_that_ends_within_it_gets_a_warning() {
+    let job = Scratch::new(COPY_HITS);
+    job.write("in.csv", HITS);
+    for (warmup, warns) in [(1, false), (2, true), (3, true)] {
+        let output =
+            job.command(&format!("run job.toml --force --warmup {warmup}")).output().unwrap();
+        failed(&output, 0, &[]);
+        assert_eq!(String::from_utf8_lossy(&output.stderr).contains("nothing was measured"), warns);
+        assert_eq!(job.numbers("out.csv").len(), 2);
     }
 }

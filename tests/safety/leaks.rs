@@ -47,10 +47,12 @@ fn a_failure_at_each_point_in_turn_neither_hangs_nor_leaks() {
                 let settings = format!("device.sim.fail={operation} device.sim.fail_at={at} process.on_error={on_error}");
                 let (summary, outcome) = pipeline.with(mode).with(&settings).execute();
                 let (events, written) = (summary.events, written.take());
-                assert!(events.read == events.completed + events.failed && written.len() as u64 <= events.completed);
+                assert_eq!(events.read, events.completed + events.failed);
                 match &outcome {
-                    Ok(()) => assert_eq!((events.read, written.len() as u64), (3, events.completed)),
+                    // The output consumes nothing, so it writes the skipped events too.
+                    Ok(()) => assert_eq!((events.read, written.len()), (3, 3)),
                     Err(error) => {
+                        assert!(written.len() as u64 <= events.completed);
                         assert_mentions(error, &[&format!("injected failure of {operation}")]);
                         assert!(events.failed > 0 && (error.kind() == ErrorKind::Device || operation == "allocation"));
                     }

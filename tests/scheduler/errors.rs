@@ -39,14 +39,20 @@ fn stop_ends_an_endless_job_and_names_module_event_and_cause() {
 }
 
 #[test]
-fn skip_fails_only_the_dependent_work_and_does_not_write_the_event() {
+fn skip_fails_only_the_dependent_work() {
     for panics in [false, true] {
-        let written = Log::new();
-        let summary =
-            failing(panics, &written).with("process.on_error=skip process.events=10").run();
+        let (written, dependent) = (Log::new(), Log::new());
+        let (mut pipeline, log) = (failing(panics, &written), dependent.clone());
+        pipeline.output("needs_it", move |setup| {
+            setup.depends_on(&tag("fragile"));
+            let log = log.clone();
+            move |event| log.note(event.id().event)
+        });
+        let summary = pipeline.with("process.on_error=skip process.events=10").run();
         let runs = ["fragile", "dependent", "independent"].map(|label| summary.modules[label].runs);
         assert_eq!((summary.events.failed, runs), (1, [10, 9, 10]));
-        assert_eq!(written.take(), [1, 2, 3, 4, 5, 6, 8, 9, 10]);
+        assert_eq!(written.take(), Vec::from_iter(1..=10));
+        assert_eq!(dependent.take(), [1, 2, 3, 4, 5, 6, 8, 9, 10]);
     }
 }
 

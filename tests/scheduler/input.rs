@@ -85,8 +85,8 @@ fn replay_cycles_with_fresh_numbers() {
 #[test]
 fn shards_split_events_that_were_numbered_before() {
     let (pipeline, rows) = writing();
-    for replay in ["", "source.replay=true source.replay_events=7"] {
-        let pipeline = pipeline.with("process.events=50").with(replay);
+    for more in ["", "source.replay=true source.replay_events=7", "process.warmup=5"] {
+        let pipeline = pipeline.with("process.events=50").with(more);
         pipeline.run();
         let whole = rows.take();
         for count in [1, 3, 60] {

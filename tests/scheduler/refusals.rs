@@ -99,3 +99,8 @@ fn only_modules_can_be_on_a_path_and_only_once() {
     refused("[paths]\none = ['source']", 7, &["`source` cannot be on a path"]);
     refused("[paths]\none = ['gate', '!gate']", 7, &["`gate` is on path `one` twice"]);
 }
+
+#[test]
+fn only_a_filter_can_be_inverted() {
+    refused(&(busy("a", &[]) + "[paths]\none = ['!a']"), 8, &["`a` is no filter", "`!a`"]);
+}

@@ -99,6 +99,10 @@ impl Run {
             Err(error) => {
                 let (threads, streams, shard) = (process.threads, process.streams, process.shard);
                 let (version, why) = (env!("CARGO_PKG_VERSION").into(), Some(error.to_string()));
+                // The job's files are not known, so any other file may be one of them.
+                if summary_file.as_deref().is_some_and(holds_other_data) {
+                    return Err(error);
+                }
                 _ = save(&Summary {
                     format: 1,
                     version,
@@ -111,6 +115,9 @@ impl Run {
                 return Err(error);
             }
         };
+        if let Some(path) = &summary_file {
+            job.check_unused(&OutputFile::new(path.clone(), false), "--summary")?;
+        }
         stopper.attach(job.control());
         if self.rendezvous {
             terminal::print("ready\n")?;
@@ -136,19 +143,25 @@ fn summary_file(path: &Path, process: &Process) -> Result<PathBuf> {
     let path =
         process.shard.map_or_else(|| path.into(), |shard| OutputFile::part_name(path, shard));
     // An earlier summary is replaced, but a slip of the hand must not cost a configuration or an input.
-    let is_summary = || {
-        let mut start = Vec::new();
-        _ = File::open(&path).and_then(|file| file.take(16).read_to_end(&mut start));
-        path.extension().is_some_and(|end| end == "json")
-            || start.is_empty()
-            || start.starts_with(b"{\n  \"format\"")
-    };
+    let is_summary =
+        || path.extension().is_some_and(|end| end == "json") || !holds_other_data(&path);
     let file = OutputFile::new(path.clone(), false);
     if file.is_renamed() {
         let writable = file.check(process.force || is_summary()).and_then(|()| file.create());
         writable.map_err(|error| error.context("--summary").with_kind(ErrorKind::Config))?;
     }
     Ok(path)
+}
+
+/// Whether this is a file with something in it other than a summary.
+fn holds_other_data(path: &Path) -> bool {
+    let mut start = Vec::new();
+    if OutputFile::new(path.into(), false).is_renamed() {
+        _ = File::open(path).and_then(|file| file.take(4096).read_to_end(&mut start));
+    }
+    let start = String::from_utf8_lossy(&start);
+    let is_summary = start.starts_with("{\n  \"format\"") && start.contains("\n  \"threads\":");
+    !start.is_empty() && !is_summary
 }
 
 /// Passes the first signal on to the job, even if it comes while the job is being set up.

@@ -71,6 +71,7 @@ pub(super) fn describe(root: &Table, file: &Place) -> Result<Description> {
         outputs: section("outputs")?.iter().map(output).collect::<Result<_>>()?,
         resolved: tree::to_json(root),
         device_places,
+        files: Vec::new(),
     })
 }
 
@@ -82,17 +83,19 @@ fn process(table: &Table, batch: usize) -> Process {
     let threads = number("threads").unwrap_or_else(|| cores().min(keys::MAX_THREADS)) as usize;
     // One batch fills while others are on the device, and a few threads keep several in flight.
     let enough = if batch == 1 { threads } else { threads.max(batch * (2 * threads).clamp(4, 16)) };
+    let (warmup, shard) = (number("warmup").unwrap_or(0), table.get("shard").and_then(keys::shard));
     Process {
         threads,
         streams: number("streams").map_or(enough, |streams| streams as usize),
         events: number("events"),
-        warmup: number("warmup").unwrap_or(0),
+        warmup,
+        own_warmup: super::share(warmup, shard),
         duration: span("duration"),
         settle: span("settle").unwrap_or_default(),
         seed: number("seed").unwrap_or(1),
         skip_errors: table.get("on_error").and_then(keys::text) == Some("skip"),
         timeout: span("timeout").unwrap_or(Duration::from_secs(60)),
-        shard: table.get("shard").and_then(keys::shard),
+        shard,
         force: is_on("force"),
         discard_outputs: is_on("discard_outputs"),
         timing: is_on("timing"),

@@ -22,6 +22,8 @@ pub(crate) struct Description {
     pub resolved: serde_json::Value,
     /// Where `[device]` keys were given, by dotted key below it.
     pub device_places: Vec<(String, Place)>,
+    /// The files that it was read from.
+    pub files: Vec<PathBuf>,
 }
 
 /// `[process]`.
@@ -30,7 +32,10 @@ pub(crate) struct Process {
     pub threads: usize,
     pub streams: usize,
     pub events: Option<u64>,
+    /// Counted before the split into shards, like `events`.
     pub warmup: u64,
+    /// This shard's share of `warmup`.
+    pub own_warmup: u64,
     pub duration: Option<Duration>,
     /// The time after warm-up that the steady rate leaves out.
     pub settle: Duration,
@@ -45,6 +50,12 @@ pub(crate) struct Process {
     pub discard_outputs: bool,
     pub timing: bool,
     pub trace: Option<PathBuf>,
+}
+
+/// How many of the input's first `events` go to this shard.
+pub(crate) fn share(events: u64, shard: Option<(u32, u32)>) -> u64 {
+    let (index, count) = shard.unwrap_or((0, 1));
+    events.saturating_sub(index.into()).div_ceil(count.into())
 }
 
 /// The `[source]` keys that belong to the framework.

@@ -21,6 +21,8 @@ pub(super) struct Loader {
     open: Vec<(PathBuf, PathBuf)>,
     files: usize,
     bytes: u64,
+    /// Every file so far, with links resolved.
+    pub loaded: Vec<PathBuf>,
 }
 
 impl Loader {
@@ -45,6 +47,7 @@ impl Loader {
             .read(path)
             .map_err(|why| Error::config(format_args!("cannot read {name}: {why}")))?;
         let folder = path.parent().filter(|_| identity.is_file() && !path.starts_with("/dev"));
+        self.loaded.push(identity.clone());
         self.open.push((path.into(), identity));
         let table = self.parse(&name, &text, folder.unwrap_or(Path::new("")));
         self.open.pop();

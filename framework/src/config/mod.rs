@@ -8,7 +8,7 @@ pub(crate) mod keys;
 mod tests;
 mod tree;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -29,6 +29,8 @@ pub struct Config {
     root: Table,
     /// The main file, for errors about what is missing from it.
     place: Place,
+    /// The main file and its includes.
+    files: Vec<PathBuf>,
 }
 
 impl Config {
@@ -41,13 +43,15 @@ impl Config {
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let place = argument(path.display().to_string());
-        Ok(Self { root: file::Loader::default().load(path)?, place })
+        let mut loader = file::Loader::default();
+        Ok(Self { root: loader.load(path)?, place, files: loader.loaded })
     }
 
     /// Reads a TOML text. Its paths and includes are relative to the working directory.
     pub fn parse(text: &str) -> Result<Self> {
-        let root = file::Loader::default().parse("<configuration>", text, Path::new(""))?;
-        Ok(Self { root, place: Place::default() })
+        let mut loader = file::Loader::default();
+        let root = loader.parse("<configuration>", text, Path::new(""))?;
+        Ok(Self { root, place: Place::default(), files: loader.loaded })
     }
 
     /// Replaces the value at a dotted key, and creates the tables above it. A struct or a map gives
@@ -86,7 +90,10 @@ impl Config {
 
     /// Checks all that can be checked without knowing the module types.
     pub(crate) fn describe(&self) -> Result<Description> {
-        describe::describe(&self.root, &self.place)
+        Ok(Description {
+            files: self.files.clone(),
+            ..describe::describe(&self.root, &self.place)?
+        })
     }
 
     /// Removes a top-level key.

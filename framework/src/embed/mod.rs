@@ -70,8 +70,8 @@ impl Pipeline {
         Ok(feed)
     }
 
-    /// The product `tag` of each event that has it and completes, in input order. For a device
-    /// product, ask for its host form.
+    /// The product `tag` of each event that has it, in input order. Under `on_error = "skip"` that
+    /// includes an event in which unrelated work failed. For a device product, ask for its host form.
     pub fn collect<T: Product + Clone>(&mut self, tag: impl Into<Tag>) -> Result<Results<T>> {
         let (results, outlet) = results::install(self, tag.into(), self.outlets.len())?;
         self.outlets.push(outlet);

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tempfile::TempPath;
 
-use crate::error::{Context, Result};
+use crate::error::{Context, Place, Result};
 
 /// A file that the job writes, from [`Setup::output_file`](crate::Setup::output_file).
 ///
@@ -22,6 +22,7 @@ pub struct OutputFile(Arc<Inner>);
 struct Inner {
     path: PathBuf,
     discard: bool,
+    place: Place,
     draft: Mutex<Option<(File, TempPath)>>,
 }
 
@@ -38,7 +39,16 @@ fn folder_of(path: &Path) -> &Path {
 
 impl OutputFile {
     pub(crate) fn new(path: PathBuf, discard: bool) -> Self {
-        Self(Arc::new(Inner { path, discard, draft: Mutex::default() }))
+        Self::given_at(path, discard, Place::default())
+    }
+
+    pub(crate) fn given_at(path: PathBuf, discard: bool, place: Place) -> Self {
+        Self(Arc::new(Inner { path, discard, place, draft: Mutex::default() }))
+    }
+
+    /// Where its name was given.
+    pub(crate) fn place(&self) -> &Place {
+        &self.0.place
     }
 
     /// `out.csv` becomes `out.I-of-N.csv`.

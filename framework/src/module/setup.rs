@@ -259,6 +259,7 @@ impl Setup<'_> {
     }
 
     /// A path from the parameters, resolved against the file or the command line that gave it.
+    /// It counts as an input, which the job refuses to replace.
     pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
         self.environment.resolve(path.as_ref())
     }

@@ -1,7 +1,7 @@
 //! Making every module of a configuration, with errors that point into its file.
 
-use std::cell::Cell;
-use std::collections::HashMap;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -75,6 +75,7 @@ struct Surroundings<'a> {
     job: &'a JobInfo,
     /// A module that has to be made first, because this one asked for its columns.
     missing: Cell<Option<usize>>,
+    reads: RefCell<BTreeSet<PathBuf>>,
 }
 
 impl Environment for Surroundings<'_> {
@@ -83,13 +84,17 @@ impl Environment for Surroundings<'_> {
     }
 
     fn resolve(&self, path: &Path) -> PathBuf {
-        place_of(self.spec, &path.to_string_lossy()).directory().join(path)
+        let path = place_of(self.spec, &path.to_string_lossy()).directory().join(path);
+        self.reads.borrow_mut().insert(path.clone());
+        path
     }
 
     fn output_file(&self, path: &Path) -> Result<OutputFile> {
-        let path = self.resolve(path);
+        let place = place_of(self.spec, &path.to_string_lossy());
+        let path = place.directory().join(path);
         let part = self.job.shard.map(|shard| OutputFile::part_name(&path, shard));
-        Ok(OutputFile::new(part.unwrap_or(path), self.description.process.discard_outputs))
+        let discard = self.description.process.discard_outputs;
+        Ok(OutputFile::given_at(part.unwrap_or(path), discard, place.clone()))
     }
 
     fn schema(&self, tag: &Tag) -> Result<Schema> {
@@ -208,7 +213,14 @@ fn build(
     let spec = parts.specs[index];
     let mut kernels = std::mem::take(&mut parts.kernels);
     let known_kernels = kernels.len();
-    let surroundings = Surroundings { parts, spec, description, job, missing: Cell::new(None) };
+    let surroundings = Surroundings {
+        parts,
+        spec,
+        description,
+        job,
+        missing: Cell::new(None),
+        reads: RefCell::default(),
+    };
     let mut attempt = |kind: &ModuleType| {
         kernels.truncate(known_kernels);
         instantiate(kind, index as u32, &surroundings, &mut kernels)
@@ -311,6 +323,7 @@ fn instantiate(
             serial: kind.serial,
             concurrency,
             common,
+            reads: surroundings.reads.take(),
             place,
             ..module
         },

@@ -10,7 +10,9 @@ mod cycles;
 mod order;
 mod outline;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use fixedbitset::FixedBitSet;
@@ -58,6 +60,8 @@ pub(crate) struct PlannedModule {
     pub place: Place,
     pub declared: Declarations,
     pub common: Common,
+    /// The paths that it resolved through `Setup::path`.
+    pub reads: BTreeSet<PathBuf>,
     pub binding: Binding,
     pub serial: bool,
     pub concurrency: Option<usize>,
@@ -78,6 +82,7 @@ impl PlannedModule {
             place: Place::default(),
             declared: Declarations::default(),
             common: Common::default(),
+            reads: BTreeSet::new(),
             binding: Binding::default(),
             serial: false,
             concurrency: None,
@@ -144,6 +149,7 @@ pub(crate) struct Plan {
     pub path_names: Vec<String>,
     pub decisions: Schema,
     pub endless_source: bool,
+    pub configuration_files: Vec<PathBuf>,
     ancestors: Vec<OnceLock<FixedBitSet>>,
 }
 

@@ -143,6 +143,7 @@ pub(super) fn nodes(
         kernels: parts.kernels,
         decisions: parts.decisions,
         endless_source: parts.endless_source,
+        configuration_files: description.files.clone(),
         nodes,
         lists,
         slot_holders,
@@ -211,6 +212,15 @@ fn connect<'d>(
         let mut previous = None;
         for (entry, decision) in &spec.entries {
             let module = on_path(parts, &spec.name.text, entry)?;
+            let decides =
+                matches!(parts.modules[module].role, Some(Role::Filter | Role::ExternalFilter));
+            if *decision == Decision::Invert && !decides {
+                return Err(Error::config(format_args!(
+                    "path `{}`: `{1}` is no filter, so `!{1}` would stop every event",
+                    spec.name.text, entry.text
+                ))
+                .at(&entry.place));
+            }
             let vertex = &mut graph[NodeIndex::new(module)];
             if vertex.paths.last().is_some_and(|(other, _)| *other == path) {
                 return Err(Error::config(format_args!(

@@ -154,10 +154,7 @@ impl Feed {
 impl Engine {
     /// The position in the input at which `events` ends the job.
     pub fn last_position(&self) -> Option<u64> {
-        let shards = self.process.shard.map_or(1, |(_, count)| count.into());
-        self.process
-            .events
-            .map(|events| events.saturating_add(self.process.warmup.saturating_mul(shards)))
+        self.process.events.map(|events| events.saturating_add(self.process.warmup))
     }
 
     /// Under replay: reads the events to keep, and lets the streams' instances prepare them.
@@ -251,7 +248,7 @@ impl Engine {
             self.end_input(reader, !at_limit);
             return Refill::Ended;
         }
-        let warm = reader.issued >= self.process.warmup;
+        let warm = reader.issued >= self.process.own_warmup;
         let counted = self.feed.limited || !warm;
         if counted || !reader.measuring || !reader.source.is_ready() {
             let mut admission = self.feed.admission.lock();
@@ -303,6 +300,8 @@ impl Engine {
                             format_args!("after {} events", reader.position),
                             error,
                         ));
+                    } else {
+                        self.warn_if_unmeasured(reader.position);
                     }
                     self.end_input(reader, false);
                     break;
@@ -328,7 +327,7 @@ impl Engine {
             took,
         );
         // The ramp-up is over when a stream that has carried a measured event comes back.
-        if warm && own.carried > 0 && own.sequence >= self.process.warmup && !reader.ended {
+        if warm && own.carried > 0 && own.sequence >= self.process.own_warmup && !reader.ended {
             self.clock.consider_steady(started, self.process.settle);
         }
         Refill::Done
@@ -377,6 +376,15 @@ impl Engine {
         }))
     }
 
+    fn warn_if_unmeasured(&self, length: u64) {
+        let warmup = self.process.warmup;
+        if warmup > 0 && length <= warmup && self.last_position() != Some(length) {
+            tracing::warn!(
+                "the input ended after {length} events, within the warm-up of {warmup}, so nothing was measured"
+            );
+        }
+    }
+
     fn end_input(&self, reader: &mut Reader, early: bool) {
         if !std::mem::replace(&mut reader.ended, true) {
             self.feed.cut_short.store(early && self.signals.is_stopping(), Relaxed);
@@ -405,7 +413,7 @@ impl Engine {
 
     /// Whether the event with this sequence number has to be given back through `readmit`.
     pub fn is_counted(&self, sequence: u64) -> bool {
-        self.feed.limited || sequence < self.process.warmup
+        self.feed.limited || sequence < self.process.own_warmup
     }
 
     /// Gives back a retired event's place, and says how much device memory it held.

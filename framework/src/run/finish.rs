@@ -15,7 +15,7 @@ use super::feed::Refill;
 use super::flights::Then;
 use super::gate::Gate;
 use super::nvtx::Started;
-use super::stream::{Own, Stream};
+use super::stream::{Own, Progress, Stream};
 use super::timing::Phase;
 use super::workers::Runner;
 use crate::device::EventMemory;
@@ -38,7 +38,7 @@ pub(super) struct Ended {
     pub failed: bool,
     pub paths: SmallVec<[u8; 16]>,
     /// The outputs that are to write it.
-    selected: SmallVec<[u32; 4]>,
+    pub selected: SmallVec<[u32; 4]>,
     products: Vec<(u32, Kept)>,
     memory: EventMemory,
     /// Keeps its conditions alive, and its end hooks waiting.
@@ -186,8 +186,13 @@ impl Engine {
         // SAFETY: the caller has the stream.
         let own = unsafe { &mut *stream.own.get() };
         let was_selected = |output: &u32| stream.selected[*output as usize].swap(false, Relaxed);
-        let selected: SmallVec<_> =
+        let mut selected: SmallVec<_> =
             (0..stream.selected.len() as u32).filter(was_selected).collect();
+        // Decided here and not at the output's node, which may run before or after the failure.
+        if stream.failed.load(Relaxed) {
+            // SAFETY: every node has finished.
+            selected.retain(|output| unsafe { self.is_spared(stream, own, *output) });
+        }
         let mut products = Vec::new();
         for &slot in &self.plan.written_slots {
             // SAFETY: every node has finished. Other products were released by their last holder.
@@ -233,6 +238,20 @@ impl Engine {
         stream.parked.lock().events += 1;
         self.flush(stream, own, None, Then::Retire(Box::new(ended)));
         now
+    }
+
+    /// Whether an output that was selected may write a failed event. A product that is absent may
+    /// have been stopped by the error.
+    ///
+    /// # Safety
+    /// Every node has finished, and the outputs' products are not released yet.
+    #[cold]
+    unsafe fn is_spared(&self, stream: &Stream, own: &Own, output: u32) -> bool {
+        let progress = Progress { plan: &self.plan, stream, epoch: own.carried as u32 };
+        let binding = &self.plan.modules[self.plan.outputs[output as usize] as usize].binding;
+        // SAFETY: the caller's promise is the same.
+        let is_there = |&slot: &u32| unsafe { stream.store.get(slot, own.stamp) }.is_some();
+        !progress.has_failed(0) && binding.input_slots.iter().all(is_there)
     }
 
     /// Retires an event whose last fence has passed or failed, and wakes its stream if that waits.
@@ -297,8 +316,7 @@ impl Engine {
                 .iter()
                 .for_each(|&output| unsafe { self.read_notices(output, runner.beat) });
             let Some(mut ended) = next else { break };
-            for &output in ended.selected.iter().take_while(|_| !ended.failed && !self.is_halted())
-            {
+            for &output in ended.selected.iter().take_while(|_| !self.is_halted()) {
                 // SAFETY: as above.
                 unsafe { self.write_one(output as usize, &ended, runner) };
             }

@@ -328,7 +328,10 @@ impl Engine {
                 interval.settle(cell, result.map(|()| value), self)
             }
             Then::Retire(mut ended) => {
-                ended.failed |= result.is_err();
+                if result.is_err() {
+                    ended.failed = true;
+                    ended.selected.clear();
+                }
                 self.unpark(*ended);
             }
         }

@@ -5,13 +5,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
+use super::claims::Claims;
 use super::engine::Engine;
 use super::setup;
 use super::stats::Moment;
 use super::summary::Summary;
 use super::watchdog::Watchdog;
 use crate::backend::{Backend, cuda};
-use crate::config::Config;
+use crate::config::{Config, share};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::module::{JobInfo, OutputFile, Registry};
 use crate::plan::{Outline, Plan};
@@ -95,7 +96,7 @@ impl Job {
             &description,
             &JobInfo { streams: 1, ..setup::job_info(&description, backend) },
         )?;
-        setup::check_files(&plan, true)?;
+        Claims::check(&plan, &description.process, true)?;
         let mut outline = plan.outline(backend, reason);
         if let Some(arch) = arch {
             let debug = description.device.debug;
@@ -106,6 +107,13 @@ impl Job {
                 sources.iter().flat_map(|source| source.describe(&plan.kernels)).collect();
         }
         Ok(outline)
+    }
+
+    /// Refuses a file that `writer` is to write, if the job reads or writes it.
+    #[cfg(feature = "cli")]
+    pub(crate) fn check_unused(&self, file: &OutputFile, writer: &str) -> Result {
+        let engine = self.engine();
+        Claims::check(&engine.plan, &engine.process, true)?.write(file, writer)
     }
 
     fn engine(&self) -> &Arc<Engine> {
@@ -120,9 +128,8 @@ impl Job {
     /// A handle for other threads.
     pub fn control(&self) -> Control {
         let process = &self.engine().process;
-        let (index, count) = process.shard.unwrap_or((0, 1));
-        let expected =
-            process.events.map(|events| events.saturating_sub(index.into()).div_ceil(count.into()));
+        let expected = (self.engine().last_position())
+            .map(|last| share(last, process.shard) - process.own_warmup);
         Control { signals: self.engine().signals.clone(), expected }
     }
 

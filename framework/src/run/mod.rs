@@ -15,6 +15,7 @@
 
 mod blocks;
 mod carry;
+mod claims;
 mod conditions;
 mod counters;
 mod engine;

@@ -1,11 +1,11 @@
 //! From a configuration to everything that a job needs before it starts.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use super::claims::Claims;
 use super::engine::Blueprint;
 use crate::backend::cpu::Cpu;
 use crate::backend::cuda::{self, Cuda};
@@ -41,6 +41,7 @@ pub(super) fn job_info(description: &Description, backend: Backend) -> JobInfo {
         tables.insert("process".to_owned(), outcome);
     }
     computed.sort_all_objects();
+    unify_numbers(&mut computed);
     let digest = Sha256::digest(computed.to_string());
     JobInfo {
         version: env!("CARGO_PKG_VERSION"),
@@ -53,12 +54,27 @@ pub(super) fn job_info(description: &Description, backend: Backend) -> JobInfo {
     }
 }
 
+/// Makes `20.0` into `20`. A negative zero stays, since it can give other results.
+fn unify_numbers(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(unify_numbers),
+        Value::Object(table) => table.values_mut().for_each(unify_numbers),
+        Value::Number(number) if number.is_f64() => {
+            let is_whole = |x: &f64| (*x as i64 as f64).to_bits() == x.to_bits();
+            if let Some(whole) = number.as_f64().filter(is_whole) {
+                *number = (whole as i64).into();
+            }
+        }
+        _ => {}
+    }
+}
+
 pub(super) fn blueprint(registry: &Registry, description: Description) -> Result<Blueprint> {
     let (backend, reason) = choose_backend(description.device.backend);
     let drivers = drivers(&description, backend)?;
     let info = job_info(&description, backend);
     let plan = Plan::new(registry, &description, &info)?;
-    check_files(&plan, description.process.force)?;
+    Claims::check(&plan, &description.process, description.process.force)?;
     if !reason.is_empty() {
         tracing::info!("back end {backend}: {reason}");
     }
@@ -128,24 +144,4 @@ fn drivers(description: &Description, backend: Backend) -> Result<Vec<Box<dyn Dr
     }
     drivers.truncate(description.process.streams);
     Ok(drivers)
-}
-
-pub(super) fn check_files(plan: &Plan, overwrite: bool) -> Result {
-    let mut writers = HashMap::new();
-    for module in plan.modules.iter().filter(|module| module.node.is_some()) {
-        for file in module.common.files.iter().filter(|file| file.is_renamed()) {
-            let alone =
-                writers.insert(file.target(), module.full_label()).map_or(Ok(()), |other| {
-                    Err(Error::new(format_args!(
-                        "`{other}` writes `{}` too",
-                        file.path().display()
-                    )))
-                });
-            let context = format!("`{}`", module.full_label());
-            alone.and_then(|()| file.check(overwrite)).map_err(|error| {
-                error.context(context).with_kind(ErrorKind::Config).at(&module.place)
-            })?;
-        }
-    }
-    Ok(())
 }

@@ -16,11 +16,16 @@ use crate::config::Process;
 use crate::error::{Context, ErrorKind, Result};
 use crate::module::OutputFile;
 
-/// Where the trace goes. A name that cannot be used is refused now, and not after the job.
-pub(super) fn file(process: &Process) -> Result<Option<OutputFile>> {
-    let Some(path) = &process.trace else { return Ok(None) };
+/// Where the trace goes.
+pub(super) fn name(process: &Process) -> Option<OutputFile> {
+    let path = process.trace.as_ref()?;
     let path = process.shard.map_or(path.clone(), |shard| OutputFile::part_name(path, shard));
-    let file = OutputFile::new(path, false);
+    Some(OutputFile::new(path, false))
+}
+
+/// The trace's file. A name that cannot be used is refused now, and not after the job.
+pub(super) fn file(process: &Process) -> Result<Option<OutputFile>> {
+    let Some(file) = name(process) else { return Ok(None) };
     let usable = file.check(process.force).context(|| "the trace");
     usable.map(|()| Some(file)).map_err(|error| error.with_kind(ErrorKind::Config))
 }

@@ -117,7 +117,8 @@ pub fn execute(graph: &Graph, events: RangeInclusive<u64>) -> Totals {
         }
         let failed = executor.fates.contains(&Some(Fate::Failed));
         ends[usize::from(failed)] += 1;
-        for (index, output) in selected().filter(|_| !failed) {
+        let ran = |node: &usize| matches!(executor.fates[*node], Some(Fate::Ran { .. }));
+        for (index, output) in selected().filter(|(_, it)| !failed || it.products.iter().all(ran)) {
             let values = output.products.iter().map(|&node| match executor.fates[node] {
                 Some(Fate::Ran { value, .. }) => Some(value),
                 _ => None,
