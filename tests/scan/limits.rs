@@ -58,7 +58,7 @@ fn recorded_scans_get_their_diagnoses() {
 fn host_pipelines_are_diagnosed_in_words() {
     for limit in ["source", "serial_module", "critical_path", "cpu"] {
         let (diagnosis, folder) = diagnose(limit, "cpu");
-        let advice = diagnosis["advice"].as_str().unwrap();
+        let advice = diagnosis["advice"].as_str().unwrap().replace('\'', "&#39;");
         assert_has(&folder.read("out/report.html"), advice.split('`').next().unwrap());
     }
 }

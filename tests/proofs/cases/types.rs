@@ -16,7 +16,7 @@ fn read_a_pending_copy(event: &mut Acquire, x: &Buffer<u32>) -> Result<u32> {
 }
 
 fn forge_the_proof() -> Done<'static> {
-    Done::new(todo!(), todo!(), todo!()) //~ E0624
+    Done::new(panic!(), panic!(), panic!()) //~ E0624
 }
 
 fn put_in_acquire(event: &mut Acquire, out: &PutToken<u32>) -> Result {
