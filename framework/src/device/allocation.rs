@@ -1,10 +1,10 @@
 //! Who owns device memory, and when it may be used again.
 //!
-//! 1. An event's [`Arena`] owns every block allocated for it, whatever becomes of the handles. The
-//!    blocks go back to the pool only after the event's last fence.
+//! 1. An event's [`Arena`] owns every region allocated for it, whatever becomes of the handles. The
+//!    regions go back to the pool only after the event's last fence.
 //! 2. A handle is refused outside its event, so a stale one is never dereferenced.
-//! 3. When the last handle is dropped, the block may serve the same event again, but only a module
-//!    whose commands are certain to run after all of the block's users.
+//! 3. When the last handle is dropped, the region may serve the same event again, but only a module
+//!    whose commands are certain to run after all of the region's users.
 //! 4. Memory from a hook or a condition belongs to its handles, and work in flight holds one.
 
 use std::sync::Arc;
@@ -14,8 +14,8 @@ use bytesize::ByteSize;
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 
-use super::pool::{Block, Memory};
-use super::stash::{Owned, Stash};
+use super::pool::{Memory, Region};
+use super::stream_pool::{OwnedRegion, StreamPool};
 use super::{Device, Recording};
 use crate::backend::{Backend, Fence, Space};
 use crate::error::Result;
@@ -46,17 +46,17 @@ pub(super) struct Links {
 }
 
 pub(super) enum Home {
-    /// An empty buffer has no block.
+    /// An empty buffer has no region.
     Event {
         arena: Arc<Arena>,
-        block: Option<Block>,
+        region: Option<Region>,
         event: EventId,
     },
     Lasting(Lasting),
 }
 
 pub(super) struct Lasting {
-    pub owned: Owned,
+    pub owned: OwnedRegion,
     /// A condition: complete before anyone reads it, and never written again.
     pub constant: bool,
     pub written_by_events: AtomicBool,
@@ -66,17 +66,17 @@ pub(super) struct Lasting {
 
 impl Lasting {
     pub fn new(memory: &Arc<Memory>, bytes: u64, constant: bool) -> Result<Self> {
-        let size = memory.block_size(Space::Device, bytes)?;
+        let size = memory.region_size(Space::Device, bytes)?;
         check_limit(memory, 0, size)?;
-        let owned = Owned::new(memory, Space::Device, bytes)?;
-        memory.lasting.fetch_add(owned.block.bytes, Relaxed);
+        let owned = OwnedRegion::new(memory, Space::Device, bytes)?;
+        memory.lasting.fetch_add(owned.region.bytes, Relaxed);
         Ok(Self { owned, constant, written_by_events: false.into(), last_use: Mutex::new(None) })
     }
 }
 
 impl Drop for Lasting {
     fn drop(&mut self) {
-        self.owned.memory().lasting.fetch_sub(self.owned.block.bytes, Relaxed);
+        self.owned.memory().lasting.fetch_sub(self.owned.region.bytes, Relaxed);
         self.owned.memory().spare_fences.lock().extend(self.last_use.get_mut().take());
     }
 }
@@ -112,12 +112,12 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if let Home::Event { arena, block: Some(block), .. } = &self.home {
+        if let Home::Event { arena, region: Some(region), .. } = &self.home {
             let mut users: Users = smallvec![self.owner.module];
             users.append(&mut self.links.get_mut().readers);
             let mut state = arena.state.lock();
             if state.stamp == self.stamp {
-                state.idle.push((*block, users));
+                state.idle.push((*region, users));
             }
         }
     }
@@ -125,17 +125,17 @@ impl Drop for Allocation {
 
 /// The device memory of the event that a stream is carrying.
 pub(crate) struct Arena {
-    pub(super) stash: Arc<Stash>,
+    pub(super) pool: Arc<StreamPool>,
     state: Mutex<ArenaState>,
 }
 
 #[derive(Default)]
 struct ArenaState {
     stamp: u64,
-    blocks: Vec<Block>,
+    regions: Vec<Region>,
     bytes: u64,
     /// Blocks with no handle left.
-    idle: Vec<(Block, Users)>,
+    idle: Vec<(Region, Users)>,
     #[expect(clippy::vec_box, reason = "recordings travel as boxes")]
     spare_recordings: Vec<Box<Recording>>,
 }
@@ -144,7 +144,7 @@ impl Arena {
     pub fn new(device: &Device) -> Self {
         // Under a limit no stream may hoard, and `sim` finds more when memory changes hands.
         let keeps = device.memory.is_plain() && device.backend != Backend::Sim;
-        Self { stash: Stash::new(&device.memory, keeps), state: Mutex::default() }
+        Self { pool: StreamPool::new(&device.memory, keeps), state: Mutex::default() }
     }
 
     /// `settled` says whether a module's commands so far will run before the caller's next one.
@@ -153,22 +153,22 @@ impl Arena {
         stamp: u64,
         bytes: u64,
         settled: impl Fn(u32) -> bool,
-    ) -> Result<Block> {
-        let memory = &*self.stash.memory;
-        let size = memory.block_size(Space::Device, bytes)?;
+    ) -> Result<Region> {
+        let memory = &*self.pool.memory;
+        let size = memory.region_size(Space::Device, bytes)?;
         let mut state = self.state.lock();
         state.stamp = stamp;
-        let reusable = |(block, users): &(Block, Users)| {
-            (size..=2 * size).contains(&block.bytes) && users.iter().all(|&user| settled(user))
+        let reusable = |(region, users): &(Region, Users)| {
+            (size..=2 * size).contains(&region.bytes) && users.iter().all(|&user| settled(user))
         };
         if let Some(index) = state.idle.iter().rposition(reusable) {
             return Ok(state.idle.swap_remove(index).0);
         }
         check_limit(memory, state.bytes, size)?;
-        let block = self.stash.take(Space::Device, bytes)?;
-        state.blocks.push(block);
+        let region = self.pool.take(Space::Device, bytes)?;
+        state.regions.push(region);
         state.bytes += size;
-        Ok(block)
+        Ok(region)
     }
 
     /// Ends the event's allocations. Handles that are left over own nothing from here on.
@@ -178,7 +178,7 @@ impl Arena {
         state.idle.clear();
         EventMemory {
             bytes: std::mem::take(&mut state.bytes),
-            blocks: state.blocks.drain(..).collect(),
+            regions: state.regions.drain(..).collect(),
         }
     }
 
@@ -193,19 +193,19 @@ impl Arena {
     }
 }
 
-/// The blocks of an event whose host work has ended.
+/// The regions of an event whose host work has ended.
 #[derive(Default)]
 #[must_use]
 pub(crate) struct EventMemory {
-    blocks: SmallVec<[Block; 4]>,
+    regions: SmallVec<[Region; 4]>,
     pub bytes: u64,
 }
 
 impl EventMemory {
     /// # Safety
-    /// All of the event's submissions have ended, and the blocks came from `arena`.
+    /// All of the event's submissions have ended, and the regions came from `arena`.
     pub unsafe fn release(&mut self, arena: &Arena) {
-        // SAFETY: the device is done with the blocks, and their handles are refused from now on.
-        self.blocks.drain(..).for_each(|block| unsafe { arena.stash.give(block) });
+        // SAFETY: the device is done with the regions, and their handles are refused from now on.
+        self.regions.drain(..).for_each(|region| unsafe { arena.pool.give(region) });
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::stash::Owned;
+use super::stream_pool::OwnedRegion;
 
 /// Pinned host memory that reads and writes as a slice.
 ///
@@ -16,7 +16,7 @@ pub struct HostBuffer<T>(Storage<T>);
 
 enum Storage<T> {
     /// `len` elements at `address`, which no pending command writes.
-    Pinned { memory: Arc<Owned>, address: u64, len: usize },
+    Pinned { memory: Arc<OwnedRegion>, address: u64, len: usize },
     /// The copy made by a write during an upload.
     Heap(Vec<T>),
 }
@@ -25,11 +25,11 @@ impl<T: Pod> HostBuffer<T> {
     /// # Safety
     /// `len` aligned elements at `address` lie in `memory`. No pending command writes them, and no
     /// other `HostBuffer` has the same memory.
-    pub(super) unsafe fn new(memory: Arc<Owned>, address: u64, len: usize) -> Self {
+    pub(super) unsafe fn new(memory: Arc<OwnedRegion>, address: u64, len: usize) -> Self {
         Self(Storage::Pinned { memory, address, len })
     }
 
-    pub(super) fn pinned(&self) -> Option<(&Arc<Owned>, u64)> {
+    pub(super) fn pinned(&self) -> Option<(&Arc<OwnedRegion>, u64)> {
         match &self.0 {
             Storage::Pinned { memory, address, .. } => Some((memory, *address)),
             Storage::Heap(_) => None,

@@ -14,7 +14,7 @@ mod pool;
 mod queue;
 mod recording;
 mod rows;
-mod stash;
+mod stream_pool;
 pub(crate) mod submit;
 mod transfers;
 

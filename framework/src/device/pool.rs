@@ -14,11 +14,11 @@ use crate::error::{Error, Result};
 
 const ALIGNMENT: u64 = 256;
 const FINE_CLASSES_FROM: u64 = 1 << 20;
-const LARGEST_BLOCK: u64 = 1 << 40;
+const LARGEST_REGION: u64 = 1 << 40;
 const CLASSES: usize = 4 * 41;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Block {
+pub(crate) struct Region {
     pub address: u64,
     pub bytes: u64,
     pub space: Space,
@@ -36,14 +36,14 @@ pub(crate) struct Memory {
     pub synchronizing_calls: AtomicU64,
     /// Those of lasting buffers that have been dropped.
     pub spare_fences: Mutex<Vec<Fence>>,
-    /// Every block is an allocation of its own, so that a memory checker knows its bounds.
+    /// Every region is an allocation of its own, so that a memory checker knows its bounds.
     exact: bool,
 }
 
 pub(crate) struct Pool {
     space: Space,
     pub limit: Option<u64>,
-    /// Free blocks by size class. Under a limit nothing is kept here.
+    /// Free regions by size class. Under a limit nothing is kept here.
     classes: Vec<CachePadded<Mutex<Vec<u64>>>>,
     slabs: Mutex<Vec<RangeAllocator<u64>>>,
     in_use: CachePadded<AtomicU64>,
@@ -120,9 +120,9 @@ impl Memory {
         }
     }
 
-    /// The size of the block that serves a request.
-    pub fn block_size(&self, space: Space, bytes: u64) -> Result<u64> {
-        crate::ensure!(bytes <= LARGEST_BLOCK, "cannot allocate {}", ByteSize(bytes));
+    /// The size of the region that serves a request.
+    pub fn region_size(&self, space: Space, bytes: u64) -> Result<u64> {
+        crate::ensure!(bytes <= LARGEST_REGION, "cannot allocate {}", ByteSize(bytes));
         Ok(match self.pool(space).limit {
             _ if self.exact => bytes.max(1),
             Some(_) => bytes.max(1).next_multiple_of(ALIGNMENT),
@@ -130,32 +130,32 @@ impl Memory {
         })
     }
 
-    /// A block that must come back through [`give`](Self::give).
+    /// A region that must come back through [`give`](Self::give).
     ///
     /// A module cannot wait for memory without holding a thread, and two that wait for each other's
     /// would deadlock. So when the device has no room, pinned memory stands in: slower, but right.
-    pub fn take(&self, space: Space, bytes: u64) -> Result<Block> {
+    pub fn take(&self, space: Space, bytes: u64) -> Result<Region> {
         self.driver.handing_out()?;
-        if let Some(block) = self.take_from(space, bytes)? {
-            return Ok(block);
+        if let Some(region) = self.take_from(space, bytes)? {
+            return Ok(region);
         }
         // More than the device holds now could exhaust the host, and would not fit alone either.
         let largest_spill = self.device.limit.unwrap_or(self.device.peak.load(Relaxed));
         if space == Space::Device
             && bytes <= largest_spill
-            && let Some(block) = self.take_from(Space::Pinned, bytes)?
+            && let Some(region) = self.take_from(Space::Pinned, bytes)?
         {
             self.spilled.fetch_add(1, Relaxed);
-            return Ok(block);
+            return Ok(region);
         }
         let kind = if space == Space::Device { "device" } else { "pinned" };
         let (asked, used) = (ByteSize(bytes), ByteSize(self.pool(space).in_use()));
         Err(Error::new(format_args!("out of {kind} memory: {asked} asked for, {used} in use")))
     }
 
-    fn take_from(&self, space: Space, bytes: u64) -> Result<Option<Block>> {
+    fn take_from(&self, space: Space, bytes: u64) -> Result<Option<Region>> {
         let pool = self.pool(space);
-        let bytes = self.block_size(space, bytes)?;
+        let bytes = self.region_size(space, bytes)?;
         let address = if self.exact {
             let _one_at_a_time = pool.slabs.lock();
             let fits = pool.limit.is_none_or(|limit| pool.in_use() + bytes <= limit);
@@ -171,7 +171,7 @@ impl Memory {
             if in_use > pool.peak.load(Relaxed) {
                 pool.peak.fetch_max(in_use, Relaxed);
             }
-            Block { address, bytes, space }
+            Region { address, bytes, space }
         }))
     }
 
@@ -229,22 +229,22 @@ impl Memory {
     fn free_slab(&self, space: Space, slab: &RangeAllocator<u64>) {
         let range = slab.initial_range();
         // SAFETY: the slab is one allocation. It is empty, or the pool is being dropped, which
-        // every holder of a block prevents.
+        // every holder of a region prevents.
         unsafe { self.driver.free(space, range.start, range.end - range.start) };
     }
 
     /// # Safety
-    /// The block came from `take`, and neither the host nor the device will use it again.
-    pub unsafe fn give(&self, block: Block) {
-        let Block { address, bytes, space } = block;
+    /// The region came from `take`, and neither the host nor the device will use it again.
+    pub unsafe fn give(&self, region: Region) {
+        let Region { address, bytes, space } = region;
         let pool = self.pool(space);
         pool.in_use.fetch_sub(bytes, Relaxed);
         if self.exact {
             self.synchronizing_calls.fetch_add(1, Relaxed);
-            // SAFETY: an exact block is one allocation, and the caller is done with it.
+            // SAFETY: an exact region is one allocation, and the caller is done with it.
             return unsafe { self.driver.free(space, address, bytes) };
         }
-        // SAFETY: the block lies in a slab, and the caller is done with it.
+        // SAFETY: the region lies in a slab, and the caller is done with it.
         unsafe { self.driver.recycled(address, bytes) };
         match pool.cache(bytes) {
             Some(cache) => cache.lock().push(address),

@@ -121,16 +121,19 @@ impl<'e> Queue<'e> {
                 let me = self.who.module;
                 let settled =
                     |user| if user == me { !self.forked } else { lineage.precedes(user, me) };
-                let block = (bytes > 0).then(|| arena.take(stamp, bytes, settled));
-                let block = block.transpose()?;
-                // The arena's blocks are collected only for events that have recorded.
+                let region = (bytes > 0).then(|| arena.take(stamp, bytes, settled));
+                let region = region.transpose()?;
+                // The arena's regions are collected only for events that have recorded.
                 self.recording();
-                (block.map_or(0, |b| b.address), Home::Event { arena: arena.clone(), block, event })
+                (
+                    region.map_or(0, |it| it.address),
+                    Home::Event { arena: arena.clone(), region, event },
+                )
             }
             Lifetime::Hook | Lifetime::Condition => {
                 let constant = matches!(lifetime, Lifetime::Condition);
                 let lasting = Lasting::new(&device.memory, bytes, constant)?;
-                (lasting.owned.block.address, Home::Lasting(lasting))
+                (lasting.owned.region.address, Home::Lasting(lasting))
             }
         };
         let allocation = Allocation {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::allocation::Allocation;
-use super::stash::Owned;
+use super::stream_pool::OwnedRegion;
 use crate::backend::{Access, Args, Grid, Move, RawWork};
 
 #[derive(Clone, Debug)]
@@ -37,7 +37,7 @@ pub(crate) struct Recording {
     pub(super) args: Vec<MaybeUninit<u8>>,
     pub(super) accesses: Vec<Access>,
     pub(super) closures: Vec<Option<RawWork>>,
-    pub(super) pinned: Vec<Arc<Owned>>,
+    pub(super) pinned: Vec<Arc<OwnedRegion>>,
     pub(super) lasting: Vec<Arc<Allocation>>,
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::recording::Op;
-use super::stash::Owned;
+use super::stream_pool::OwnedRegion;
 use super::{Buffer, HostBuffer, Lifetime, Pending, Queue, Rows, View, ViewMut};
 use crate::backend::{Move, Space};
 use crate::error::Result;
@@ -76,17 +76,17 @@ impl Queue<'_> {
     pub fn host_alloc<T: Pod>(&mut self, len: usize) -> Result<HostBuffer<T>> {
         const { assert!(align_of::<T>() <= 16, "elements are aligned to 16 bytes at most") };
         let memory = self.pin((len as u64).saturating_mul(size_of::<T>() as u64))?;
-        let address = memory.block.address;
-        // SAFETY: the block is fresh, aligned and large enough, and any bytes are a valid `T`.
+        let address = memory.region.address;
+        // SAFETY: the region is fresh, aligned and large enough, and any bytes are a valid `T`.
         Ok(unsafe { HostBuffer::new(memory, address, len) })
     }
 
-    fn pin(&self, bytes: u64) -> Result<Arc<Owned>> {
+    fn pin(&self, bytes: u64) -> Result<Arc<OwnedRegion>> {
         let memory = match self.scope.lifetime {
             Lifetime::Event(arena, _) => {
-                Owned::from_stash(arena.stash.clone(), Space::Pinned, bytes)
+                OwnedRegion::from_pool(arena.pool.clone(), Space::Pinned, bytes)
             }
-            _ => Owned::new(&self.scope.device.memory, Space::Pinned, bytes),
+            _ => OwnedRegion::new(&self.scope.device.memory, Space::Pinned, bytes),
         };
         memory.map(Arc::new)
     }
@@ -99,7 +99,7 @@ impl Queue<'_> {
     }
 
     fn send<T: Pod>(&mut self, values: &HostBuffer<T>, to: ViewMut<'_, T>) -> Result {
-        let ours = |(memory, _): &(&Arc<Owned>, u64)| {
+        let ours = |(memory, _): &(&Arc<OwnedRegion>, u64)| {
             Arc::ptr_eq(memory.memory(), &self.scope.device.memory)
         };
         let Some((memory, address)) = values.pinned().filter(ours) else {
@@ -137,7 +137,7 @@ impl Queue<'_> {
         self.touch(count, false)?;
         let header = if count.is_empty() { 0 } else { Move::HEADER };
         let memory = self.pin(header + from.bytes())?;
-        let to = memory.block.address + header;
+        let to = memory.region.address + header;
         self.recording().pinned.push(memory.clone());
         self.push(Op::Move(Move {
             count: count.address,
@@ -146,13 +146,13 @@ impl Queue<'_> {
         }));
         Ok(self.later(move |_| {
             let counted = std::ptr::with_exposed_provenance::<u32>((to - header) as usize);
-            // SAFETY: the copy has ended, and it wrote the count at the start of the block.
+            // SAFETY: the copy has ended, and it wrote the count at the start of the region.
             let len = if header == 0 { capacity } else { (unsafe { counted.read() }) as usize };
             crate::ensure!(
                 len <= capacity,
                 "the device counted {len} rows, but there is room for {capacity}"
             );
-            // SAFETY: the copy has ended, and the block holds `capacity` elements at `to`.
+            // SAFETY: the copy has ended, and the region holds `capacity` elements at `to`.
             Ok(unsafe { HostBuffer::new(memory, to, len) })
         }))
     }

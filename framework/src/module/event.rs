@@ -10,7 +10,7 @@ use super::{Latch, Promise, Rng};
 use crate::device::{HostBuffer, Pending, Queue, Scope, View};
 use crate::error::{Error, Result};
 use crate::id::{EventId, Identity};
-use crate::product::{Binding, Boxed, Input, Kept, Product, PutToken, Store};
+use crate::product::{Binding, Boxed, Input, OutputProduct, Product, PutToken, Store};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Header {
@@ -172,7 +172,7 @@ pub struct Written<'e> {
     pub(crate) header: Header,
     pub(crate) binding: &'e Binding,
     /// Sorted by slot.
-    pub(crate) products: &'e [(u32, Kept)],
+    pub(crate) products: &'e [(u32, OutputProduct)],
     pub(crate) not_send: PhantomData<*const ()>,
 }
 

@@ -11,8 +11,9 @@ use crate::device::{Accumulator, Done, Pending, Queue, Recording};
 use crate::error::{Context, Error, Result};
 use crate::id::{Identity, LumiId};
 
+/// What a hook or a total belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Span {
+pub(crate) enum Level {
     Job,
     Run,
     Lumi,
@@ -21,7 +22,7 @@ pub(crate) enum Span {
 /// One of the six hooks.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Transition {
-    pub span: Span,
+    pub level: Level,
     pub begins: bool,
     pub at: LumiId,
 }
@@ -29,10 +30,10 @@ pub(crate) struct Transition {
 impl std::fmt::Display for Transition {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(if self.begins { "the beginning of " } else { "the end of " })?;
-        match self.span {
-            Span::Job => f.write_str("the job"),
-            Span::Run => write!(f, "run {}", self.at.run),
-            Span::Lumi => self.at.fmt(f),
+        match self.level {
+            Level::Job => f.write_str("the job"),
+            Level::Run => write!(f, "run {}", self.at.run),
+            Level::Lumi => self.at.fmt(f),
         }
     }
 }
@@ -42,8 +43,8 @@ pub struct Hook<'h> {
     pub(crate) queue: Queue<'h>,
     /// Submits the commands, and waits for them.
     pub(crate) run: &'h dyn Fn(Box<Recording>) -> Result,
-    /// By [`Span`]: those that are open.
-    pub(crate) tallies: [Option<&'h Tallies>; 3],
+    /// The totals of the job, and of the run and the block if the hook is inside one. By [`Level`].
+    pub(crate) totals: [Option<&'h Totals>; 3],
     pub(crate) stream: Option<usize>,
     pub(crate) cut_short: bool,
     pub(crate) outcome: Result,
@@ -86,7 +87,7 @@ impl<'h> Hook<'h> {
     /// earlier events may still be running.
     pub fn totals(&mut self, accumulator: &Accumulator) -> Result<Vec<u64>> {
         crate::ensure!(
-            self.tallies[Span::Run as usize].is_none(),
+            self.totals[Level::Run as usize].is_none(),
             "an accumulator can be read only at the end of the job; use a buffer from the hook's \
              queue for totals by run or block"
         );
@@ -107,10 +108,10 @@ impl<'h> Hook<'h> {
         total: &Merged<T>,
         add: impl FnOnce(&mut T),
     ) -> Result {
-        let tallies = self.tallies[total.span as usize];
-        let tallies =
-            tallies.ok_or_else(|| Error::new("a total was merged outside its run or block"))?;
-        let entry = tallies.0.lock().entry((total.owner.module, total.index)).or_default().clone();
+        let totals = self.totals[total.level as usize];
+        let totals =
+            totals.ok_or_else(|| Error::new("a total was merged outside its run or block"))?;
+        let entry = totals.0.lock().entry((total.owner.module, total.index)).or_default().clone();
         let mut entry = entry.lock();
         let entry = entry.get_or_insert_with(|| Box::new((total.clone(), T::default())));
         let pair = (&mut **entry as &mut dyn Any).downcast_mut::<(Merged<T>, T)>();
@@ -128,7 +129,7 @@ type Finish<T> = Arc<dyn Fn(LumiId, T) -> Result + Send + Sync>;
 /// A total that a module's instances add to with [`Hook::merge`]: see
 /// [`Setup::per_lumi`](crate::Setup::per_lumi).
 pub struct Merged<T> {
-    pub(super) span: Span,
+    pub(super) level: Level,
     pub(super) owner: Arc<Identity>,
     pub(super) index: usize,
     pub(super) finish: Finish<T>,
@@ -146,8 +147,8 @@ trait Total: Any + Send {
 
 impl<T: Send + 'static> Total for (Merged<T>, T) {
     fn finish(self: Box<Self>, at: LumiId) -> Result {
-        let (Merged { finish, owner, span, .. }, total) = *self;
-        let when = Transition { span, begins: false, at };
+        let (Merged { finish, owner, level, .. }, total) = *self;
+        let when = Transition { level, begins: false, at };
         Error::catch(|| finish(at, total))
             .context(|| format!("module `{}` failed at {when}", owner.label))
     }
@@ -157,9 +158,9 @@ type Entry = Arc<Mutex<Option<Box<dyn Total>>>>;
 
 /// The totals of one block, run or job, by module and declaration.
 #[derive(Default)]
-pub(crate) struct Tallies(Mutex<BTreeMap<(u32, usize), Entry>>);
+pub(crate) struct Totals(Mutex<BTreeMap<(u32, usize), Entry>>);
 
-impl Tallies {
+impl Totals {
     /// Hands each total to its module.
     pub fn finish(&self, at: LumiId) -> Result {
         let entries = std::mem::take(&mut *self.0.lock());

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::ops::RangeInclusive;
 
-use super::{Acquire, Event, Hook, Record, Rng, Span, Transition, Written, traits};
+use super::{Acquire, Event, Hook, Level, Record, Rng, Transition, Written, traits};
 use crate::device::Done;
 use crate::error::Result;
 use crate::id::{EventId, LumiId};
@@ -118,14 +118,14 @@ fn call_hook(
     transition: Transition,
     hook: &mut Hook<'_>,
 ) -> Result {
-    let Transition { span, begins, at } = transition;
-    match (span, begins) {
-        (Span::Job, true) => module.begin_job(hook),
-        (Span::Run, true) => module.begin_run(at.run, hook),
-        (Span::Lumi, true) => module.begin_lumi(at, hook),
-        (Span::Lumi, false) => module.end_lumi(at, hook),
-        (Span::Run, false) => module.end_run(at.run, hook),
-        (Span::Job, false) => module.end_job(hook),
+    let Transition { level, begins, at } = transition;
+    match (level, begins) {
+        (Level::Job, true) => module.begin_job(hook),
+        (Level::Run, true) => module.begin_run(at.run, hook),
+        (Level::Lumi, true) => module.begin_lumi(at, hook),
+        (Level::Lumi, false) => module.end_lumi(at, hook),
+        (Level::Run, false) => module.end_run(at.run, hook),
+        (Level::Job, false) => module.end_job(hook),
     }
 }
 

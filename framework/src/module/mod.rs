@@ -17,7 +17,7 @@ mod traits;
 pub use event::{Acquire, Event, Written};
 pub(crate) use event::{EventData, Header};
 pub use hook::{Counter, Hook, Merged};
-pub(crate) use hook::{Span, Tallies, Transition};
+pub(crate) use hook::{Level, Totals, Transition};
 pub(crate) use instance::{AnyConditions, Instance, Item, State};
 pub use output_file::OutputFile;
 #[cfg(feature = "cli")]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Counter, Merged, OutputFile, Span};
+use super::{Counter, Level, Merged, OutputFile};
 use crate::backend::{Backend, HostKernel, KernelCode};
 use crate::device::{Cuda, Kernel, Parameter, Signature, Twin, Untyped, erase_twin};
 use crate::error::Result;
@@ -287,12 +287,12 @@ impl Setup<'_> {
 
     fn total<T>(
         &mut self,
-        span: Span,
+        level: Level,
         finish: impl Fn(LumiId, T) -> Result + Send + Sync + 'static,
     ) -> Merged<T> {
         self.declared.totals += 1;
         Merged {
-            span,
+            level,
             owner: self.who.clone(),
             index: self.declared.totals,
             finish: Arc::new(finish),
@@ -305,7 +305,7 @@ impl Setup<'_> {
         &mut self,
         finish: impl Fn(LumiId, T) -> Result + Send + Sync + 'static,
     ) -> Merged<T> {
-        self.total(Span::Lumi, finish)
+        self.total(Level::Lumi, finish)
     }
 
     /// Like [`per_lumi`](Self::per_lumi), for each run.
@@ -313,7 +313,7 @@ impl Setup<'_> {
         &mut self,
         finish: impl Fn(u32, T) -> Result + Send + Sync + 'static,
     ) -> Merged<T> {
-        self.total(Span::Run, move |at, total| finish(at.run, total))
+        self.total(Level::Run, move |at, total| finish(at.run, total))
     }
 
     /// Like [`per_lumi`](Self::per_lumi), for the job. It finishes before output files are renamed.
@@ -321,7 +321,7 @@ impl Setup<'_> {
         &mut self,
         finish: impl Fn(T) -> Result + Send + Sync + 'static,
     ) -> Merged<T> {
-        self.total(Span::Job, move |_, total| finish(total))
+        self.total(Level::Job, move |_, total| finish(total))
     }
 
     /// Lets at most this many events be inside the module at once. The key `concurrency` in the

@@ -8,7 +8,7 @@ mod token;
 
 pub(crate) use forms::{Boxed, Conversion, ProductType};
 pub use forms::{Download, Forms, Product, Upload};
-pub(crate) use store::{Kept, Store};
+pub(crate) use store::{OutputProduct, Store};
 pub use tag::Tag;
 pub use token::{AnyToken, DeviceTableToken, Input, Optional, PutToken, TableToken, Token};
 pub(crate) use token::{Binding, Key};

@@ -34,13 +34,13 @@ unsafe impl Send for Store {}
 unsafe impl Sync for Store {}
 
 /// A product that outlives its event's host work, for an output.
-pub(crate) struct Kept {
+pub(crate) struct OutputProduct {
     pub value: NonNull<u8>,
     _owner: Option<Boxed>,
 }
 
 // SAFETY: it points into its own box, or to a condition that the event keeps; both are `Sync`.
-unsafe impl Send for Kept {}
+unsafe impl Send for OutputProduct {}
 
 impl Store {
     pub fn new(types: Arc<[Option<ProductType>]>) -> Self {
@@ -110,14 +110,16 @@ impl Store {
 
     /// # Safety
     /// Step 3.
-    pub unsafe fn take(&self, slot: u32, stamp: u64) -> Option<Kept> {
+    pub unsafe fn take(&self, slot: u32, stamp: u64) -> Option<OutputProduct> {
         // SAFETY: step 3 comes after step 2.
         let value = unsafe { self.get(slot, stamp) }?;
         self.slots[slot as usize].stamp.set(0);
-        let Some(kind) = self.kind(slot) else { return Some(Kept { value, _owner: None }) };
+        let Some(kind) = self.kind(slot) else {
+            return Some(OutputProduct { value, _owner: None });
+        };
         // SAFETY: the value is live, and the slot is marked as empty.
         let owner = unsafe { (kind.into_box)(value.as_ptr()) };
-        let mut kept = Kept { value, _owner: Some(owner) };
+        let mut kept = OutputProduct { value, _owner: Some(owner) };
         kept.value = kept._owner.as_deref().map_or(value, |value| NonNull::from(value).cast());
         Some(kept)
     }

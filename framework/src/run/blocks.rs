@@ -15,7 +15,7 @@ use crate::backend::Backend;
 use crate::device::{Lifetime, Queue, Recording, Scope};
 use crate::error::{Error, ErrorKind, Result};
 use crate::id::{EventId, LumiId, fresh_stamps};
-use crate::module::{Hook, Instance, Role, Span, Tallies, Transition};
+use crate::module::{Hook, Instance, Level, Role, Totals, Transition};
 
 /// An open run or luminosity block.
 pub(super) struct Block {
@@ -26,9 +26,9 @@ pub(super) struct Block {
 
 /// What stays of a block until all of its end hooks have run.
 pub(super) struct Period {
-    span: Span,
+    level: Level,
     pub at: LumiId,
-    tallies: Tallies,
+    tallies: Totals,
     /// A luminosity block keeps its run open.
     pub run: Option<Arc<Block>>,
     engine: Weak<Engine>,
@@ -68,12 +68,12 @@ impl Drop for Period {
 impl Engine {
     /// Opens the luminosity block `at`, and its run unless that of `previous` goes on.
     pub fn open_block(&self, at: LumiId, previous: Option<&Arc<Block>>) -> Arc<Block> {
-        let open = |span, run, intervals| {
+        let open = |level, run, intervals| {
             self.open_one();
             let period = Arc::new(Period {
-                span,
+                level,
                 at,
-                tallies: Tallies::default(),
+                tallies: Totals::default(),
                 run,
                 engine: self.me.clone(),
             });
@@ -82,7 +82,7 @@ impl Engine {
         };
         let run =
             previous.and_then(|it| it.period.run.clone()).filter(|run| run.period.at.run == at.run);
-        let run = run.unwrap_or_else(|| open(Span::Run, None, Vec::new()));
+        let run = run.unwrap_or_else(|| open(Level::Run, None, Vec::new()));
         let interval = |(index, conditions)| {
             Interval::find(
                 conditions,
@@ -91,7 +91,11 @@ impl Engine {
                 self.devices.len(),
             )
         };
-        open(Span::Lumi, Some(run), self.plan.conditions.iter().enumerate().map(interval).collect())
+        open(
+            Level::Lumi,
+            Some(run),
+            self.plan.conditions.iter().enumerate().map(interval).collect(),
+        )
     }
 
     fn send_notices(&self, begins: bool, period: &Arc<Period>) {
@@ -205,13 +209,13 @@ impl Engine {
         if self.is_halted() {
             return;
         }
-        let (span, at) =
-            period.map_or((Span::Job, LumiId::default()), |period| (period.span, period.at));
+        let (level, at) =
+            period.map_or((Level::Job, LumiId::default()), |period| (period.level, period.at));
         let mut tallies = [Some(&self.tallies), None, None];
         for period in
             std::iter::successors(period, |period| period.run.as_ref().map(|run| &*run.period))
         {
-            tallies[period.span as usize] = Some(&period.tallies);
+            tallies[period.level as usize] = Some(&period.tallies);
         }
         let (device, lane) = stream.map_or((0, 0), |stream| (stream.device, stream.lane));
         let event = EventId { run: at.run, lumi: at.lumi, event: 0 };
@@ -224,12 +228,12 @@ impl Engine {
         let mut hook = Hook {
             queue: Queue::new(&scope, &self.plan.modules[module as usize].who, true),
             run: &|recording| self.run_and_wait(device, lane, recording),
-            tallies,
+            totals: tallies,
             stream: stream.map(|stream| stream.index as usize),
             cut_short: self.feed.was_cut_short(),
             outcome: Ok(()),
         };
-        let transition = Transition { span, begins, at };
+        let transition = Transition { level, begins, at };
         if let Err(error) =
             Error::catch(|| instance.hook(transition, &mut hook)).and_then(|()| hook.flush())
         {
@@ -270,7 +274,7 @@ impl Engine {
                     std::thread::sleep((since.elapsed() / 8).min(Duration::from_millis(1)))
                 }
                 ended => {
-                    device.land(flight);
+                    device.complete(flight);
                     return ended.map(drop);
                 }
             }

@@ -24,7 +24,7 @@ use crate::config::{Input, Process};
 use crate::device::submit::Submitter;
 use crate::error::{Error, ErrorKind, Result};
 use crate::id::EventId;
-use crate::module::{Instance, JobInfo, Role, Tallies};
+use crate::module::{Instance, JobInfo, Role, Totals};
 use crate::plan::Plan;
 
 const MOST_WARNINGS: u64 = 100;
@@ -87,7 +87,7 @@ pub(super) struct Engine {
     pub serial: Vec<u32>,
     pub plan: Plan,
     pub devices: Vec<Submitter>,
-    pub tallies: Tallies,
+    pub tallies: Totals,
     pub clock: Clock,
     pub timeline: Option<Timeline>,
     pub ranges: Option<Ranges>,
@@ -148,7 +148,7 @@ impl Engine {
             streams,
             shared,
             serial,
-            tallies: Tallies::default(),
+            tallies: Totals::default(),
             clock: Clock::new(),
             timeline: timed.then(|| Timeline::new(plan.modules.len(), trace)),
             ranges: Ranges::new(&plan),

@@ -22,7 +22,7 @@ use crate::device::EventMemory;
 use crate::error::Error;
 use crate::id::EventId;
 use crate::module::{Header, Written};
-use crate::product::Kept;
+use crate::product::OutputProduct;
 
 /// A stream starts no event while this many of its own wait for their fences. So its next event's
 /// host work overlaps the last one's kernels, and a slow kernel holds up no other stream.
@@ -39,7 +39,7 @@ pub(super) struct Ended {
     pub paths: SmallVec<[u8; 16]>,
     /// The outputs that are to write it.
     pub selected: SmallVec<[u32; 4]>,
-    products: Vec<(u32, Kept)>,
+    products: Vec<(u32, OutputProduct)>,
     memory: EventMemory,
     /// Keeps its conditions alive, and its end hooks waiting.
     _block: Option<Arc<Block>>,

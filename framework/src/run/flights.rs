@@ -20,7 +20,7 @@ use super::stream::{Own, Progress, Stream};
 use super::watchdog::Waiting;
 use super::workers::Runner;
 use crate::backend::{Completion, DeviceSettings, FenceMode};
-use crate::device::submit::{Batcher, Flight, Work};
+use crate::device::submit::{Batcher, Submitted, Work};
 use crate::error::{Error, ErrorKind, Result};
 use crate::id::EventId;
 use crate::module::Latch;
@@ -62,7 +62,7 @@ type Parcels = SmallVec<[Parcel; 1]>;
 
 pub(super) struct InFlight {
     device: usize,
-    flight: Flight,
+    flight: Submitted,
     parcels: Parcels,
 }
 
@@ -296,7 +296,7 @@ impl Engine {
         if let Err(error) = &result {
             self.device_failed(device, error.clone());
         }
-        let spans = self.devices[device].land(flight);
+        let spans = self.devices[device].complete(flight);
         let last = parcels.pop().expect("a submission has a member");
         self.note_device_times(&spans, (last.stream, last.event));
         if !parcels.is_empty() {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::graph::{Blocks, Graph};
+use super::graph::{Graph, GridSizes};
 use super::steps::Kind;
 
 const MOST_SHAPES: usize = 32;
@@ -15,7 +15,7 @@ pub(super) struct Shape {
     /// The least time from submission to fence that work of this shape has taken.
     pub fastest: Option<Duration>,
     /// The sizes of the last graph built, which the next keeps if it can, so that they settle.
-    learned: Blocks,
+    learned: GridSizes,
     /// The most recently used is last.
     #[expect(clippy::vec_box, reason = "graphs travel as boxes")]
     idle: Vec<Box<Graph>>,
@@ -55,7 +55,7 @@ impl Cache {
     }
 
     /// Notes how long a shape's work took, and takes back its graph, unless the shape is forgotten.
-    pub fn landed(&mut self, id: u64, graph: Option<Box<Graph>>, took: Duration) {
+    pub fn completed(&mut self, id: u64, graph: Option<Box<Graph>>, took: Duration) {
         let Some(shape) = self.shapes.iter_mut().rfind(|shape| shape.id == id) else { return };
         shape.fastest = Some(shape.fastest.map_or(took, |fastest| fastest.min(took)));
         shape.idle.extend(graph);
@@ -90,9 +90,9 @@ impl Shape {
     }
 
     /// The blocks for each step of a new graph with `rows` rows.
-    pub fn sizes(&mut self, needs: &[u32], members: u32, rows: u32) -> Blocks {
+    pub fn sizes(&mut self, needs: &[u32], members: u32, rows: u32) -> GridSizes {
         let classes = needs.iter().map(|&blocks| size_class(blocks));
-        let merged: Blocks =
+        let merged: GridSizes =
             classes.clone().zip(&self.learned).map(|(class, &known)| class.max(known)).collect();
         self.learned =
             if is_wasteful((&merged, rows), (needs, members)) { classes.collect() } else { merged };

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::super::Memory;
 use super::super::recording::Op;
-use super::super::stash::Owned;
+use super::super::stream_pool::OwnedRegion;
 use super::Work;
 use super::steps::Kind;
 use crate::backend::{GraphHandle, GraphNode, Move, ROW_HEADER, RowTable, Space};
@@ -19,7 +19,7 @@ use crate::error::Result;
 const MOVE_BYTES: u32 = size_of::<Move>() as u32;
 
 /// The blocks that each step has, or needs, for one row.
-pub(super) type Blocks = SmallVec<[u32; 64]>;
+pub(super) type GridSizes = SmallVec<[u32; 64]>;
 
 /// The same run of replayable steps in each of some events.
 #[derive(Clone)]
@@ -42,8 +42,8 @@ impl<'a> Segment<'a> {
         })
     }
 
-    pub fn needs(&self) -> Blocks {
-        let mut needs: Blocks = smallvec::smallvec![1; self.steps.len()];
+    pub fn needs(&self) -> GridSizes {
+        let mut needs: GridSizes = smallvec::smallvec![1; self.steps.len()];
         for (step, op) in self.members.iter().flat_map(|work| self.ops(work)) {
             needs[step] = needs[step].max(match op {
                 Op::Launch { grid, .. } => grid.block_count() as u32,
@@ -59,13 +59,13 @@ pub(super) struct Graph {
     pub handle: GraphHandle,
     /// The events that it has room for.
     pub members: u32,
-    pub blocks: Blocks,
+    pub blocks: GridSizes,
     /// Each step's first row in the staging memory, and the bytes between its rows.
     rows: Vec<(usize, u32)>,
     /// The members whose rows hold a launch.
     filled: usize,
-    staging: Owned,
-    _table: Owned,
+    staging: OwnedRegion,
+    _table: OwnedRegion,
 }
 
 impl Graph {
@@ -73,7 +73,7 @@ impl Graph {
         memory: &Arc<Memory>,
         segment: &Segment<'_>,
         members: u32,
-        blocks: Blocks,
+        blocks: GridSizes,
     ) -> Result<Self> {
         let kinds = segment.kinds();
         let mut strides = vec![MOVE_BYTES; kinds.len()];
@@ -97,13 +97,13 @@ impl Graph {
         let leading = usize::from(matches!(kinds[0], Kind::Moves(_)));
         let head_rows = 1 + kinds[..leading].iter().map(row_count).sum::<u32>();
         let head_bytes = u64::from(head_rows * MOVE_BYTES);
-        let staging = Owned::new(memory, Space::Pinned, end as u64)?;
-        let table = Owned::new(memory, Space::Device, end as u64 - head_bytes)?;
-        let (host, device) = (staging.block.address, table.block.address);
+        let staging = OwnedRegion::new(memory, Space::Pinned, end as u64)?;
+        let table = OwnedRegion::new(memory, Space::Device, end as u64 - head_bytes)?;
+        let (host, device) = (staging.region.address, table.region.address);
         let table_copy =
             Move::new(Move::UPLOAD, device, host + head_bytes, end as u64 - head_bytes);
         let base = std::ptr::with_exposed_provenance_mut::<u8>(host as usize);
-        // SAFETY: the block is fresh and aligned, and holds `end` bytes.
+        // SAFETY: the region is fresh and aligned, and holds `end` bytes.
         unsafe {
             base.write_bytes(0, end);
             base.cast::<Move>().write(table_copy);
@@ -144,7 +144,8 @@ impl Graph {
     /// # Safety
     /// The graph is not running, and was built for this shape and at least this many members.
     pub unsafe fn fill(&mut self, segment: &Segment<'_>) {
-        let base = std::ptr::with_exposed_provenance_mut::<u8>(self.staging.block.address as usize);
+        let base =
+            std::ptr::with_exposed_provenance_mut::<u8>(self.staging.region.address as usize);
         let count = segment.members.len();
         for (index, step) in segment.steps.clone().enumerate() {
             let (offset, stride) = (self.rows[index].0, self.rows[index].1 as usize);
@@ -181,7 +182,7 @@ impl Graph {
 
 impl Drop for Graph {
     fn drop(&mut self) {
-        // SAFETY: a launched graph is held by its flight, which is kept until its work has ended.
+        // SAFETY: a launched graph is held by its `Submitted`, which is kept until its work has ended.
         unsafe { self.staging.memory().driver.destroy_graph(self.handle) };
     }
 }

@@ -53,13 +53,13 @@ impl Work {
 }
 
 /// A submission whose fence has been recorded. It must be kept until that has passed or failed.
-pub(crate) struct Flight {
+pub(crate) struct Submitted {
     pub lane: usize,
     pub stream: StreamHandle,
     pub fence: Fence,
     started: Instant,
-    /// How many were in flight on the device then, itself included.
-    company: u32,
+    /// How many submissions were in flight on the device when it started, itself included.
+    concurrent: u32,
     /// Each segment's shape, and its graph if it was replayed.
     shapes: SmallVec<[(u64, Option<Box<Graph>>); 1]>,
     marks: Vec<Mark>,
@@ -105,9 +105,10 @@ impl Lane {
 #[derive(Default)]
 struct LaneSlot {
     lane: Mutex<Lane>,
-    /// What landed flights give back. It has its own lock, so that landing never waits for a launch.
+    /// The graphs and fences of submissions that have ended. They have their own lock, so that
+    /// giving them back never waits for a launch.
     spare: Mutex<(Cache, Vec<Fence>)>,
-    flights: AtomicU32,
+    in_flight: AtomicU32,
 }
 
 /// Submits work to one device.
@@ -119,7 +120,7 @@ pub(crate) struct Submitter {
     /// One for each EDM stream on this device, then those for batches.
     lanes: Vec<CachePadded<LaneSlot>>,
     batch_lanes: Range<usize>,
-    flights: CachePadded<AtomicU32>,
+    in_flight: CachePadded<AtomicU32>,
     /// In debug mode one submission runs at a time, so that a fault is its own.
     debugging: Mutex<()>,
     timing_fences: Mutex<Vec<Fence>>,
@@ -144,7 +145,7 @@ impl Submitter {
             labels,
             lanes: (0..streams + batches).map(|_| CachePadded::default()).collect(),
             batch_lanes: streams..streams + batches,
-            flights: CachePadded::default(),
+            in_flight: CachePadded::default(),
             debugging: Mutex::default(),
             timing_fences: Mutex::default(),
             epoch: OnceLock::new(),
@@ -178,14 +179,14 @@ impl Submitter {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.flights.load(Relaxed) == 0
+        self.in_flight.load(Relaxed) == 0
     }
 
     /// The batch lane with the least work in flight.
     pub fn batch_lane(&self) -> usize {
         self.batch_lanes
             .clone()
-            .min_by_key(|&lane| self.lanes[lane].flights.load(Relaxed))
+            .min_by_key(|&lane| self.lanes[lane].in_flight.load(Relaxed))
             .unwrap_or(0)
     }
 
@@ -195,7 +196,7 @@ impl Submitter {
     /// # Safety
     /// The members, and their events' memory, are kept until the fence has passed or failed. What
     /// they depend on has ended, or was submitted earlier on this lane.
-    pub unsafe fn submit(&self, index: usize, members: &mut [&mut Work]) -> Result<Flight> {
+    pub unsafe fn submit(&self, index: usize, members: &mut [&mut Work]) -> Result<Submitted> {
         let started = Instant::now();
         let slot = &self.lanes[index];
         let lane = &mut *slot.lane.lock();
@@ -207,17 +208,17 @@ impl Submitter {
         };
         let spare = slot.spare.lock().1.pop();
         let fence = spare.map_or_else(|| self.device.driver.fence(usage), Ok)?;
-        let mut flight = Flight {
+        let mut submitted = Submitted {
             lane: index,
             stream,
             fence,
             started,
-            company: 0,
+            concurrent: 0,
             shapes: SmallVec::new(),
             marks: Vec::new(),
         };
         // SAFETY: the caller's promise is the same.
-        if let Err(error) = unsafe { self.submit_in_order(lane, members, &mut flight) } {
+        if let Err(error) = unsafe { self.submit_in_order(lane, members, &mut submitted) } {
             for &stream in lane.sides.iter().chain([&stream]) {
                 // After a fault both calls fail, and nothing runs any more.
                 let _ = self.device.driver.record(fence, stream);
@@ -225,10 +226,10 @@ impl Submitter {
             }
             return Err(error.with_kind(ErrorKind::Device));
         }
-        slot.flights.fetch_add(1, Relaxed);
-        flight.company = self.flights.fetch_add(1, Relaxed) + 1;
+        slot.in_flight.fetch_add(1, Relaxed);
+        submitted.concurrent = self.in_flight.fetch_add(1, Relaxed) + 1;
         lane.figures.count(members, started);
-        Ok(flight)
+        Ok(submitted)
     }
 
     /// For `cpu`: runs the commands on this thread, without holding up the lane's other modules.
@@ -256,9 +257,9 @@ impl Submitter {
         &self,
         lane: &mut Lane,
         members: &mut [&mut Work],
-        flight: &mut Flight,
+        submitted: &mut Submitted,
     ) -> Result {
-        let (driver, stream) = (&*self.device.driver, flight.stream);
+        let (driver, stream) = (&*self.device.driver, submitted.stream);
         let ordered = ordered_buffers(members);
         let _alone = self.settings.debug.then(|| self.debugging.lock());
         let last_uses: Vec<_> =
@@ -282,7 +283,7 @@ impl Submitter {
                 Kind::Eager(reason) => Some(reason),
                 // SAFETY: the caller's promise is the same.
                 _ => unsafe {
-                    self.replay(lane, &Segment { members, steps: range.clone() }, flight)?
+                    self.replay(lane, &Segment { members, steps: range.clone() }, submitted)?
                 },
             };
             for work in members.iter_mut() {
@@ -292,14 +293,14 @@ impl Submitter {
                     continue;
                 };
                 *lane.figures.eager.entry(reason).or_default() += commands.len() as u64;
-                let marks = self.timing.then_some(&mut flight.marks);
+                let marks = self.timing.then_some(&mut submitted.marks);
                 // SAFETY: the caller's promise is the same.
                 unsafe { self.issue(lane, &mut work.recording, commands, marks)? };
             }
         }
 
-        if !flight.marks.is_empty() {
-            flight.marks.push(Mark {
+        if !submitted.marks.is_empty() {
+            submitted.marks.push(Mark {
                 fence: self.timing_fence(stream)?,
                 module: 0,
                 is_copy: false,
@@ -312,7 +313,7 @@ impl Submitter {
                 stream,
             )?;
         }
-        driver.record(flight.fence, stream)
+        driver.record(submitted.fence, stream)
     }
 
     /// Launches the segment as a graph, or says why it should be issued one by one.
@@ -323,7 +324,7 @@ impl Submitter {
         &self,
         lane: &mut Lane,
         segment: &Segment<'_>,
-        flight: &mut Flight,
+        submitted: &mut Submitted,
     ) -> Result<Option<Reason>> {
         let (steps, members) = (segment.steps.len(), segment.members.len() as u32);
         let auto = self.settings.submit == Submit::Auto;
@@ -331,12 +332,12 @@ impl Submitter {
             return Ok(Some(Reason::FewCommands));
         }
         let needs = segment.needs();
-        let mut spare = self.lanes[flight.lane].spare.lock();
+        let mut spare = self.lanes[submitted.lane].spare.lock();
         let shape = spare.0.shape(segment.kinds());
         let id = shape.id;
         let long = shape.fastest.is_some_and(|fastest| fastest > LONG_STEP * steps as u32);
         if auto && members == 1 && (long || !shape.seen_before) {
-            flight.shapes.push((id, None));
+            submitted.shapes.push((id, None));
             return Ok(Some(if long { Reason::LongKernels } else { Reason::FirstSight }));
         }
         let rows = members.next_power_of_two().min(self.settings.batch as u32).max(members);
@@ -355,20 +356,20 @@ impl Submitter {
                 {
                     let accesses = &work.recording.accesses[command.accesses.clone()];
                     self.device.driver.announce(
-                        flight.stream,
+                        submitted.stream,
                         self.label(command.module),
                         accesses,
                     )?;
                 }
             }
         }
-        // SAFETY: the graph is idle or new, and of this shape. The flight keeps it, and the caller
+        // SAFETY: the graph is idle or new, and of this shape. `submitted` keeps it, and the caller
         // vouches for the memory that its rows point to.
         let launched = unsafe {
             graph.fill(segment);
-            self.device.driver.launch_graph(flight.stream, graph.handle)
+            self.device.driver.launch_graph(submitted.stream, graph.handle)
         };
-        flight.shapes.push((id, Some(graph)));
+        submitted.shapes.push((id, Some(graph)));
         lane.figures.graph_launches += 1;
         launched.map(|()| None)
     }
@@ -378,22 +379,25 @@ impl Submitter {
         self.synchronize(fence).map(|()| (fence, Instant::now()))
     }
 
-    /// Blocks until the fence has passed.
+    /// GridSizes until the fence has passed.
     pub fn synchronize(&self, fence: Fence) -> Result {
         self.device.memory.synchronizing_calls.fetch_add(1, Relaxed);
         self.device.driver.synchronize(fence)
     }
 
-    /// Takes back a flight whose fence has passed or failed. With timing, returns its device times.
-    pub fn land(&self, flight: Flight) -> Vec<DeviceSpan> {
-        let slot = &self.lanes[flight.lane];
-        slot.flights.fetch_sub(1, Relaxed);
+    /// Takes back a submission whose fence has passed or failed. With timing, returns its device times.
+    pub fn complete(&self, submitted: Submitted) -> Vec<DeviceSpan> {
+        let slot = &self.lanes[submitted.lane];
+        slot.in_flight.fetch_sub(1, Relaxed);
         // Its share of the time, or waiting behind many short submissions would look like a long one.
-        let took =
-            flight.started.elapsed() / flight.company.max(self.flights.fetch_sub(1, Relaxed));
+        let took = submitted.started.elapsed()
+            / submitted.concurrent.max(self.in_flight.fetch_sub(1, Relaxed));
         let mut spare = slot.spare.lock();
-        flight.shapes.into_iter().for_each(|(shape, graph)| spare.0.landed(shape, graph, took));
-        spare.1.push(flight.fence);
+        submitted
+            .shapes
+            .into_iter()
+            .for_each(|(shape, graph)| spare.0.completed(shape, graph, took));
+        spare.1.push(submitted.fence);
         drop(spare);
         let Some(Ok((epoch, zero))) = self.epoch.get() else { return Vec::new() };
         let driver = &self.device.driver;
@@ -403,8 +407,8 @@ impl Submitter {
                 (driver.elapsed(*epoch, fence).ok()?, driver.elapsed(fence, pair[1].fence).ok()?);
             Some(DeviceSpan { module, is_copy, start: *zero + start, duration })
         };
-        let spans = flight.marks.windows(2).filter_map(span).collect();
-        self.timing_fences.lock().extend(flight.marks.iter().map(|mark| mark.fence));
+        let spans = submitted.marks.windows(2).filter_map(span).collect();
+        self.timing_fences.lock().extend(submitted.marks.iter().map(|mark| mark.fence));
         spans
     }
 
