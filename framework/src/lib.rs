@@ -48,12 +48,11 @@ pub use product::{
     Tag, Token, Upload, table,
 };
 
-pub use run::summary::Summary;
-pub use run::{Control, Job};
+pub use run::{Control, Job, Summary};
 
 /// The parts of a [`Summary`].
 pub mod summary {
-    pub use crate::run::summary::{
+    pub use crate::run::{
         DeviceFigures, EventCounts, Latency, ModuleFigures, PathCounts, SteadyState,
     };
 }

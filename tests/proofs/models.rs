@@ -3,31 +3,22 @@
 //! accesses to it that nothing orders.
 #![allow(dead_code)]
 
-#[path = "../../framework/src/run/counters.rs"]
+#[path = "../../framework/src/run/event/counters.rs"]
 mod counters;
-#[path = "../../framework/src/run/gate.rs"]
+#[path = "../../framework/src/run/event/gate.rs"]
 mod gate;
 #[path = "../../framework/src/module/promise.rs"]
 mod promise;
+#[path = "../../framework/src/run/input/reader_lock.rs"]
+mod reader_lock;
+#[path = "../../framework/src/run/pool/sleep.rs"]
+mod sleep;
+
+mod sync;
+mod wake_ups;
 
 mod error {
     pub use beamfence::{Error, Result};
-}
-
-mod sync {
-    pub use loom::sync::atomic::{AtomicU32, Ordering};
-
-    pub struct Mutex<T>(loom::sync::Mutex<T>);
-
-    impl<T> Mutex<T> {
-        pub fn new(value: T) -> Self {
-            Self(loom::sync::Mutex::new(value))
-        }
-
-        pub fn lock(&self) -> loom::sync::MutexGuard<'_, T> {
-            self.0.lock().unwrap()
-        }
-    }
 }
 
 use std::sync::Arc;
@@ -45,7 +36,7 @@ unsafe impl Sync for Plain {}
 impl Plain {
     /// Adds one, and returns the sum.
     fn bump(&self) -> u32 {
-        // SAFETY: as for `Sync`.
+        // SAFETY: loom lends the pointer only if no other access races with this one.
         self.0.with_mut(|value| unsafe {
             *value += 1;
             *value

@@ -17,6 +17,10 @@ impl Driver for Cpu {
         "cpu".to_owned()
     }
 
+    fn capabilities(&self) -> Capabilities {
+        Backend::Cpu.capabilities()
+    }
+
     fn load(&mut self, kernels: &[Arc<KernelCode>]) -> Result<Vec<Loaded>> {
         self.kernels = kernels.to_vec();
         Ok(host::load(kernels))
@@ -27,7 +31,7 @@ impl Driver for Cpu {
     }
 
     unsafe fn free(&self, _: Space, address: u64, bytes: u64) {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: the caller is done with an allocation of this driver, and `host` made all those.
         unsafe { host::free(address, bytes) }
     }
 
@@ -64,12 +68,12 @@ impl Driver for Cpu {
     }
 
     unsafe fn launch(&self, _: StreamHandle, kernel: u32, _: &Grid, args: &Args) -> Result {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: the arguments were packed for this twin, and their memory is the launch's alone.
         unsafe { host::launch(&self.kernels[kernel as usize], args) }.map(std::thread::sleep)
     }
 
     unsafe fn transfer(&self, _: StreamHandle, what: &Move) -> Result {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: the caller keeps the move's memory live, and nothing races with it.
         unsafe { host::transfer(what) };
         Ok(())
     }

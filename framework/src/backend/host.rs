@@ -6,7 +6,7 @@ use std::ptr::with_exposed_provenance_mut;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Args, KernelCode, Limits, Loaded, Move, RawStream, RawWork};
+use super::{ALIGNMENT, Args, KernelCode, Limits, Loaded, Move, RawStream, RawWork};
 use crate::error::{Error, ErrorKind, Result};
 
 thread_local! {
@@ -22,21 +22,34 @@ pub(super) fn pointer(address: u64) -> *mut u8 {
     with_exposed_provenance_mut(address as usize)
 }
 
+/// With room to align by hand. Asked for more than its usual alignment, the allocator would write
+/// the zeros itself, and so make a whole slab resident at once.
 fn layout(bytes: u64) -> Option<Layout> {
-    Layout::from_size_align(usize::try_from(bytes).ok()?.max(1), 16).ok()
+    Layout::from_size_align(usize::try_from(bytes.checked_add(ALIGNMENT)?).ok()?, 1).ok()
 }
 
+/// The byte before the address holds the number of bytes before that one.
 pub(super) fn allocate(bytes: u64) -> Option<u64> {
     // SAFETY: the layout is not empty.
-    let memory = unsafe { alloc::alloc_zeroed(layout(bytes)?) };
-    (!memory.is_null()).then(|| memory.expose_provenance() as u64)
+    let start = unsafe { alloc::alloc_zeroed(layout(bytes)?) }.expose_provenance() as u64;
+    if start == 0 {
+        return None;
+    }
+    let address = (start + 1).next_multiple_of(ALIGNMENT);
+    // SAFETY: `address` is 1 to `ALIGNMENT` bytes into the allocation.
+    unsafe { pointer(address - 1).write((address - 1 - start) as u8) };
+    Some(address)
 }
 
 /// # Safety
 /// The arguments are those of a call to `allocate`, whose memory nothing uses any more.
 pub(super) unsafe fn free(address: u64, bytes: u64) {
-    // SAFETY: the caller's promise is the same.
-    unsafe { alloc::dealloc(pointer(address), layout(bytes).expect("it was allocated")) }
+    // SAFETY: `allocate` left the way to the allocation's start before `address`, outside what it
+    // handed out, and `bytes` gives the layout that it used.
+    unsafe {
+        let start = address - 1 - u64::from(pointer(address - 1).read());
+        alloc::dealloc(pointer(start), layout(bytes).expect("it was allocated"));
+    }
 }
 
 /// The limits of a current data-centre GPU, so that a launch that passes here can pass there.
@@ -57,7 +70,7 @@ pub(super) fn load(kernels: &[Arc<KernelCode>]) -> Vec<Loaded> {
 pub(super) unsafe fn launch(code: &KernelCode, args: &Args) -> Result<Duration> {
     let twin = code.twin.as_ref().expect("kernels without twins are refused at load");
     EXTRA_TIME.take();
-    // SAFETY: the caller's promise is the same.
+    // SAFETY: the arguments were packed for this twin, and their memory is the launch's alone.
     let ran = Error::catch_panic(|| unsafe { twin.run(args) });
     ran.map_err(|error| Error::device(format_args!("kernel `{}` {error}", code.name)))?;
     Ok(EXTRA_TIME.take())

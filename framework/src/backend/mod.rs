@@ -1,16 +1,19 @@
 //! Commands as data, and the three things that can run them.
 
+mod capabilities;
 mod command;
 pub(crate) mod cpu;
 pub(crate) mod cuda;
 pub(crate) mod host;
 mod kernel;
+pub(crate) mod select;
 mod settings;
-pub(crate) mod sim;
+mod sim;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use capabilities::Capabilities;
 pub(crate) use command::*;
 pub use command::{Grid, RawStream};
 pub(crate) use kernel::*;
@@ -18,6 +21,9 @@ pub use settings::Backend;
 pub(crate) use settings::*;
 
 use crate::error::Result;
+
+/// What CUDA aligns an allocation to, in bytes.
+pub(crate) const ALIGNMENT: u64 = 256;
 
 /// The side streams that a fork's branches are dealt to.
 pub(crate) const SIDE_STREAMS: usize = 4;
@@ -56,11 +62,12 @@ pub(crate) type Callback = Box<dyn FnOnce(Result) + Send>;
 /// allocation of this driver until the operation has run, and nothing races with it.
 pub(crate) trait Driver: Send + Sync {
     fn name(&self) -> String;
+    fn capabilities(&self) -> Capabilities;
 
     /// Loads the job's kernels. They are known by their index from then on.
     fn load(&mut self, kernels: &[Arc<KernelCode>]) -> Result<Vec<Loaded>>;
 
-    /// `None` if the memory is full.
+    /// An address that is a multiple of [`ALIGNMENT`], or `None` if the memory is full.
     fn allocate(&self, space: Space, bytes: u64) -> Result<Option<u64>>;
     /// # Safety
     /// The arguments are those of an allocation that nothing uses any more.
@@ -93,15 +100,15 @@ pub(crate) trait Driver: Send + Sync {
     /// The graph is not running, and its handle is not used again.
     unsafe fn destroy_graph(&self, graph: GraphHandle);
 
-    /// For `sim`: the next operation on `stream` makes these accesses on behalf of `module`.
+    /// For a driver that checks accesses: the next operation on `stream` makes these accesses on behalf of `module`.
     fn announce(&self, _stream: StreamHandle, _module: &str, _accesses: &[Access]) -> Result {
         Ok(())
     }
-    /// For `sim`: a pool is about to hand out memory.
+    /// A pool is about to hand out memory. A simulation can make that fail.
     fn handing_out(&self) -> Result {
         Ok(())
     }
-    /// For `sim`: this memory has gone back to its pool.
+    /// This memory has gone back to its pool. A simulation can poison it.
     ///
     /// # Safety
     /// The range lies in a live allocation, and no host reference points into it.

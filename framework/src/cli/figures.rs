@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::terminal::table;
-use crate::run::summary::{DeviceFigures, ModuleFigures, Summary};
+use crate::run::{DeviceFigures, ModuleFigures, Summary};
 use crate::scan::units::{bytes, grouped, percent, time};
 
 /// The whole text. Its last line is the one that pixeltrack-standalone's scripts parse.

@@ -73,7 +73,7 @@ impl Rank {
         set_flag(config, "--shard auto", "process.shard", Some(shard))?;
         let Some(local) = self.local else { return Ok(()) };
         let device = config.describe()?.device;
-        let on_gpus = device.backend.is_none_or(|backend| backend == crate::Backend::Cuda);
+        let on_gpus = device.backend.is_none_or(|backend| backend.capabilities().runs_cuda);
         let all = || (0..if on_gpus { super::devices::gpu_count() } else { 0 }).collect();
         let choices: Vec<usize> = device.devices.unwrap_or_else(all);
         let chosen = (local as usize).checked_rem(choices.len()).map(|at| [choices[at]]);

@@ -52,6 +52,13 @@ pub(crate) struct Process {
     pub trace: Option<PathBuf>,
 }
 
+impl Process {
+    /// The position in the input at which `events` ends the job.
+    pub fn last_position(&self) -> Option<u64> {
+        self.events.map(|events| events.saturating_add(self.warmup))
+    }
+}
+
 /// How many of the input's first `events` go to this shard.
 pub(crate) fn share(events: u64, shard: Option<(u32, u32)>) -> u64 {
     let (index, count) = shard.unwrap_or((0, 1));

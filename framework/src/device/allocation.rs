@@ -6,18 +6,20 @@
 //! 3. When the last handle is dropped, the region may serve the same event again, but only a module
 //!    whose commands are certain to run after all of the region's users.
 //! 4. Memory from a hook or a condition belongs to its handles, and work in flight holds one.
+//!    Its users take turns: see turn.rs.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use bytesize::ByteSize;
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 
-use super::pool::{Memory, Region};
-use super::stream_pool::{OwnedRegion, StreamPool};
+use super::handle::Target;
+use super::lasting::Lasting;
+use super::pool::Region;
+use super::stream_pool::StreamPool;
 use super::{Device, Recording};
-use crate::backend::{Backend, Fence, Space};
+use crate::backend::Space;
 use crate::error::Result;
 use crate::id::{EventId, Identity};
 
@@ -28,12 +30,13 @@ pub(crate) struct Allocation {
     pub(super) address: u64,
     pub(super) bytes: u64,
     pub(super) owner: Arc<Identity>,
-    /// That of the event, hook call or upload that made it.
+    /// The stamp of the event, hook call or upload that made it.
     pub(super) stamp: u64,
     pub(super) home: Home,
     /// Several handles exist, so none may write.
     pub(super) shared: AtomicBool,
-    pub(super) retains: AtomicBool,
+    /// Whether `links` has targets. It spares most commands the lock.
+    pub(super) has_targets: AtomicBool,
     pub(super) links: Mutex<Links>,
 }
 
@@ -41,8 +44,8 @@ pub(crate) struct Allocation {
 pub(super) struct Links {
     /// The modules other than the owner whose commands use it.
     pub readers: Users,
-    /// What it points to, and whether kernels may write there.
-    pub retained: Vec<(Arc<Allocation>, bool)>,
+    /// What its first handle has retained.
+    pub targets: Vec<Target>,
 }
 
 pub(super) enum Home {
@@ -55,58 +58,20 @@ pub(super) enum Home {
     Lasting(Lasting),
 }
 
-pub(super) struct Lasting {
-    pub owned: OwnedRegion,
-    /// A condition: complete before anyone reads it, and never written again.
-    pub constant: bool,
-    pub written_by_events: AtomicBool,
-    /// Recorded after each submission that uses it, and awaited by the next.
-    pub last_use: Mutex<Option<Fence>>,
-}
-
-impl Lasting {
-    pub fn new(memory: &Arc<Memory>, bytes: u64, constant: bool) -> Result<Self> {
-        let size = memory.region_size(Space::Device, bytes)?;
-        check_limit(memory, 0, size)?;
-        let owned = OwnedRegion::new(memory, Space::Device, bytes)?;
-        memory.lasting.fetch_add(owned.region.bytes, Relaxed);
-        Ok(Self { owned, constant, written_by_events: false.into(), last_use: Mutex::new(None) })
-    }
-}
-
-impl Drop for Lasting {
-    fn drop(&mut self) {
-        self.owned.memory().lasting.fetch_sub(self.owned.region.bytes, Relaxed);
-        self.owned.memory().spare_fences.lock().extend(self.last_use.get_mut().take());
-    }
-}
-
-fn check_limit(memory: &Memory, held: u64, size: u64) -> Result {
-    let Some(limit) = memory.device.limit else { return Ok(()) };
-    let lasting = memory.lasting.load(Relaxed);
-    crate::ensure!(
-        held + lasting + size <= limit,
-        "cannot allocate {} within device.memory_limit = {}, even with no other event running: \
-         this event holds {}, and {} outlive events",
-        ByteSize(size),
-        ByteSize(limit),
-        ByteSize(held),
-        ByteSize(lasting)
-    );
-    Ok(())
-}
-
 impl Allocation {
-    pub(super) fn reaches(&self, other: &Self) -> bool {
-        std::ptr::eq(self, other)
-            || self.links.lock().retained.iter().any(|(next, _)| next.reaches(other))
+    pub(super) fn make_read_only(&self) {
+        if !self.shared.swap(true, Relaxed)
+            && let Some(lasting) = self.lasting()
+        {
+            lasting.make_read_only();
+        }
     }
 
-    /// The fence that orders its users, if submissions on different streams could race on it.
-    pub(super) fn ordering(&self) -> Option<&Mutex<Option<Fence>>> {
-        let Home::Lasting(lasting) = &self.home else { return None };
-        let read_only = self.shared.load(Relaxed) && !lasting.written_by_events.load(Relaxed);
-        (!lasting.constant && !read_only).then_some(&lasting.last_use)
+    pub(super) fn lasting(&self) -> Option<&Lasting> {
+        match &self.home {
+            Home::Event { .. } => None,
+            Home::Lasting(lasting) => Some(lasting),
+        }
     }
 }
 
@@ -125,6 +90,7 @@ impl Drop for Allocation {
 
 /// The device memory of the event that a stream is carrying.
 pub(crate) struct Arena {
+    pub(super) stream: u32,
     pub(super) pool: Arc<StreamPool>,
     state: Mutex<ArenaState>,
 }
@@ -141,10 +107,10 @@ struct ArenaState {
 }
 
 impl Arena {
-    pub fn new(device: &Device) -> Self {
-        // Under a limit no stream may hoard, and `sim` finds more when memory changes hands.
-        let keeps = device.memory.is_plain() && device.backend != Backend::Sim;
-        Self { pool: StreamPool::new(&device.memory, keeps), state: Mutex::default() }
+    pub fn new(device: &Device, stream: u32) -> Self {
+        // Under a limit no stream may hoard, and a checking driver finds more when memory changes hands.
+        let keeps = device.memory.is_plain() && !device.can.checks_accesses;
+        Self { stream, pool: StreamPool::new(&device.memory, keeps), state: Mutex::default() }
     }
 
     /// `settled` says whether a module's commands so far will run before the caller's next one.
@@ -164,7 +130,7 @@ impl Arena {
         if let Some(index) = state.idle.iter().rposition(reusable) {
             return Ok(state.idle.swap_remove(index).0);
         }
-        check_limit(memory, state.bytes, size)?;
+        memory.check_limit(state.bytes, size)?;
         let region = self.pool.take(Space::Device, bytes)?;
         state.regions.push(region);
         state.bytes += size;

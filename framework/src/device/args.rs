@@ -143,7 +143,7 @@ macro_rules! scalars {
             }
 
             unsafe fn unpack<'a>(from: &mut Unpacker<'_>) -> Self::Twin<'a> {
-                // SAFETY: the caller's promise is the same.
+                // SAFETY: a number is packed as itself.
                 unsafe { from.value() }
             }
         }
@@ -172,7 +172,7 @@ impl<T: Copy + Send + 'static> Param for Value<T> {
     }
 
     unsafe fn unpack<'a>(from: &mut Unpacker<'_>) -> Self::Twin<'a> {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: a `Value<T>` is packed as a `T`.
         unsafe { from.value() }
     }
 }
@@ -312,7 +312,8 @@ macro_rules! tuples {
         {
             #[allow(unused_variables, unused_unsafe)]
             unsafe fn call(&self, from: &mut Unpacker<'_>) {
-                // SAFETY: the caller's promise is the same, and arguments are evaluated in order.
+                // SAFETY: the arguments were packed in the order of the parameters, and Rust
+                // evaluates these calls in that order too.
                 unsafe { self($($param::unpack(from)),*) }
             }
         }

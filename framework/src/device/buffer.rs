@@ -3,12 +3,10 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::allocation::Allocation;
+use super::handle::Handle;
 use crate::error::Result;
 
 /// Device memory for `len` elements, which never moves.
@@ -16,14 +14,14 @@ use crate::error::Result;
 /// One from an event's queue belongs to that event, and only its module may write it. One from a
 /// hook's queue lasts as long as its handle. Dropping a buffer while commands still use it is safe.
 pub struct Buffer<T> {
-    allocation: Arc<Allocation>,
+    handle: Handle,
     len: usize,
     element: PhantomData<fn() -> T>,
 }
 
 /// A part of a [`Buffer`] that commands may read.
 pub struct View<'a, T> {
-    pub(super) allocation: Option<&'a Arc<Allocation>>,
+    pub(super) handle: Option<&'a Handle>,
     pub(super) address: u64,
     len: usize,
     element: PhantomData<fn() -> T>,
@@ -36,8 +34,8 @@ pub struct ViewMut<'a, T>(pub(super) View<'a, T>);
 pub struct AliasedView<'a, T>(pub(super) View<'a, T>);
 
 impl<T: Pod> Buffer<T> {
-    pub(super) fn new(allocation: Arc<Allocation>, len: usize) -> Self {
-        Self { allocation, len, element: PhantomData }
+    pub(super) fn new(handle: Handle, len: usize) -> Self {
+        Self { handle, len, element: PhantomData }
     }
 
     /// The number of elements.
@@ -57,8 +55,8 @@ impl<T: Pod> Buffer<T> {
 
     /// The whole buffer, to read.
     pub fn view(&self) -> View<'_, T> {
-        let (allocation, address) = (Some(&self.allocation), self.allocation.address);
-        View { allocation, address, len: self.len, element: PhantomData }
+        let (handle, address) = (Some(&self.handle), self.handle.allocation.address);
+        View { handle, address, len: self.len, element: PhantomData }
     }
 
     /// The whole buffer, to write.
@@ -85,31 +83,22 @@ impl<T: Pod> Buffer<T> {
     }
 
     /// A second handle to the same memory, for instance to pass an input's column on in a product.
-    /// From then on the memory is read-only: a command that would write it is an error.
+    /// From then on the memory is read-only: a command that would write it is an error. A command
+    /// that reads it runs after the writes that were recorded before, on whichever stream.
     pub fn share(&self) -> Self {
-        self.allocation.shared.store(true, Relaxed);
-        Self::new(self.allocation.clone(), self.len)
+        Self::new(self.handle.share(), self.len)
     }
 
     /// Declares that this buffer holds pointers through which kernels read `other`. That memory then
-    /// lives as long as this, and counts as read wherever this is used.
+    /// lives as long as this, and counts as read wherever this is used. On a handle from
+    /// [`share`](Self::share), that holds for this handle and those made from it, not for the others.
     pub fn retain<U: Pod>(&mut self, other: &Buffer<U>) -> Result {
-        self.link(&other.allocation, false)
+        self.handle.retain(&other.handle, false)
     }
 
     /// Like [`retain`](Self::retain), for memory that this module's kernels also write that way.
     pub fn retain_mut<U: Pod>(&mut self, other: &mut Buffer<U>) -> Result {
-        self.link(&other.allocation, true)
-    }
-
-    fn link(&mut self, other: &Arc<Allocation>, write: bool) -> Result {
-        crate::ensure!(
-            !other.reaches(&self.allocation),
-            "buffers cannot retain each other in a cycle"
-        );
-        self.allocation.links.lock().retained.push((other.clone(), write));
-        self.allocation.retains.store(true, Relaxed);
-        Ok(())
+        self.handle.retain(&other.handle, true)
     }
 
     /// The address, to store in a struct. The buffer that holds the struct must
@@ -125,7 +114,7 @@ impl<'a, T: Pod> View<'a, T> {
     /// # Safety
     /// The kernel that gets it must not dereference it.
     pub unsafe fn null() -> Self {
-        Self { allocation: None, address: 0, len: 0, element: PhantomData }
+        Self { handle: None, address: 0, len: 0, element: PhantomData }
     }
 
     /// The number of elements.
@@ -169,8 +158,8 @@ impl<'a, T: Pod> View<'a, T> {
             "{bytes} bytes at this address are no whole, aligned run of `{}`",
             std::any::type_name::<U>()
         );
-        let (allocation, address) = (self.allocation, self.address);
-        Ok(View { allocation, address, len: bytes / size, element: PhantomData })
+        let (handle, address) = (self.handle, self.address);
+        Ok(View { handle, address, len: bytes / size, element: PhantomData })
     }
 
     /// One field of element `index`, as a view of length 1. `offset` is from
@@ -207,7 +196,7 @@ impl<'a, T: Pod> ViewMut<'a, T> {
     /// # Safety
     /// The kernel that gets it must not dereference it.
     pub unsafe fn null() -> Self {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: the caller promises that its kernel does not dereference the pointer.
         Self(unsafe { View::null() })
     }
 
@@ -296,7 +285,7 @@ impl<'a, T: Pod> From<&'a mut ViewMut<'_, T>> for ViewMut<'a, T> {
 
 impl<T> fmt::Debug for Buffer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (element, owner) = (std::any::type_name::<T>(), &self.allocation.owner.label);
+        let (element, owner) = (std::any::type_name::<T>(), &self.handle.allocation.owner.label);
         write!(f, "Buffer<{element}>({} elements of `{owner}`)", self.len)
     }
 }
@@ -323,8 +312,8 @@ impl<T> DevicePtr<T> {
     /// It points to at least `len` elements that an argument of this launch retains, and nothing
     /// writes them while the slice lives.
     pub unsafe fn as_slice<'a>(self, len: usize) -> &'a [T] {
-        // SAFETY: the caller vouches for the elements; an empty buffer's address may be null.
-        if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.as_ptr(), len) } }
+        // SAFETY: the caller vouches for the elements, and `start` is neither null nor misaligned.
+        unsafe { std::slice::from_raw_parts(self.start(len), len) }
     }
 
     /// In a twin: the elements that it points to, to write.
@@ -332,12 +321,13 @@ impl<T> DevicePtr<T> {
     /// # Safety
     /// As for [`as_slice`](Self::as_slice), with `retain_mut`, and no other slice overlaps them.
     pub unsafe fn as_mut_slice<'a>(self, len: usize) -> &'a mut [T] {
-        if len == 0 {
-            &mut []
-        } else {
-            // SAFETY: the caller vouches for the elements, and only an empty buffer's address is null.
-            unsafe { std::slice::from_raw_parts_mut(self.as_ptr(), len) }
-        }
+        // SAFETY: the caller vouches for the elements, and `start` is neither null nor misaligned.
+        unsafe { std::slice::from_raw_parts_mut(self.start(len), len) }
+    }
+
+    /// A buffer of no bytes has the address zero, which not even a slice of no bytes may have.
+    fn start(self, len: usize) -> *mut T {
+        if len == 0 || size_of::<T>() == 0 { std::ptr::dangling_mut() } else { self.as_ptr() }
     }
 }
 

@@ -67,7 +67,8 @@ impl<T: Pod> DerefMut for HostBuffer<T> {
             self.0 = Storage::Heap(self.to_vec());
         }
         match &mut self.0 {
-            // SAFETY: as in `deref`, and this is the only holder, so no command reads them either.
+            // SAFETY: the elements are live and aligned, and no command holds their memory, so
+            // the device neither reads nor writes them.
             Storage::Pinned { address, len, .. } => unsafe {
                 std::slice::from_raw_parts_mut(with_exposed_provenance_mut(*address as usize), *len)
             },

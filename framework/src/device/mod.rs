@@ -3,12 +3,15 @@
 //! A module never holds a CUDA stream. It records commands on a [`Queue`], and the framework
 //! submits them: one by one, as a graph, or merged with those of other events.
 
+mod access;
 mod accumulator;
 mod allocation;
 mod args;
 mod buffer;
+mod handle;
 mod host_buffer;
 mod kernel;
+mod lasting;
 mod pending;
 mod pool;
 mod queue;
@@ -17,6 +20,7 @@ mod rows;
 mod stream_pool;
 pub(crate) mod submit;
 mod transfers;
+mod turn;
 
 use std::sync::Arc;
 
@@ -34,10 +38,11 @@ pub use queue::Queue;
 pub(crate) use queue::{Lifetime, Lineage, Scope};
 pub(crate) use recording::Recording;
 pub use rows::Rows;
+pub(crate) use turn::{Recorder, Turn};
 
 pub use crate::backend::{Grid, RawStream};
 
-use crate::backend::{Backend, Driver, KernelCode, Loaded};
+use crate::backend::{Capabilities, Driver, KernelCode, Loaded};
 
 /// In a twin: makes the kernel last this much longer. Under `sim` its stream stays busy and no
 /// thread waits; under `cpu` the thread sleeps once the twin has returned.
@@ -47,7 +52,8 @@ pub fn take_time(duration: std::time::Duration) {
 
 /// One device with its memory and the job's kernels.
 pub(crate) struct Device {
-    pub backend: Backend,
+    /// The driver's, kept here because every recorded command asks.
+    pub can: Capabilities,
     pub driver: Arc<dyn Driver>,
     pub memory: Arc<Memory>,
     pub kernels: Vec<(Arc<KernelCode>, Loaded)>,

@@ -9,10 +9,9 @@ use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 use range_alloc::RangeAllocator;
 
-use crate::backend::{Driver, Fence, Space};
+use crate::backend::{ALIGNMENT, Driver, Fence, Space};
 use crate::error::{Error, Result};
 
-const ALIGNMENT: u64 = 256;
 const FINE_CLASSES_FROM: u64 = 1 << 20;
 const LARGEST_REGION: u64 = 1 << 40;
 const CLASSES: usize = 4 * 41;
@@ -34,7 +33,7 @@ pub(crate) struct Memory {
     pub lasting: AtomicU64,
     /// Calls that can make the driver synchronize.
     pub synchronizing_calls: AtomicU64,
-    /// Those of lasting buffers that have been dropped.
+    /// The fences of lasting buffers that have been dropped, for new ones to use.
     pub spare_fences: Mutex<Vec<Fence>>,
     /// Every region is an allocation of its own, so that a memory checker knows its bounds.
     exact: bool,
@@ -128,6 +127,22 @@ impl Memory {
             Some(_) => bytes.max(1).next_multiple_of(ALIGNMENT),
             None => class_size(bytes),
         })
+    }
+
+    /// Refuses `size` more bytes for an event that holds `held`, if it could never get them.
+    pub fn check_limit(&self, held: u64, size: u64) -> Result {
+        let Some(limit) = self.device.limit else { return Ok(()) };
+        let lasting = self.lasting.load(Relaxed);
+        crate::ensure!(
+            held + lasting + size <= limit,
+            "cannot allocate {} within device.memory_limit = {}, even with no other event running: \
+             this event holds {}, and {} outlive events",
+            ByteSize(size),
+            ByteSize(limit),
+            ByteSize(held),
+            ByteSize(lasting)
+        );
+        Ok(())
     }
 
     /// A region that must come back through [`give`](Self::give).

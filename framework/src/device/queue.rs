@@ -1,16 +1,17 @@
-//! The queue that a module records on: allocation, launches, forks, and the rules of access.
+//! The queue that a module records on: allocation, launches, forks and raw commands.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::Pod;
 
-use super::allocation::{Allocation, Arena, Home, Lasting};
+use super::allocation::{Allocation, Arena, Home};
 use super::args::sealed::Packer;
+use super::handle::Handle;
+use super::lasting::Lasting;
 use super::recording::{Op, Recording};
 use super::{Args, Buffer, Device, DevicePtr, Done, Kernel, Pending, View, ViewMut};
-use crate::backend::{Access, Backend, Grid, Limits, Move, POISON, RawStream, SIDE_STREAMS};
+use crate::backend::{Access, Grid, Limits, Move, POISON, RawStream, SIDE_STREAMS};
 use crate::error::{Context, Error, Result};
 use crate::id::{EventId, Identity};
 
@@ -43,7 +44,7 @@ pub(crate) struct Scope<'e> {
 /// captured at the call.
 pub struct Queue<'e> {
     pub(super) scope: &'e Scope<'e>,
-    who: &'e Arc<Identity>,
+    pub(super) who: &'e Arc<Identity>,
     recording: Option<Box<Recording>>,
     awaited: bool,
     forked: bool,
@@ -82,11 +83,11 @@ impl<'e> Queue<'e> {
 
     #[inline]
     pub(super) fn runs_twins(&self) -> bool {
-        self.scope.device.backend != Backend::Cuda
+        !self.scope.device.can.runs_cuda
     }
 
-    fn keeps_accesses(&self) -> bool {
-        self.forked || self.scope.device.backend == Backend::Sim
+    pub(super) fn keeps_accesses(&self) -> bool {
+        self.forked || self.scope.device.can.checks_accesses
     }
 
     pub(super) fn push(&mut self, op: Op) {
@@ -103,7 +104,7 @@ impl<'e> Queue<'e> {
     /// A buffer that is dropped is scratch: its memory serves later commands of the same event.
     pub fn alloc<T: Pod>(&mut self, len: usize) -> Result<Buffer<T>> {
         let buffer = self.reserve::<T>(len)?;
-        if self.scope.device.backend == Backend::Sim {
+        if self.scope.device.can.checks_accesses {
             let (view, poison) = (buffer.view(), u64::from_ne_bytes([POISON; 8]));
             self.touch(view, true)?;
             self.push(Op::Move(Move::new(Move::FILL, view.address, poison, view.bytes())));
@@ -143,104 +144,10 @@ impl<'e> Queue<'e> {
             stamp,
             home,
             shared: false.into(),
-            retains: false.into(),
+            has_targets: false.into(),
             links: Default::default(),
         };
-        Ok(Buffer::new(Arc::new(allocation), len))
-    }
-
-    /// Checks that the next command may use `view`, and notes that it does.
-    #[inline]
-    pub(super) fn touch<T: Pod>(&mut self, view: View<'_, T>, write: bool) -> Result {
-        let Some(allocation) = view.allocation else { return Ok(()) };
-        self.admit(allocation, Access { address: view.address, bytes: view.bytes(), write }, false)
-    }
-
-    fn admit(&mut self, allocation: &Arc<Allocation>, access: Access, retained: bool) -> Result {
-        let mine = allocation.owner.uid == self.who.uid;
-        let shared = allocation.shared.load(Relaxed);
-        let (owner, me) = (allocation.owner.module, self.who.module);
-        let here = allocation.stamp == self.scope.stamp;
-        let readable = match (&allocation.home, self.scope.lifetime) {
-            (Home::Event { .. }, Lifetime::Event(_, lineage)) if here => {
-                mine || lineage.feeds(owner, me)
-                    || (shared || retained) && lineage.precedes(owner, me)
-            }
-            (Home::Event { .. }, _) => false,
-            (Home::Lasting(lasting), _) => {
-                crate::ensure!(
-                    Arc::ptr_eq(lasting.owned.memory(), &self.scope.device.memory),
-                    "a buffer of module `{}` is on another device than this stream; keep device \
-                     memory in per-stream instances",
-                    allocation.owner.label
-                );
-                mine || shared || retained || lasting.constant
-            }
-        };
-        if !readable {
-            return Err(self.smuggled(allocation));
-        }
-        if access.write {
-            let constant = matches!(&allocation.home, Home::Lasting(it) if it.constant && !here);
-            crate::ensure!(
-                mine && !shared && !constant,
-                "module `{}` cannot write a {}buffer of module `{}`",
-                self.who.label,
-                if shared { "shared " } else { "" },
-                allocation.owner.label
-            );
-        }
-        match &allocation.home {
-            Home::Event { .. } if mine => {}
-            Home::Event { .. } => {
-                let readers = &mut allocation.links.lock().readers;
-                if !readers.contains(&me) {
-                    readers.push(me);
-                }
-            }
-            Home::Lasting(lasting) => {
-                if access.write && matches!(self.scope.lifetime, Lifetime::Event(..)) {
-                    lasting.written_by_events.store(true, Relaxed);
-                }
-                let held = &mut self.recording().lasting;
-                if !held.iter().any(|other| Arc::ptr_eq(other, allocation)) {
-                    held.push(allocation.clone());
-                }
-            }
-        }
-        if self.keeps_accesses() {
-            self.recording().accesses.push(access);
-        }
-        if allocation.retains.load(Relaxed) {
-            let targets = allocation.links.lock().retained.clone();
-            for (target, writable) in &targets {
-                let write =
-                    *writable && target.owner.uid == self.who.uid && !target.shared.load(Relaxed);
-                self.admit(
-                    target,
-                    Access { address: target.address, bytes: target.bytes, write },
-                    true,
-                )?;
-            }
-        }
-        Ok(())
-    }
-
-    #[cold]
-    fn smuggled(&self, allocation: &Allocation) -> Error {
-        let made = match &allocation.home {
-            Home::Event { event, .. } => event.to_string(),
-            Home::Lasting(_) => "a hook".to_owned(),
-        };
-        let used = match self.scope.lifetime {
-            Lifetime::Event(..) => self.scope.event.to_string(),
-            Lifetime::Hook | Lifetime::Condition => "a hook".to_owned(),
-        };
-        Error::new(format_args!(
-            "a buffer of module `{}` from {made} was used by module `{}` in {used}; buffers travel \
-             in products within one event, and `share` passes an input's buffer on",
-            allocation.owner.label, self.who.label
-        ))
+        Ok(Buffer::new(Handle::first(allocation), len))
     }
 
     /// Launches `kernel` with a tuple of arguments.
@@ -325,6 +232,10 @@ impl<'e> Queue<'e> {
 
     /// Lends the CUDA stream to `work`, for a library such as cuBLAS. It is ordered and fenced
     /// like any other command, and never replayed. An error from it counts as a device fault.
+    ///
+    /// An instance's raw commands for one event all run before those for its next event, so the
+    /// library may have one work area for each instance. For that, their submissions are not
+    /// batched, and an event stays in a serial or limited module until they have run.
     ///
     /// # Safety
     /// `work` puts all its device work on the lent stream, and does not keep the stream. That work

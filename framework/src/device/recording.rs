@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::allocation::Allocation;
 use super::stream_pool::OwnedRegion;
+use super::turn::{Earlier, Ending, Recorder, Turn};
 use crate::backend::{Access, Args, Grid, Move, RawWork};
 
 #[derive(Clone, Debug)]
@@ -27,7 +28,7 @@ pub(super) enum Op {
 pub(super) struct Command {
     pub op: Op,
     pub module: u32,
-    /// Kept under `sim` and inside a fork.
+    /// Kept only inside a fork, and for a driver that checks accesses.
     pub accesses: Range<usize>,
 }
 
@@ -38,7 +39,17 @@ pub(crate) struct Recording {
     pub(super) accesses: Vec<Access>,
     pub(super) closures: Vec<Option<RawWork>>,
     pub(super) pinned: Vec<Arc<OwnedRegion>>,
-    pub(super) lasting: Vec<Arc<Allocation>>,
+    pub(super) lasting: Vec<LastingUse>,
+    /// One for each module's call that has used lasting memory, until that turn ends.
+    turns: Vec<Arc<Turn>>,
+    /// The commands before which a graph must end.
+    pub(super) cuts: Vec<usize>,
+}
+
+pub(super) struct LastingUse {
+    pub allocation: Arc<Allocation>,
+    /// Decided when the command is recorded, since the buffer may be shared before it is submitted.
+    pub needs_fence: bool,
 }
 
 fn shifted(range: &Range<usize>, by: usize) -> Range<usize> {
@@ -52,7 +63,50 @@ impl Recording {
 
     /// Whether it uses a lasting buffer that other events may write.
     pub fn needs_ordering(&self) -> bool {
-        self.lasting.iter().any(|memory| memory.ordering().is_some())
+        self.lasting.iter().any(|used| used.needs_fence)
+    }
+
+    /// Whether it has a raw command. That may use memory of its library which nothing declares, so
+    /// it must not overlap the raw commands of the same instance for another event.
+    pub fn has_raw_commands(&self) -> bool {
+        !self.closures.is_empty()
+    }
+
+    /// The turn of the call that is recording.
+    pub(super) fn turn(&mut self, recorder: Recorder) -> &Arc<Turn> {
+        if self.turns.is_empty() {
+            self.turns.push(Turn::new(recorder));
+        }
+        &self.turns[0]
+    }
+
+    pub fn turns(&self) -> &[Arc<Turn>] {
+        &self.turns
+    }
+
+    /// The turns that must end before it is submitted.
+    pub fn earlier_turns(&self) -> Vec<Earlier> {
+        self.turns.iter().flat_map(|turn| turn.earlier()).collect()
+    }
+
+    /// Its commands have been submitted, which ends an event's turns.
+    pub(super) fn note_submitted(&mut self) {
+        let of_event = |turn: &mut Arc<Turn>| matches!(turn.recorder, Recorder::Event { .. });
+        self.turns.extract_if(.., of_event).for_each(|turn| turn.end(Ending::Ran));
+    }
+
+    /// Its commands have run, which ends all turns.
+    pub fn note_run(&mut self) {
+        self.end_turns(Ending::Ran);
+    }
+
+    fn end_turns(&mut self, ending: Ending) {
+        self.turns.drain(..).for_each(|turn| turn.end(ending));
+    }
+
+    /// Keeps the commands so far out of the graph of those that follow.
+    pub fn cut(&mut self) {
+        self.cuts.push(self.commands.len());
     }
 
     /// Adds a command, with the accesses noted since the last one.
@@ -65,7 +119,7 @@ impl Recording {
         &self.args[range.clone()]
     }
 
-    /// Moves `other`'s commands to the end of these.
+    /// Moves `other`'s commands, which have no cuts, to the end of these.
     pub fn append(&mut self, other: &mut Self) {
         self.commands.extend(other.commands.drain(..).map(|mut command| {
             command.accesses = shifted(&command.accesses, self.accesses.len());
@@ -81,6 +135,7 @@ impl Recording {
         self.closures.append(&mut other.closures);
         self.pinned.append(&mut other.pinned);
         self.lasting.append(&mut other.lasting);
+        self.turns.append(&mut other.turns);
     }
 
     pub fn clear(&mut self) {
@@ -90,10 +145,18 @@ impl Recording {
         self.closures.clear();
         self.pinned.clear();
         self.lasting.clear();
+        self.cuts.clear();
+        self.end_turns(Ending::Dropped);
     }
 
     /// The modules with commands here, in order.
     pub fn modules(&self) -> smallvec::SmallVec<[u32; 8]> {
         self.commands.chunk_by(|a, b| a.module == b.module).map(|run| run[0].module).collect()
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        self.end_turns(Ending::Dropped);
     }
 }

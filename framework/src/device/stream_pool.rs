@@ -53,7 +53,7 @@ impl StreamPool {
     /// As for [`Memory::give`].
     pub unsafe fn give(&self, region: Region) {
         let Some(free) = self.free.as_ref().filter(|_| region.bytes <= LARGEST_REGION) else {
-            // SAFETY: the caller's promise is the same.
+            // SAFETY: the region is from this memory, and the caller is done with it.
             return unsafe { self.memory.give(region) };
         };
         let FreeRegions { regions, bytes, arrivals } = &mut *free.lock();

@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use super::recording::Op;
 use super::stream_pool::OwnedRegion;
 use super::{Buffer, HostBuffer, Lifetime, Pending, Queue, Rows, View, ViewMut};
-use crate::backend::{Move, Space};
+use crate::backend::{ALIGNMENT, Move, Space};
 use crate::error::Result;
 
 impl Queue<'_> {
@@ -136,8 +136,11 @@ impl Queue<'_> {
         self.touch(from, false)?;
         self.touch(count, false)?;
         let header = if count.is_empty() { 0 } else { Move::HEADER };
-        let memory = self.pin(header + from.bytes())?;
-        let to = memory.region.address + header;
+        // A cast can give a view any alignment, and the host's slice must have it too.
+        let align = align_of::<T>() as u64;
+        let padding = header.next_multiple_of(align) + align.saturating_sub(ALIGNMENT);
+        let memory = self.pin(padding + from.bytes())?;
+        let to = (memory.region.address + header).next_multiple_of(align);
         self.recording().pinned.push(memory.clone());
         self.push(Op::Move(Move {
             count: count.address,
@@ -146,13 +149,13 @@ impl Queue<'_> {
         }));
         Ok(self.later(move |_| {
             let counted = std::ptr::with_exposed_provenance::<u32>((to - header) as usize);
-            // SAFETY: the copy has ended, and it wrote the count at the start of the region.
+            // SAFETY: the copy has ended, and it wrote the count one header before `to`.
             let len = if header == 0 { capacity } else { (unsafe { counted.read() }) as usize };
             crate::ensure!(
                 len <= capacity,
                 "the device counted {len} rows, but there is room for {capacity}"
             );
-            // SAFETY: the copy has ended, and the region holds `capacity` elements at `to`.
+            // SAFETY: the copy has ended, and the region holds `capacity` aligned elements at `to`.
             Ok(unsafe { HostBuffer::new(memory, to, len) })
         }))
     }

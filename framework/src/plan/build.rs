@@ -225,9 +225,11 @@ fn build(
         kernels.truncate(known_kernels);
         instantiate(kind, index as u32, &surroundings, &mut kernels)
     };
-    let made = match (&kind.on_cpu, job.backend) {
-        (Some(on_cpu), Backend::Cpu) => attempt(on_cpu),
-        (Some(on_cpu), Backend::Sim) => match attempt(kind) {
+    let can = job.backend.capabilities();
+    let made = match &kind.on_cpu {
+        Some(on_cpu) if can.runs_at_once => attempt(on_cpu),
+        // A simulated device is there to test the device code, so that runs wherever it can.
+        Some(on_cpu) if !can.runs_cuda => match attempt(kind) {
             Ok((module, _)) if without_twin(&module).is_some() => attempt(on_cpu),
             made => made,
         },
@@ -341,7 +343,7 @@ fn without_twin(module: &PlannedModule) -> Option<&str> {
 }
 
 fn check(module: &PlannedModule, backend: Backend) -> Result {
-    if let Some(kernel) = without_twin(module).filter(|_| backend != Backend::Cuda) {
+    if let Some(kernel) = without_twin(module).filter(|_| !backend.capabilities().runs_cuda) {
         crate::bail!(
             "it needs the cuda back end, because kernel `{kernel}` has no Rust twin; this job is on {backend}"
         );

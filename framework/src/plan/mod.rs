@@ -9,6 +9,7 @@ mod copies;
 mod cycles;
 mod order;
 mod outline;
+mod segments;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -20,12 +21,14 @@ use parking_lot::Mutex;
 
 #[cfg(feature = "cli")]
 pub(crate) use self::cycles::find_ring;
-#[cfg(feature = "cli")]
-pub(crate) use self::outline::EdgeKind;
 pub(crate) use self::outline::Outline;
+#[cfg(feature = "cli")]
+pub(crate) use self::outline::{EdgeKind, layers};
+pub(crate) use self::segments::Segment;
+use self::segments::Segments;
 use crate::backend::KernelCode;
 use crate::config::{Decision, Description};
-use crate::error::{Place, Result};
+use crate::error::{Error, ErrorKind, Place, Result};
 use crate::id::Identity;
 use crate::module::{AnyConditions, Common, Declarations, Instance, JobInfo, Registry, Role};
 use crate::product::table::Schema;
@@ -34,6 +37,7 @@ use crate::product::{Binding, Conversion, ProductType};
 /// What the scheduler does at a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Action {
+    /// Has the source turn what it has read into products.
     Unpack,
     Call,
     Acquire,
@@ -96,6 +100,30 @@ impl PlannedModule {
         let prefix = if self.role == Some(Role::Output) { "outputs." } else { "" };
         format!("{prefix}{}", self.who.label)
     }
+
+    /// How a message names it.
+    pub fn title(&self) -> String {
+        match self.role {
+            Some(Role::Source) => "the source".to_owned(),
+            Some(Role::Output) => format!("output `{}`", self.who.label),
+            _ => format!("module `{}`", self.who.label),
+        }
+    }
+
+    /// Makes `error` say that this module failed, and when.
+    pub fn blame(&self, when: impl std::fmt::Display, error: Error) -> Error {
+        let kind = match error.kind() {
+            kind @ (ErrorKind::Device | ErrorKind::Timeout) => kind,
+            _ => ErrorKind::Module,
+        };
+        let (title, type_name) = (self.title(), &self.type_name);
+        error.context(format_args!("{title} ({type_name}) failed {when}")).with_kind(kind)
+    }
+
+    /// How many events may be inside it at once, if events have to queue for it.
+    pub fn gate_places(&self) -> Option<usize> {
+        self.concurrency.filter(|_| self.role.is_some_and(|role| role.section() == "modules"))
+    }
 }
 
 pub(crate) struct PlannedConditions {
@@ -110,13 +138,13 @@ pub(crate) type List = Range<u32>;
 pub(crate) struct Node {
     pub action: Action,
     pub module: u32,
-    /// The nodes that it waits for, and one more for being wanted if it is conditional.
+    /// How many nodes it waits for. A conditional node also waits to be wanted, which counts as one.
     pub waits: u32,
-    /// A conditional producer's consumers. When all have been skipped, it is too.
-    pub votes: u32,
+    /// How many nodes consume its products. A conditional producer is skipped when they all are.
+    pub consumers: u32,
     /// It runs only if a path reaches it or a consumer wants it.
     pub conditional: bool,
-    /// A call with no gate and on no path: the scheduler's short cut.
+    /// It is a call with no gate and on no path, for which the scheduler has a short cut.
     pub plain: bool,
     pub successors: List,
     pub predecessors: List,
@@ -151,6 +179,7 @@ pub(crate) struct Plan {
     pub endless_source: bool,
     pub configuration_files: Vec<PathBuf>,
     ancestors: Vec<OnceLock<FixedBitSet>>,
+    segments: OnceLock<Segments>,
 }
 
 impl Plan {
@@ -177,6 +206,17 @@ impl Plan {
             found
         };
         self.ancestors[node as usize].get_or_init(find).contains(earlier as usize)
+    }
+
+    /// The `Reach` that decides whether `node` runs, if a path can stop before it.
+    pub fn reach_of(&self, node: u32) -> Option<u32> {
+        let mut before = self.list(&self.nodes[node as usize].predecessors).iter().copied();
+        before.find(|&it| self.nodes[it as usize].action == Action::Reach(node))
+    }
+
+    /// The segment of the commands that `node` records: in its first call, or once it is `resumed`.
+    pub fn segment(&self, node: u32, resumed: bool) -> Segment {
+        self.segments.get_or_init(|| Segments::new(self)).of(node, resumed)
     }
 
     /// The longest chain of nodes, where each module takes `time(module)`.

@@ -120,7 +120,7 @@ pub(super) fn nodes(
             action,
             module: index as u32,
             waits: related(Incoming, counted).len() as u32 + u32::from(conditional),
-            votes: related(Outgoing, is_data).len() as u32,
+            consumers: related(Outgoing, is_data).len() as u32,
             conditional,
             plain: action == Action::Call && module.concurrency.is_none() && paths.is_empty(),
             successors: list(related(Outgoing, counted)),
@@ -136,6 +136,7 @@ pub(super) fn nodes(
             .filter(|&node| nodes[node as usize].conditional)
             .collect(),
         ancestors: nodes.iter().map(|_| Default::default()).collect(),
+        segments: Default::default(),
         slot_types: slots.iter().map(|slot| owned(slot).then(|| slot.kind.clone())).collect(),
         path_names: description.paths.iter().flatten().map(|path| path.name.text.clone()).collect(),
         modules: parts.modules,

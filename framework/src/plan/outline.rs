@@ -1,5 +1,8 @@
 //! The plan as people see it, for `check` and `graph`.
 
+use petgraph::algo::toposort;
+use petgraph::graph::DiGraph;
+
 use super::{Action, Plan};
 use crate::backend::Backend;
 use crate::backend::cuda::CompiledKernel;
@@ -96,4 +99,16 @@ impl Plan {
             critical_path: self.critical_path(time),
         }
     }
+}
+
+/// For each of `nodes` vertices of an acyclic graph, its longest distance from one without inputs.
+pub(crate) fn layers(nodes: usize, edges: &[(usize, usize)]) -> Vec<usize> {
+    let graph = DiGraph::<(), (), usize>::from_edges(edges);
+    let mut layers = vec![0; nodes];
+    for node in toposort(&graph, None).expect("a plan has no cycle") {
+        for next in graph.neighbors(node) {
+            layers[next.index()] = layers[next.index()].max(layers[node.index()] + 1);
+        }
+    }
+    layers
 }

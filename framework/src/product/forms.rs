@@ -81,7 +81,7 @@ impl ProductType {
             // SAFETY: the caller passes a live `T`, and does not use it again.
             drop: std::mem::needs_drop::<T>()
                 .then_some(|at| unsafe { at.cast::<T>().drop_in_place() }),
-            // SAFETY: as above.
+            // SAFETY: the caller passes a live `T`, and treats it as moved out.
             into_box: |at| Box::new(unsafe { at.cast::<T>().read() }),
             from_box: |value, at| {
                 let value = value.downcast::<T>().expect("the plan matched the types");

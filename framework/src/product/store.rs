@@ -28,9 +28,9 @@ pub(crate) struct Store {
     layout: Layout,
 }
 
-// SAFETY: products are `Send + Sync`, and the order above keeps writes apart from other accesses.
+// SAFETY: the store owns its memory, and products are `Send`.
 unsafe impl Send for Store {}
-// SAFETY: as for `Send`.
+// SAFETY: products are `Sync`, and the order above keeps writes apart from other accesses.
 unsafe impl Sync for Store {}
 
 /// A product that outlives its event's host work, for an output.

@@ -238,7 +238,7 @@ impl<I: Input> Input for Optional<I> {
     }
 
     unsafe fn view<'e>(&self, found: Found<'_>) -> Result<Self::Value<'e>> {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: the value is the one that the inner token was bound to, and lives for `'e`.
         found.value.map(|_| unsafe { self.0.view(found) }).transpose()
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::chart::{Chart, Curve, Mark, Style, colour};
 use super::curves::Layout;
 use super::html::{bar, escape};
-use crate::run::summary::Summary;
+use crate::run::Summary;
 use crate::scan::analysis::{Analysis, Point};
 use crate::scan::diagnosis::Diagnosis;
 use crate::scan::grid::distinct;

@@ -1,45 +1,31 @@
 //! A job's life: made, run under supervision, and taken down.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use super::claims::Claims;
 use super::engine::Engine;
+use super::event::Services;
+use super::observe::{Summary, add_counters, summarize, trace_file, write_trace};
+use super::output::{abandon_files, commit_files};
 use super::setup;
-use super::stats::Moment;
-use super::summary::Summary;
-use super::watchdog::Watchdog;
-use crate::backend::{Backend, cuda};
+use super::status::{End, Status};
+use super::supervisor::supervise;
 use crate::config::{Config, share};
 use crate::error::{Context, Error, ErrorKind, Result};
-use crate::module::{JobInfo, OutputFile, Registry};
-use crate::plan::{Outline, Plan};
+use crate::module::{JobInfo, Registry};
+use crate::plan::Outline;
 
-const TICK: Duration = Duration::from_millis(20);
-const MOST_SAMPLES: usize = 128;
 /// How long a job waits for a promise's thread or a callback to let go of it.
 const TEARDOWN_PATIENCE: Duration = Duration::from_secs(5);
-
-#[derive(Default)]
-pub(super) struct Signals {
-    interrupted: AtomicBool,
-    out_of_time: AtomicBool,
-    ended: AtomicU64,
-    engine: OnceLock<Weak<Engine>>,
-}
-
-impl Signals {
-    pub fn is_stopping(&self) -> bool {
-        self.interrupted.load(Relaxed) || self.out_of_time.load(Relaxed)
-    }
-}
 
 /// Stops a job or follows its progress, from any thread.
 #[derive(Clone)]
 pub struct Control {
-    signals: Arc<Signals>,
+    engine: Weak<Engine>,
+    status: Arc<Status>,
+    events_ended: Arc<AtomicU64>,
     expected: Option<u64>,
 }
 
@@ -47,13 +33,13 @@ impl Control {
     /// Reads no more events. Those in flight are finished, outputs are closed and valid, and the
     /// job ends with [`ErrorKind::Interrupted`].
     pub fn stop(&self) {
-        self.signals.interrupted.store(true, Relaxed);
+        self.status.interrupt();
         self.wake();
     }
 
     /// The events that have completed or failed since warm-up, updated every 20 ms.
     pub fn events_ended(&self) -> u64 {
-        self.signals.ended.load(Relaxed)
+        self.events_ended.load(Relaxed)
     }
 
     /// How many will have at the end, if `events` says so and the input lasts.
@@ -63,61 +49,48 @@ impl Control {
 
     /// Has the streams that wait for input look again.
     pub(crate) fn wake(&self) {
-        self.signals.engine.get().and_then(Weak::upgrade).inspect(|engine| engine.wake_stalled());
+        if let Some(engine) = self.engine.upgrade() {
+            let Services { pool, input, .. } = engine.services();
+            pool.post_idle(input.take_stalled());
+        }
     }
 }
 
 /// A pipeline with its modules made and its kernels loaded, ready to run once.
 ///
 /// Jobs share no state, so a process may run any number, one after another or side by side.
-pub struct Job(Option<Arc<Engine>>);
+pub struct Job {
+    /// `None` once it has been taken down, or left to whatever is stuck in it.
+    engine: Option<Arc<Engine>>,
+    events_ended: Arc<AtomicU64>,
+}
 
 impl Job {
     /// Checks the configuration, makes the modules, and opens the devices.
     pub fn new(registry: &Registry, config: &Config) -> Result<Self> {
-        let signals = Arc::new(Signals::default());
-        let engine = Engine::new(setup::blueprint(registry, config.describe()?)?, signals.clone())?;
-        signals.engine.get_or_init(|| Arc::downgrade(&engine));
-        Ok(Self(Some(engine)))
+        let engine = Engine::new(setup::blueprint(registry, config.describe()?)?)?;
+        Ok(Self { engine: Some(engine), events_ended: Arc::default() })
     }
 
-    /// Makes one instance of each module and plans them. With `arch`, such as 90, also compiles
-    /// every kernel for it and checks its signature, which needs NVRTC but no GPU.
+    /// Plans the job and runs nothing. With `arch`, such as 90, also compiles its kernels for that.
     pub(crate) fn check(
         registry: &Registry,
         config: &Config,
         arch: Option<u32>,
     ) -> Result<Outline> {
-        let description = config.describe()?;
-        let (backend, reason) =
-            setup::choose_backend(arch.map(|_| Backend::Cuda).or(description.device.backend));
-        let plan = Plan::new(
-            registry,
-            &description,
-            &JobInfo { streams: 1, ..setup::job_info(&description, backend) },
-        )?;
-        Claims::check(&plan, &description.process, true)?;
-        let mut outline = plan.outline(backend, reason);
-        if let Some(arch) = arch {
-            let debug = description.device.debug;
-            let sources = cuda::compile_moves(arch, debug)
-                .and_then(|_| cuda::compile(&plan.kernels, arch, debug))
-                .map_err(setup::as_config_error)?;
-            outline.compiled =
-                sources.iter().flat_map(|source| source.describe(&plan.kernels)).collect();
-        }
-        Ok(outline)
+        setup::outline(registry, &config.describe()?, arch)
     }
 
     /// Refuses a file that `writer` is to write, if the job reads or writes it.
     #[cfg(feature = "cli")]
-    pub(crate) fn check_unused(&self, file: &OutputFile, writer: &str) -> Result {
+    pub(crate) fn check_unused(&self, file: &crate::module::OutputFile, writer: &str) -> Result {
         let engine = self.engine();
-        Claims::check(&engine.plan, &engine.process, true)?.write(file, writer)
+        super::output::Claims::check(&engine.services().plan, &engine.process, true)?
+            .write(file, writer)
     }
 
     fn engine(&self) -> &Arc<Engine> {
-        self.0.as_ref().expect("it is taken only on drop")
+        self.engine.as_ref().expect("it is taken only at the end")
     }
 
     /// Facts about the job.
@@ -127,10 +100,15 @@ impl Job {
 
     /// A handle for other threads.
     pub fn control(&self) -> Control {
-        let process = &self.engine().process;
-        let expected = (self.engine().last_position())
-            .map(|last| share(last, process.shard) - process.own_warmup);
-        Control { signals: self.engine().signals.clone(), expected }
+        let (engine, process) = (self.engine(), &self.engine().process);
+        Control {
+            engine: Arc::downgrade(engine),
+            status: engine.services().status.clone(),
+            events_ended: self.events_ended.clone(),
+            expected: process
+                .last_position()
+                .map(|last| share(last, process.shard) - process.own_warmup),
+        }
     }
 
     /// Runs the job to its end.
@@ -145,40 +123,103 @@ impl Job {
     /// Like [`run`](Self::run), but gives the summary of a failed job too.
     pub fn execute(mut self) -> (Summary, Result) {
         let engine = self.engine().clone();
-        let (mut summary, drained) = engine.run_events();
-        if drained {
-            engine.end_job();
+        let Services { plan, status, .. } = engine.services();
+        self.begin();
+        let (mut summary, end) = self.run_events();
+        if end == End::Drained {
+            self.end();
         }
-        if let Err(error) = engine.write_trace() {
-            engine.fail(error);
+        if let Err(error) = self.write_trace() {
+            status.fail(error);
         }
-        engine.add_counters(&mut summary);
-        let interrupted = summary.cut_short && engine.signals.interrupted.load(Relaxed);
-        let outcome = match engine.failure() {
+        abandon_files(plan);
+        add_counters(plan, &mut summary);
+        summary.cut_short = status.was_cut_short();
+        let outcome = match status.failure() {
             Some(error) => Err(error),
-            None if interrupted => {
+            None if summary.cut_short && status.is_interrupted() => {
                 Err(Error::new("interrupted; the outputs hold the events so far")
                     .with_kind(ErrorKind::Interrupted))
             }
             None => Ok(()),
         };
-        engine.files().for_each(OutputFile::abandon);
         summary.error = outcome.as_ref().err().map(Error::to_string);
-        if *engine.ended.0.lock() == Some(false)
+        if end == End::Abandoned
             || outcome.as_ref().is_err_and(|it| it.kind() == ErrorKind::Timeout)
         {
             // Whatever is stuck may still be using it.
-            std::mem::forget(self.0.take());
+            std::mem::forget(self.engine.take());
         }
         (summary, outcome)
+    }
+
+    /// Calls the first hooks, and loads the events to replay.
+    fn begin(&self) {
+        let schedule = &self.engine().schedule;
+        let Services { plan, status, .. } = &schedule.services;
+        // SAFETY: `execute` consumes the job, and posts the streams only after this.
+        unsafe { schedule.call_job_hooks(true) };
+        if status.has_failed() {
+            return;
+        }
+        // SAFETY: no stream has been posted yet.
+        if let Err(error) = unsafe { schedule.preload() } {
+            status.fail(plan.modules[0].blame("while loading events to replay", error));
+        }
+    }
+
+    fn run_events(&self) -> (Summary, End) {
+        let engine = self.engine();
+        let Services { status, pool, observer, .. } = engine.services();
+        let (builder, shared) =
+            (std::thread::Builder::new().name("monitor".to_owned()), engine.clone());
+        let monitor =
+            match builder.spawn(move || shared.run_monitor()).context(|| "cannot start a thread") {
+                Ok(monitor) => monitor,
+                Err(error) => {
+                    status.fail(error);
+                    return (summarize(observer, &engine.info), End::Drained);
+                }
+            };
+        pool.monitor.attach(monitor.thread());
+        pool.post_idle(0..engine.process.streams as u32);
+        let (end, timeline) = supervise(engine.services(), &engine.process, &self.events_ended);
+        let summary = Summary { timeline, ..summarize(observer, &engine.info) };
+        self.events_ended.store(summary.events.read, Relaxed);
+        pool.monitor.close();
+        if end == End::Drained {
+            let _ = monitor.join();
+        }
+        (summary, end)
+    }
+
+    /// Calls the last hooks, and gives the output files their names if all has gone well.
+    fn end(&self) {
+        let schedule = &self.engine().schedule;
+        let Services { plan, status, hooks, .. } = &schedule.services;
+        // SAFETY: the job has drained, so every stream has closed or was never posted.
+        unsafe { schedule.call_job_hooks(false) };
+        if !status.has_failed()
+            && let Err(error) = hooks.finish_job().and_then(|()| commit_files(plan))
+        {
+            status.fail(error);
+        }
+    }
+
+    /// A failed job has a trace too.
+    fn write_trace(&self) -> Result {
+        let engine = self.engine();
+        let Services { observer, devices, .. } = engine.services();
+        let Some(file) = trace_file(&engine.process) else { return Ok(()) };
+        write_trace(&file, observer, &engine.info, |stream| devices.placement(stream).device)
     }
 }
 
 impl Drop for Job {
     /// Destructors call the driver, so they run here and not on whichever thread lets go last.
     fn drop(&mut self) {
-        let Some(mut shared) = self.0.take() else { return };
-        shared.flights.join_blockers();
+        let Some(mut shared) = self.engine.take() else { return };
+        shared.services().dispatcher.close();
         let since = Instant::now();
         let engine = loop {
             match Arc::try_unwrap(shared) {
@@ -188,120 +229,8 @@ impl Drop for Job {
             }
             std::thread::sleep(Duration::from_micros(20));
         };
-        let threads = std::mem::take(&mut *engine.workers.handles.lock());
+        let threads = engine.services().pool.threads.take_handles();
         drop(engine);
         threads.into_iter().for_each(|thread| drop(thread.join()));
-    }
-}
-
-impl Engine {
-    fn files(&self) -> impl Iterator<Item = &OutputFile> {
-        self.plan.modules.iter().flat_map(|module| &module.common.files)
-    }
-
-    /// Returns the figures, and whether nothing is left in flight.
-    fn run_events(self: &Arc<Self>) -> (Summary, bool) {
-        // SAFETY: no task has been posted yet.
-        unsafe {
-            self.job_hooks(true);
-            if !self.is_halted()
-                && let Err(error) = self.preload()
-            {
-                self.fail(self.blame(0, "while loading events to replay", error));
-            }
-        }
-        let engine = self.clone();
-        let monitor =
-            std::thread::Builder::new().name("monitor".to_owned()).spawn(move || engine.monitor());
-        let monitor = match monitor.context(|| "cannot start a thread") {
-            Ok(monitor) => monitor,
-            Err(error) => {
-                self.fail(error);
-                return (self.summarize(Moment::now()), true);
-            }
-        };
-        self.flights.monitor.get_or_init(|| monitor.thread().clone());
-        self.post_idle(0..self.streams.len() as u32);
-        let (drained, timeline) = self.supervise();
-        let summary = Summary { timeline, ..self.summarize(Moment::now()) };
-        self.signals.ended.store(summary.events.read, Relaxed);
-        self.flights.closed.store(true, Relaxed);
-        monitor.thread().unpark();
-        if drained {
-            let _ = monitor.join();
-        }
-        (summary, drained)
-    }
-
-    /// Waits for the end. Returns whether the job drained, and samples of its progress.
-    fn supervise(&self) -> (bool, Vec<(f64, u64)>) {
-        let mut watchdog = Watchdog::new(self.process.threads);
-        let (mut samples, mut spacing) = (Vec::new(), TICK.as_secs_f64());
-        loop {
-            let elapsed = || self.clock.began.get().map(|began| began.wall.elapsed());
-            let left = self
-                .process
-                .duration
-                .map(|duration| duration.saturating_sub(elapsed().unwrap_or_default()));
-            if left == Some(Duration::ZERO)
-                && elapsed().is_some()
-                && !self.signals.out_of_time.swap(true, Relaxed)
-            {
-                self.wake_stalled();
-            }
-            let mut ended = self.ended.0.lock();
-            if ended.is_none() {
-                self.ended.1.wait_for(
-                    &mut ended,
-                    left.filter(|left| !left.is_zero()).map_or(TICK, |left| left.min(TICK)),
-                );
-            }
-            if let Some(drained) = *ended {
-                return (drained, samples);
-            }
-            drop(ended);
-            let count = self.events_ended();
-            self.signals.ended.store(count, Relaxed);
-            if let Some(seconds) = elapsed()
-                .map(|it| it.as_secs_f64())
-                .filter(|&it| it >= spacing * (samples.len() + 1) as f64)
-            {
-                samples.push((seconds, count));
-            }
-            if samples.len() == MOST_SAMPLES {
-                (samples, spacing) =
-                    (samples.into_iter().skip(1).step_by(2).collect(), 2.0 * spacing);
-            }
-            if let Some(error) = watchdog.check(self) {
-                self.abandon(error);
-            }
-        }
-    }
-
-    /// Runs the last hooks, and gives the output files their names if all has gone well.
-    fn end_job(&self) {
-        // SAFETY: every stream and block has closed. A task that is left over finds nothing to do.
-        unsafe { self.job_hooks(false) };
-        if self.is_halted() {
-            return;
-        }
-        let finished = (self.tallies.finish(Default::default()))
-            .and_then(|()| self.files().try_for_each(OutputFile::sync))
-            .and_then(|()| self.files().try_for_each(OutputFile::commit));
-        if let Err(error) = finished {
-            self.fail(error);
-        }
-    }
-
-    /// Counters are read last, because the end hooks may add to them.
-    fn add_counters(&self, summary: &mut Summary) {
-        for module in self.plan.modules.iter().filter(|module| !module.common.counters.is_empty()) {
-            let counters = module
-                .common
-                .counters
-                .iter()
-                .map(|(name, counter)| (name.clone(), counter.0.load(Relaxed)));
-            summary.modules.entry(module.full_label()).or_default().counters = counters.collect();
-        }
     }
 }

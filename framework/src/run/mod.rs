@@ -1,37 +1,39 @@
 //! The scheduler: the only user of rayon.
 //!
-//! A stream is in one of these states, and each arrow is a [`Task`](engine::Task) or follows inline:
+//! Each part below owns its state, and imports only those before it. A part that cannot post a task
+//! itself returns what is to be posted, or is given a [`Post`](pool::Post) for the wake-ups that come
+//! from a destructor or a foreign thread.
 //!
-//! ```text
-//! idle --feed--> carrying an event --carry--> host work ended --finish--> idle
-//!   |               |        ^                     |
-//!   | no room       | waits  | resumed             +--> parked behind its fence --> written
-//!   v               v        |
-//! stalled        for a gate, a condition, a promise or a fence
-//! ```
+//! | Part | Owns |
+//! |---|---|
+//! | status | Whether the job is running, stopping or has failed |
+//! | pool/ | The threads and their queues, sleeping and waking |
+//! | observe/ | Statistics, the summary, timing, the trace, NVTX, log spans, the watchdog |
+//! | device/ | Submitting commands, batching them, and learning that they have run |
+//! | periods/ | Runs, luminosity blocks, hooks, conditions |
+//! | input/ | Reading, numbering, shards, replay, admission |
+//! | output/ | Putting events back in order, writing them, the job's files |
+//! | event/ | Streams, running an event's nodes, paths, gates |
+//! | setup, engine, supervisor, job | The wiring, the one `match` over tasks, and the job's life |
 //!
-//! No worker waits in any of them: what waits is a task in some queue, and whatever ends the wait
-//! posts it.
+//! docs/architecture.md follows an event through them, and gives the order of their locks.
 
-mod blocks;
-mod carry;
-mod claims;
-mod conditions;
-mod counters;
+mod device;
 mod engine;
-mod feed;
-mod finish;
-mod flights;
-mod gate;
+mod event;
+mod input;
 mod job;
-mod nvtx;
+mod observe;
+mod output;
+mod periods;
+mod pool;
 mod setup;
-mod stats;
-mod stream;
-pub(crate) mod summary;
-mod timing;
-mod trace;
-mod watchdog;
-mod workers;
+mod status;
+mod supervisor;
 
 pub use job::{Control, Job};
+pub use observe::{
+    DeviceFigures, EventCounts, Latency, ModuleFigures, PathCounts, SteadyState, Summary,
+};
+#[cfg(feature = "cli")]
+pub(crate) use observe::{SPAN_TARGET, log_origin};

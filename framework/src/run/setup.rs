@@ -5,32 +5,26 @@ use std::sync::Arc;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::claims::Claims;
-use super::engine::Blueprint;
-use crate::backend::cpu::Cpu;
-use crate::backend::cuda::{self, Cuda};
-use crate::backend::sim::Sim;
-use crate::backend::{Backend, Driver};
-use crate::config::Description;
+use super::output::Claims;
+use crate::backend::{Backend, DeviceSettings, Driver, cuda, select};
+use crate::config::{Description, Input, Process};
 use crate::device::submit::Submitter;
 use crate::device::{Device, Memory};
-use crate::error::{Error, ErrorKind, Place, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::module::{JobInfo, Registry};
-use crate::plan::Plan;
+use crate::plan::{Outline, Plan};
 
-/// The back end, and for `auto` why.
-pub(super) fn choose_backend(asked: Option<Backend>) -> (Backend, String) {
-    match asked.ok_or_else(cuda::usable_gpus) {
-        Ok(backend) => (backend, String::new()),
-        Err(Ok(gpus)) => (
-            Backend::Cuda,
-            format!("found {}", gpus.iter().map(|gpu| &*gpu.name).collect::<Vec<_>>().join(", ")),
-        ),
-        Err(Err(why)) => (Backend::Cpu, why.to_string()),
-    }
+/// A job with its modules made and its devices open, before any thread is started.
+pub(super) struct Blueprint {
+    pub plan: Plan,
+    pub process: Process,
+    pub settings: DeviceSettings,
+    pub input: Input,
+    pub info: JobInfo,
+    pub submitters: Vec<Submitter>,
 }
 
-pub(super) fn job_info(description: &Description, backend: Backend) -> JobInfo {
+fn job_info(description: &Description, backend: Backend) -> JobInfo {
     let process = &description.process;
     let mut computed = description.resolved.clone();
     if let Value::Object(tables) = &mut computed {
@@ -70,8 +64,11 @@ fn unify_numbers(value: &mut Value) {
 }
 
 pub(super) fn blueprint(registry: &Registry, description: Description) -> Result<Blueprint> {
-    let (backend, reason) = choose_backend(description.device.backend);
-    let drivers = drivers(&description, backend)?;
+    let (backend, reason) = select::choose(description.device.backend);
+    let devices_key = description.device_places.iter().find(|(key, _)| key == "devices");
+    let devices_key = devices_key.map(|(_, place)| place.clone()).unwrap_or_default();
+    let mut drivers = select::drivers(backend, &description.device, &devices_key)?;
+    drivers.truncate(description.process.streams);
     let info = job_info(&description, backend);
     let plan = Plan::new(registry, &description, &info)?;
     Claims::check(&plan, &description.process, description.process.force)?;
@@ -83,65 +80,49 @@ pub(super) fn blueprint(registry: &Registry, description: Description) -> Result
     let (count, timing) = (drivers.len(), process.timing || process.trace.is_some());
     let open = |mut driver: Box<dyn Driver>| {
         let loaded = driver.load(&plan.kernels).map_err(as_config_error)?;
-        let driver: Arc<dyn Driver> = driver.into();
+        let (can, driver): (_, Arc<dyn Driver>) = (driver.capabilities(), driver.into());
         let memory = Arc::new(Memory::new(
             driver.clone(),
             settings.memory_limit,
-            settings.debug && backend == Backend::Cuda,
+            settings.debug && can.has_memory_checker,
         ));
         let device = Device {
-            backend,
+            can,
             driver,
             memory,
             kernels: plan.kernels.iter().cloned().zip(loaded).collect(),
         };
         Submitter::new(device, &settings, timing, process.streams.div_ceil(count), labels.clone())
     };
-    let devices = drivers.into_iter().map(open).collect::<Result<_>>()?;
-    Ok(Blueprint { plan, process, settings, input, info, devices })
+    let submitters = drivers.into_iter().map(open).collect::<Result<_>>()?;
+    Ok(Blueprint { plan, process, settings, input, info, submitters })
 }
 
 /// A kernel that does not compile or match its declaration is a mistake in the job, not a fault.
-pub(super) fn as_config_error(error: Error) -> Error {
+fn as_config_error(error: Error) -> Error {
     if error.kind() == ErrorKind::Device { error } else { error.with_kind(ErrorKind::Config) }
 }
 
-fn drivers(description: &Description, backend: Backend) -> Result<Vec<Box<dyn Driver>>> {
-    let settings = &description.device;
-    let place = |key: &str| {
-        description
-            .device_places
-            .iter()
-            .find(|(other, _)| other == key)
-            .map_or(Place::default(), |(_, place)| place.clone())
-    };
-    let mut drivers: Vec<Box<dyn Driver>> = Vec::new();
-    match backend {
-        Backend::Cpu => drivers.push(Box::new(Cpu::default())),
-        Backend::Sim => {
-            for &ordinal in settings.devices.as_deref().unwrap_or(&[0]) {
-                drivers.push(Box::new(Sim::new(ordinal, &settings.sim)));
-            }
-        }
-        Backend::Cuda => {
-            let gpus = cuda::usable_gpus().map_err(|why| {
-                why.context("the cuda back end cannot run").with_kind(ErrorKind::Device)
-            })?;
-            for ordinal in settings.devices.clone().unwrap_or_else(|| (0..gpus.len()).collect()) {
-                let missing = || {
-                    Error::config(format_args!(
-                        "there is no GPU {ordinal}: this process sees {}",
-                        gpus.len()
-                    ))
-                    .at(&place("devices"))
-                };
-                drivers.push(Box::new(Cuda::new(
-                    gpus.get(ordinal).ok_or_else(missing)?.clone(),
-                    settings.debug,
-                )));
-            }
-        }
+/// Makes one instance of each module and plans them. With `arch`, such as 90, also compiles every
+/// kernel for it and checks its signature, which needs NVRTC but no GPU.
+pub(super) fn outline(
+    registry: &Registry,
+    description: &Description,
+    arch: Option<u32>,
+) -> Result<Outline> {
+    let (backend, reason) =
+        select::choose(arch.map(|_| Backend::Cuda).or(description.device.backend));
+    let info = JobInfo { streams: 1, ..job_info(description, backend) };
+    let plan = Plan::new(registry, description, &info)?;
+    Claims::check(&plan, &description.process, true)?;
+    let mut outline = plan.outline(backend, reason);
+    if let Some(arch) = arch {
+        let debug = description.device.debug;
+        let sources = cuda::compile_moves(arch, debug)
+            .and_then(|_| cuda::compile(&plan.kernels, arch, debug))
+            .map_err(as_config_error)?;
+        outline.compiled =
+            sources.iter().flat_map(|source| source.describe(&plan.kernels)).collect();
     }
-    drivers.truncate(description.process.streams);
-    Ok(drivers)
+    Ok(outline)
 }

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use super::nvml::{Nvml, Reading};
 use crate::error::{Context, Error, ErrorKind, Result};
-use crate::run::summary::Summary;
+use crate::run::Summary;
 
 const POLL: Duration = Duration::from_millis(10);
 /// NVML itself refreshes its figures only a few times a second.

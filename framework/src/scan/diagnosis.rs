@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::grid::Setting;
 use super::units::{bytes, count, number, percent, time};
-use crate::run::summary::{ModuleFigures, Summary};
+use crate::run::{ModuleFigures, Summary};
 
 /// A resource this busy is the limit. Hand-overs between threads keep it below 1.
 const SATURATED: f64 = 0.8;

@@ -10,7 +10,7 @@ use super::machine;
 use super::record::{Details, Measurement, Method};
 use super::transient::slow_start;
 use crate::error::Result;
-use crate::run::summary::{SteadyState, Summary};
+use crate::run::{SteadyState, Summary};
 
 /// Fewer events than this in a run say little about its rate, or about a slow start.
 pub(super) const FEW_EVENTS: u64 = 50;

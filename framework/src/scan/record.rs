@@ -8,7 +8,7 @@ use super::grid::Setting;
 use super::machine::Machine;
 use super::nvml::Reading;
 use crate::error::{Error, Result};
-use crate::run::summary::Summary;
+use crate::run::Summary;
 
 pub(crate) const FORMAT: u32 = 1;
 pub(crate) const FILE: &str = "scan.json";
@@ -148,10 +148,10 @@ impl Record {
         let file = if path.is_dir() { path.join(FILE) } else { path.to_owned() };
         let refuse = |problem: String| Error::config(problem).context(file.display());
         let bytes = std::fs::read(&file).map_err(|error| refuse(error.to_string()))?;
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
         let no_scan =
             |error: &dyn std::fmt::Display| refuse(format!("this is not a scan: {error}"));
-        let json: serde_json::Value = serde_json::from_slice(bytes).map_err(|e| no_scan(&e))?;
+        let json: serde_json::Value = serde_json::from_str(&text).map_err(|e| no_scan(&e))?;
         if let Some(format) = json["format"].as_u64().filter(|format| *format > FORMAT.into()) {
             return Err(refuse(format!("format {format} is from a later version of beamfence")));
         }

@@ -215,7 +215,7 @@ impl Modules {
     /// None of the modules' functions is running, or is used again.
     pub unsafe fn unload(&mut self) {
         for module in self.0.drain(..) {
-            // SAFETY: the caller's promise is the same.
+            // SAFETY: none of the module's kernels is running, or is launched again.
             let _ = unsafe { cu!(cuModuleUnload(module as sys::CUmodule)) };
         }
     }

@@ -116,7 +116,8 @@ impl Cuda {
     ) -> Result {
         let Grid { blocks: [x, y, z], threads: [tx, ty, tz], shared_bytes } = *grid;
         let (function, args) = (function.raw(), args.as_mut_ptr());
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: the context is current, and `args` has a pointer for each of the function's
+        // parameters, whose values the driver copies during the call.
         unsafe {
             cu!(cuLaunchKernel(
                 function,
@@ -154,7 +155,7 @@ impl Drop for Cuda {
 /// # Safety
 /// `data` is a boxed [`Callback`], and this is its only call.
 unsafe extern "C" fn call_back(_: CUstream, status: CUresult, data: *mut c_void) {
-    // SAFETY: the caller's promise is the same.
+    // SAFETY: `Cuda::callback` made `data` from such a box, and the driver calls back once.
     let callback = unsafe { Box::from_raw(data.cast::<Callback>()) };
     // Not `check`: a callback must not call the driver, even for an error's text.
     let failed = || crate::Error::device(format_args!("{status:?} on a stream"));
@@ -164,6 +165,10 @@ unsafe extern "C" fn call_back(_: CUstream, status: CUresult, data: *mut c_void)
 impl Driver for Cuda {
     fn name(&self) -> String {
         self.gpu.name.clone()
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Backend::Cuda.capabilities()
     }
 
     fn load(&mut self, kernels: &[Arc<KernelCode>]) -> Result<Vec<Loaded>> {
@@ -200,7 +205,7 @@ impl Driver for Cuda {
     }
 
     unsafe fn free(&self, space: Space, address: u64, _: u64) {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: `allocate` returned this address for this space, and nothing uses it any more.
         let _ = self.enter().and_then(|_| unsafe {
             match space {
                 Space::Device => cu!(cuMemFree_v2(address)),
@@ -318,12 +323,13 @@ impl Driver for Cuda {
 
     unsafe fn launch_graph(&self, stream: StreamHandle, graph: GraphHandle) -> Result {
         self.enter()?;
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: the graph is live, and the caller keeps its tables and all that their rows point
+        // to until it has run.
         unsafe { cu!(cuGraphLaunch(graph.0 as sys::CUgraphExec, stream.raw())) }
     }
 
     unsafe fn destroy_graph(&self, graph: GraphHandle) {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: the graph is not running, and its handle is not used again.
         let _ = self
             .enter()
             .and_then(|_| unsafe { cu!(cuGraphExecDestroy(graph.0 as sys::CUgraphExec)) });

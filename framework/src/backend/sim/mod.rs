@@ -19,6 +19,7 @@ const NAP: Duration = Duration::from_micros(50);
 
 pub(crate) struct Sim {
     ordinal: usize,
+    ignores_fences: bool,
     shared: Arc<(Mutex<Machine>, Condvar)>,
     /// Runs the device while a callback is due, since no one asks about a fence then.
     pump: OnceLock<JoinHandle<()>>,
@@ -31,6 +32,7 @@ impl Sim {
         machine.fail = settings.fail;
         Self {
             ordinal,
+            ignores_fences: settings.ignore_fences,
             shared: Arc::new((Mutex::new(machine), Condvar::new())),
             pump: OnceLock::new(),
         }
@@ -94,6 +96,10 @@ impl Driver for Sim {
         format!("simulated device {}", self.ordinal)
     }
 
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { ignores_fences: self.ignores_fences, ..Backend::Sim.capabilities() }
+    }
+
     fn load(&mut self, kernels: &[Arc<KernelCode>]) -> Result<Vec<Loaded>> {
         self.machine().kernels = kernels.into();
         Ok(host::load(kernels))
@@ -104,7 +110,7 @@ impl Driver for Sim {
     }
 
     unsafe fn free(&self, _: Space, address: u64, bytes: u64) {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: the caller is done with an allocation of this driver, and `host` made all those.
         unsafe { host::free(address, bytes) }
     }
 

@@ -24,7 +24,7 @@ pub(crate) struct Batcher<T> {
     epoch: Instant,
     /// The oldest is first.
     groups: CachePadded<Mutex<Vec<Group<T>>>>,
-    /// That of the oldest group, in nanoseconds from `epoch`. It spares pollers the lock.
+    /// The deadline of the oldest group, in nanoseconds from `epoch`. It spares pollers the lock.
     deadline: CachePadded<AtomicU64>,
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::super::recording::{Op, Recording};
 use super::{Lane, Submitter};
-use crate::backend::{Backend, Fence, FenceUse, SIDE_STREAMS, StreamHandle};
+use crate::backend::{Fence, FenceUse, SIDE_STREAMS, StreamHandle};
 use crate::error::{Context, Result};
 
 /// A timing fence, and whose commands lie between it and the next.
@@ -37,7 +37,7 @@ impl Submitter {
             {
                 marks.push(Mark { fence: self.timing_fence(main)?, module, is_copy });
             }
-            if self.device.backend == Backend::Sim {
+            if self.device.can.checks_accesses {
                 driver.announce(
                     stream,
                     self.label(module),

@@ -132,7 +132,7 @@ impl Graph {
                 Kind::Moves(_) => GraphNode::Moves(table),
                 Kind::Branch(side) => GraphNode::Branch(side),
                 Kind::Join => GraphNode::Join,
-                Kind::Eager(_) => unreachable!("eager steps end a segment"),
+                Kind::Cut | Kind::Eager(_) => unreachable!("these steps end a segment"),
             });
         }
         let handle = memory.driver.build_graph(&nodes)?;

@@ -15,7 +15,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
 pub(crate) use self::batch::Batcher;
@@ -29,8 +29,8 @@ use super::{Device, Recording};
 use crate::backend::*;
 use crate::error::{ErrorKind, Result};
 
-/// Under `auto`: fewer steps are quicker one by one than behind a table.
-const FEWEST_STEPS: usize = 3;
+/// Under `auto`: fewer commands are quicker one by one than behind a table.
+const FEWEST_COMMANDS: usize = 3;
 /// Under `auto`: above this time per step, a launch is a few percent at most.
 const LONG_STEP: Duration = Duration::from_micros(150);
 
@@ -47,8 +47,9 @@ impl Work {
 
     /// Whether it can share its launches with other events.
     pub fn can_batch(&self) -> bool {
-        self.steps.kinds.iter().any(|kind| !matches!(kind, Kind::Eager(_)))
+        self.steps.kinds.iter().any(Kind::is_replayable)
             && !self.recording.needs_ordering()
+            && !self.recording.has_raw_commands()
     }
 }
 
@@ -114,7 +115,7 @@ struct LaneSlot {
 /// Submits work to one device.
 pub(crate) struct Submitter {
     pub device: Device,
-    settings: DeviceSettings,
+    pub settings: DeviceSettings,
     timing: bool,
     labels: Arc<[String]>,
     /// One for each EDM stream on this device, then those for batches.
@@ -166,7 +167,7 @@ impl Submitter {
     /// `for_event`: the commands are an event's, and so likely to come again.
     pub fn plan(&self, recording: Box<Recording>, for_event: bool) -> Work {
         let reason = match self.settings.submit {
-            _ if self.device.backend == Backend::Cpu => Reason::Cpu,
+            _ if self.device.can.runs_at_once => Reason::RunsAtOnce,
             _ if !for_event => Reason::Setup,
             Submit::Eager => Reason::Asked,
             _ if self.settings.debug => Reason::Debug,
@@ -217,7 +218,8 @@ impl Submitter {
             shapes: SmallVec::new(),
             marks: Vec::new(),
         };
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: the caller keeps the members until the fence. After an error it drops them at
+        // once, so whatever did start is awaited here.
         if let Err(error) = unsafe { self.submit_in_order(lane, members, &mut submitted) } {
             for &stream in lane.sides.iter().chain([&stream]) {
                 // After a fault both calls fail, and nothing runs any more.
@@ -229,22 +231,23 @@ impl Submitter {
         slot.in_flight.fetch_add(1, Relaxed);
         submitted.concurrent = self.in_flight.fetch_add(1, Relaxed) + 1;
         lane.figures.count(members, started);
+        members.iter_mut().for_each(|work| work.recording.note_submitted());
         Ok(submitted)
     }
 
-    /// For `cpu`: runs the commands on this thread, without holding up the lane's other modules.
+    /// For a driver that runs commands at once: runs them on this thread, without holding up the lane's other modules.
     ///
     /// # Safety
     /// The memory of the work's event is kept until this returns. What it depends on has run.
     pub unsafe fn run_now(&self, index: usize, work: &mut Work) -> Result {
         let commands = 0..work.recording.commands.len();
         let ordered = ordered_buffers(&[work]);
-        let _turns: Vec<_> =
-            ordered.iter().filter_map(|it| it.ordering()).map(Mutex::lock).collect();
-        // SAFETY: the caller's promise is the same, and `cpu` has run a command once it is issued.
+        let _alone = lock_last_uses(&ordered);
+        // SAFETY: the caller keeps the memory until this returns, and by then the commands have run.
         unsafe { self.issue(&mut Lane::default(), &mut work.recording, commands.clone(), None)? };
+        work.recording.note_run();
         let figures = &mut self.lanes[index].lane.lock().figures;
-        *figures.eager.entry(Reason::Cpu).or_default() += commands.len() as u64;
+        *figures.eager.entry(Reason::RunsAtOnce).or_default() += commands.len() as u64;
         figures.count(&[work], Instant::now());
         Ok(())
     }
@@ -262,8 +265,7 @@ impl Submitter {
         let (driver, stream) = (&*self.device.driver, submitted.stream);
         let ordered = ordered_buffers(members);
         let _alone = self.settings.debug.then(|| self.debugging.lock());
-        let last_uses: Vec<_> =
-            ordered.iter().filter_map(|memory| memory.ordering()).map(Mutex::lock).collect();
+        let last_uses = lock_last_uses(&ordered);
         last_uses
             .iter()
             .filter_map(|fence| **fence)
@@ -275,13 +277,13 @@ impl Submitter {
         let (mut step, steps) = (0, members[0].steps.kinds.len());
         while step < steps {
             let kinds = &members[0].steps.kinds[step..];
-            let replayable =
-                kinds.iter().take_while(|kind| !matches!(kind, Kind::Eager(_))).count();
+            let replayable = kinds.iter().take_while(|kind| kind.is_replayable()).count();
             let range = step..step + replayable.max(1);
             step = range.end;
             let refused = match kinds[0] {
+                Kind::Cut => continue,
                 Kind::Eager(reason) => Some(reason),
-                // SAFETY: the caller's promise is the same.
+                // SAFETY: the caller keeps the members until the fence, which is recorded below.
                 _ => unsafe {
                     self.replay(lane, &Segment { members, steps: range.clone() }, submitted)?
                 },
@@ -294,7 +296,7 @@ impl Submitter {
                 };
                 *lane.figures.eager.entry(reason).or_default() += commands.len() as u64;
                 let marks = self.timing.then_some(&mut submitted.marks);
-                // SAFETY: the caller's promise is the same.
+                // SAFETY: the caller keeps the members until the fence, which is recorded below.
                 unsafe { self.issue(lane, &mut work.recording, commands, marks)? };
             }
         }
@@ -328,7 +330,8 @@ impl Submitter {
     ) -> Result<Option<Reason>> {
         let (steps, members) = (segment.steps.len(), segment.members.len() as u32);
         let auto = self.settings.submit == Submit::Auto;
-        if auto && members == 1 && steps < FEWEST_STEPS {
+        let commands = segment.members[0].steps.commands(segment.steps.clone()).len();
+        if auto && members == 1 && commands < FEWEST_COMMANDS {
             return Ok(Some(Reason::FewCommands));
         }
         let needs = segment.needs();
@@ -350,7 +353,7 @@ impl Submitter {
                 Box::new(Graph::build(&self.device.memory, segment, rows, blocks)?)
             }
         };
-        if self.device.backend == Backend::Sim {
+        if self.device.can.checks_accesses {
             for work in segment.members {
                 for command in &work.recording.commands[work.steps.commands(segment.steps.clone())]
                 {
@@ -431,8 +434,13 @@ impl Submitter {
 /// The lasting buffers that events take turns at, in the order in which their locks are taken.
 fn ordered_buffers(members: &[&mut Work]) -> Vec<Arc<Allocation>> {
     let lasting = members.iter().flat_map(|work| &work.recording.lasting);
-    let mut ordered: Vec<_> = lasting.filter(|it| it.ordering().is_some()).cloned().collect();
+    let mut ordered: Vec<_> =
+        lasting.filter(|used| used.needs_fence).map(|used| used.allocation.clone()).collect();
     ordered.sort_by_key(Arc::as_ptr);
     ordered.dedup_by_key(|it| Arc::as_ptr(it));
     ordered
+}
+
+fn lock_last_uses(ordered: &[Arc<Allocation>]) -> Vec<MutexGuard<'_, Option<Fence>>> {
+    ordered.iter().filter_map(|it| it.lasting()).map(|lasting| lasting.last_use.lock()).collect()
 }

@@ -17,7 +17,7 @@ const MOST_WAVES: u64 = 4;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Reason {
     Asked,
-    Cpu,
+    RunsAtOnce,
     Timing,
     Debug,
     Setup,
@@ -36,7 +36,7 @@ impl Reason {
         let name = |kernel: u32| &device.kernels[kernel as usize].0.name;
         match self {
             Self::Asked => "submit = \"eager\"".into(),
-            Self::Cpu => "the cpu back end runs each command at once".into(),
+            Self::RunsAtOnce => "the cpu back end runs each command at once".into(),
             Self::Timing => "timing and tracing put a CUDA event between modules".into(),
             Self::Debug => "debug mode waits after each command".into(),
             Self::Setup => "hooks and conditions run once".into(),
@@ -76,7 +76,15 @@ pub(super) enum Kind {
     Moves(u32),
     Branch(u8),
     Join,
+    /// Has no commands, and only ends a graph.
+    Cut,
     Eager(Reason),
+}
+
+impl Kind {
+    pub fn is_replayable(&self) -> bool {
+        !matches!(self, Self::Cut | Self::Eager(_))
+    }
 }
 
 #[derive(Default)]
@@ -110,6 +118,9 @@ impl Steps {
         let mut steps = Self { kinds: Vec::with_capacity(count), ends: Vec::with_capacity(count) };
         let mut fork = None;
         for (index, command) in recording.commands.iter().enumerate() {
+            if recording.cuts.contains(&index) {
+                steps.push(Kind::Cut, index);
+            }
             let kind = match &command.op {
                 Op::Launch { kernel, grid, .. } => launch_kind(*kernel, grid, device, submit),
                 Op::Move(what) if needs_copy_engine(what) => Kind::Eager(Reason::LargeCopy),

@@ -1,0 +1,167 @@
+//! The job's devices, which of them each stream uses, and what a fault does.
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use crate::backend::Fence;
+use crate::device::submit::Submitter;
+use crate::device::{Arena, Device, Recording};
+use crate::error::{Error, ErrorKind, Result};
+use crate::plan::Plan;
+use crate::run::observe::{Observer, work_in_flight};
+use crate::run::status::Status;
+
+const LONGEST_NAP: Duration = Duration::from_millis(1);
+
+/// What an EDM stream has on its device.
+pub struct Placement {
+    pub device: usize,
+    /// Its CUDA stream, among those of that device.
+    pub lane: usize,
+    pub arena: Arc<Arena>,
+}
+
+pub struct Devices {
+    submitters: Arc<[Submitter]>,
+    /// By stream.
+    placements: Box<[Placement]>,
+    fault: OnceLock<Error>,
+    plan: Arc<Plan>,
+    status: Arc<Status>,
+    observer: Arc<Observer>,
+}
+
+impl Devices {
+    /// Deals the streams to the devices in turn.
+    pub fn new(
+        submitters: Arc<[Submitter]>,
+        streams: usize,
+        plan: Arc<Plan>,
+        status: Arc<Status>,
+        observer: Arc<Observer>,
+    ) -> Self {
+        let place = |stream: usize| {
+            let (device, lane) = (stream % submitters.len(), stream / submitters.len());
+            let arena = Arc::new(Arena::new(&submitters[device].device, stream as u32));
+            Placement { device, lane, arena }
+        };
+        let placements = (0..streams).map(place).collect();
+        Self { submitters, placements, fault: OnceLock::new(), plan, status, observer }
+    }
+
+    pub fn count(&self) -> usize {
+        self.submitters.len()
+    }
+
+    pub fn streams(&self) -> usize {
+        self.placements.len()
+    }
+
+    #[inline]
+    pub fn submitter(&self, device: usize) -> &Submitter {
+        &self.submitters[device]
+    }
+
+    #[inline]
+    pub fn placement(&self, stream: u32) -> &Placement {
+        &self.placements[stream as usize]
+    }
+
+    #[inline]
+    pub fn of_stream(&self, stream: u32) -> &Device {
+        &self.submitter(self.placement(stream).device).device
+    }
+
+    /// Ends the job. A fault shows at whichever call comes next, so all work in flight is suspect.
+    pub fn fail(&self, device: usize, error: &Error) {
+        let describe = || {
+            let submitter = self.submitter(device);
+            let mut message =
+                format!("device fault on {}: {error}", submitter.device.driver.name());
+            let streams = (0..self.streams()).filter(|&it| self.placements[it].device == device);
+            let suspects = work_in_flight(&self.observer.activity, &self.plan, streams);
+            if !suspects.is_empty() {
+                message += &format!("\nThe cause is among this work in flight:{suspects}");
+                if !submitter.settings.debug {
+                    message += "\nWith `device.debug = true` the failing kernel is named.";
+                }
+            }
+            Error::device(message)
+        };
+        self.status.fail(self.fault.get_or_init(describe).clone());
+    }
+
+    /// After a fault nothing more is submitted, to any device.
+    pub(super) fn fault(&self) -> Option<&Error> {
+        self.fault.get()
+    }
+
+    /// Runs a hook's commands on the CUDA stream of `stream`, and returns when they have ended. Hooks
+    /// are rare, so theirs is the one wait for a device that holds a thread.
+    pub fn run_and_wait(
+        &self,
+        stream: u32,
+        mut recording: Box<Recording>,
+        timeout: Duration,
+    ) -> Result {
+        let &Placement { device, lane, .. } = self.placement(stream);
+        let submitter = self.submitter(device);
+        wait_for_other_hooks(&recording, timeout)?;
+        if recording.is_empty() {
+            recording.note_run();
+            return Ok(());
+        }
+        let mut work = submitter.plan(recording, false);
+        if submitter.device.can.runs_at_once {
+            // SAFETY: a hook's work holds all of its memory, and its earlier turns have ended.
+            return unsafe { submitter.run_now(lane, &mut work) };
+        }
+        // SAFETY: a hook's work holds all of its memory, and is kept below until it has ended. Turns
+        // and the fences of lasting buffers order it after their other users.
+        let submitted = unsafe { submitter.submit(lane, &mut [&mut work])? };
+        let Some(ended) = wait_for_fence(submitter, submitted.fence, timeout) else {
+            // The device may still be using their memory.
+            std::mem::forget((work, submitted));
+            return Err(timed_out("its device work ran past `process.timeout`"));
+        };
+        submitter.complete(submitted);
+        ended.inspect(|()| work.recording.note_run())
+    }
+}
+
+fn timed_out(message: &str) -> Error {
+    Error::new(message).with_kind(ErrorKind::Timeout)
+}
+
+/// Calls `ask` at growing intervals until it has an answer, or gives up. Only the naps that were
+/// asked for count towards the time-out, so the time that the process is suspended does not.
+fn ask_until<T>(timeout: Duration, mut ask: impl FnMut() -> Option<T>) -> Option<T> {
+    let (since, mut waited) = (Instant::now(), Duration::ZERO);
+    while waited <= timeout {
+        if let Some(answer) = ask() {
+            return Some(answer);
+        }
+        let nap = (since.elapsed() / 8).min(LONGEST_NAP);
+        std::thread::sleep(nap);
+        waited += nap;
+    }
+    None
+}
+
+fn wait_for_fence(submitter: &Submitter, fence: Fence, timeout: Duration) -> Option<Result> {
+    ask_until(timeout, || match submitter.device.driver.query(fence) {
+        Ok(false) => None,
+        ended => Some(ended.map(drop)),
+    })
+}
+
+fn wait_for_other_hooks(recording: &Recording, timeout: Duration) -> Result {
+    for earlier in recording.earlier_turns() {
+        let (sender, ended) = std::sync::mpsc::channel();
+        earlier.when_ended(move |outcome| drop(sender.send(outcome)));
+        ask_until(timeout, || ended.try_recv().ok()).ok_or_else(|| {
+            timed_out("it waited past `process.timeout` for another hook that uses the same buffer")
+        })??;
+    }
+    Ok(())
+}

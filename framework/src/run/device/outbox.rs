@@ -1,0 +1,58 @@
+//! One stream's commands that modules have recorded and that are not submitted yet.
+
+use std::collections::VecDeque;
+
+use smallvec::SmallVec;
+
+use super::submission::Submission;
+use crate::device::{Arena, Recording};
+use crate::id::EventId;
+use crate::plan::Segment;
+
+/// The commands of a module's call that has succeeded.
+pub struct Committed {
+    pub node: u32,
+    pub segment: Segment,
+    pub recording: Box<Recording>,
+}
+
+/// Its lock is held from taking commands out to submitting them, which keeps them in order.
+pub(super) struct Outbox<W> {
+    /// The event that the commands belong to.
+    pub event: EventId,
+    pub committed: Vec<Committed>,
+    /// Some of the event's commands were sent early, and no node waits for them.
+    pub sent_early: bool,
+    /// A batch can run on any CUDA stream, so nothing on the device orders an event's submissions.
+    /// While one is out, the later ones are held here.
+    pub is_held_up: bool,
+    pub held: VecDeque<Submission<W>>,
+}
+
+impl<W> Outbox<W> {
+    pub fn new() -> Self {
+        let (event, committed, held) = Default::default();
+        Self { event, committed, sent_early: false, is_held_up: false, held }
+    }
+
+    /// Takes the commands of the nodes that are `due`, as one recording in the plan's order.
+    pub fn take(&mut self, arena: &Arena, due: impl Fn(u32) -> bool) -> Box<Recording> {
+        let mut taken: SmallVec<[Committed; 8]> =
+            self.committed.extract_if(.., |it| due(it.node)).collect();
+        taken.sort_by_key(|it| (it.segment, it.node));
+        let mut taken = taken.into_iter();
+        // With nothing left, the submission is only a fence behind those that took the commands.
+        let Some(Committed { mut segment, recording: mut all, .. }) = taken.next() else {
+            return Box::default();
+        };
+        for mut next in taken {
+            if next.segment != segment {
+                all.cut();
+                segment = next.segment;
+            }
+            all.append(&mut next.recording);
+            arena.recycle(next.recording);
+        }
+        all
+    }
+}

@@ -1,0 +1,318 @@
+//! One module's part in one event: from its gate, through its calls and waits, to its decision.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use super::handle::EventHandle;
+use super::progress::Ancestry;
+use super::stream::{Returned, Suspension};
+use super::task::{Step, Task, Waiter};
+use crate::device::{Done, Recorder, Recording, Turn};
+use crate::error::{Error, Result};
+use crate::module::{Acquire, Event, Instance, Latch, State};
+use crate::plan::Action;
+use crate::run::device::Committed;
+use crate::run::observe::{Phase, Waiting};
+
+/// `None` while the node waits for something, which will post it. Otherwise whether the event passes.
+pub(super) type Verdict = Option<Result<bool>>;
+
+/// What has become of the commands of a call that has succeeded.
+enum Commands {
+    /// There were none, or they have run.
+    Done,
+    /// They are in the outbox. `are_exclusive`: the module's next event must not overtake them.
+    Committed { are_exclusive: bool },
+    /// They have to wait for other users of a lasting buffer.
+    OutOfTurn(Box<Recording>),
+}
+
+/// A node's task. Having one is what entitles a worker to the node's instance and products.
+pub(super) struct ModuleCall<'h, 'a> {
+    handle: &'h EventHandle<'a>,
+    node: u32,
+}
+
+impl<'h, 'a> ModuleCall<'h, 'a> {
+    /// # Safety
+    /// The caller has the task of this node, which is ready to run, and does not finish the node
+    /// unless a method here has returned a decision.
+    #[inline(always)]
+    pub unsafe fn new(handle: &'h EventHandle<'a>, node: u32) -> Self {
+        Self { handle, node }
+    }
+
+    fn module(&self) -> u32 {
+        self.handle.node(self.node).module
+    }
+
+    /// The short cut for a plain node in an event that is not watched.
+    #[inline(always)]
+    pub fn run_plain(self) -> Verdict {
+        self.handle.count_run(self.node);
+        // SAFETY: this is the node's task, and the view is dropped before a decision is returned.
+        let mut event = unsafe { self.handle.view(self.node, false) };
+        // SAFETY: this is the node's task.
+        let decision = unsafe { self.handle.with_instance(self.node, |it| it.call(&mut event)) };
+        let Some(recording) = event.queue.take_recording() else { return Some(decision) };
+        self.finish_plain(decision, recording)
+    }
+
+    #[inline(never)]
+    fn finish_plain(self, decision: Result<bool>, recording: Box<Recording>) -> Verdict {
+        let returned = decision.map(|passed| Returned::Decision { passed, was_resumed: false });
+        let called = self.keep_commands(returned, Some(recording));
+        self.go_on(called)
+    }
+
+    /// Takes a place in the module, or queues for one.
+    pub fn start(self) -> Verdict {
+        let (stream, node) = (self.handle.stream, self.node);
+        let waiter = || {
+            stream.holders.add(1);
+            Task::Node { stream: stream.index, node, step: Step::Admitted }
+        };
+        match self.handle.shared.gate(self.module()) {
+            Some(gate) if !gate.enter(waiter) => None,
+            _ => self.run_admitted(),
+        }
+    }
+
+    pub fn run_admitted(self) -> Verdict {
+        let EventHandle { shared, services, heartbeat, stream, .. } = self.handle;
+        if let Some(mut instance) = shared.instance(self.module()) {
+            services.hooks.call_due(self.module(), &mut **instance, heartbeat);
+            heartbeat.begin(Some(stream.index));
+        }
+        self.handle.count_run(self.node);
+        match self.handle.node(self.node).action {
+            Action::Acquire => self.acquire(),
+            _ => self.decide(Phase::Produce, |instance, event| instance.call(event)),
+        }
+    }
+
+    /// Has the source turn what it has read into products.
+    pub fn unpack(self) -> Verdict {
+        // SAFETY: by the stream's rule 3, the payload belongs to the source's task.
+        let payload = unsafe { &mut *self.handle.stream.payload.get() }.take();
+        let (payload, input) = (payload.expect("the event was read"), &self.handle.services.input);
+        self.handle.count_run(self.node);
+        // The payload moves in, so that a panic in its destructor is the source's failure.
+        self.decide(Phase::Produce, move |source, event| {
+            source.unpack(input.item(&payload), event).map(|()| true)
+        })
+    }
+
+    /// Makes the module's last call.
+    fn decide(
+        self,
+        phase: Phase,
+        call: impl FnOnce(&mut dyn Instance, &mut Event<'a>) -> Result<bool>,
+    ) -> Verdict {
+        let called = self.handle.watched(self.node, phase, || {
+            // SAFETY: this is the node's task, and the view is dropped before a decision is returned.
+            let mut event = unsafe { self.handle.view(self.node, false) };
+            // SAFETY: this is the node's task.
+            let decision =
+                unsafe { self.handle.with_instance(self.node, |it| call(it, &mut event)) };
+            let was_resumed = phase == Phase::Resume;
+            let returned = decision.map(|passed| Returned::Decision { passed, was_resumed });
+            self.keep_commands(returned, event.queue.take_recording())
+        });
+        self.go_on(called)
+    }
+
+    /// After an error nobody waits for the latch, so the module's promises come to nothing.
+    fn acquire(self) -> Verdict {
+        let called = self.handle.watched(self.node, Phase::Acquire, || {
+            // SAFETY: this is the node's task, and the view is dropped before a decision is returned.
+            let event = unsafe { self.handle.view(self.node, true) };
+            let mut event = Acquire { event, latch: None };
+            // SAFETY: this is the node's task.
+            let state =
+                unsafe { self.handle.with_instance(self.node, |it| it.acquire(&mut event)) };
+            let returned = state.map(|state| Returned::Acquired(state, event.latch.take()));
+            self.keep_commands(returned, event.event.queue.take_recording())
+        });
+        self.go_on(called)
+    }
+
+    fn produce(self, state: State) -> Verdict {
+        let EventHandle { stream, event, .. } = *self.handle;
+        let done = Done::new(&stream.nodes[self.node as usize].who, event.stamp, event.header.id);
+        self.decide(Phase::Resume, |instance, event| instance.resume(event, state, &done))
+    }
+
+    /// Goes on after the wait that `suspend` began.
+    pub fn resume(self, outcome: Result) -> Verdict {
+        // SAFETY: by the stream's rule 3, this belongs to whoever has the node's task.
+        let suspended = unsafe { &mut *self.handle.stream.suspended[self.node as usize].get() };
+        let (suspension, since) = suspended.take().expect("a node is resumed once");
+        if let Some(since) = since {
+            self.handle.note_wait(self.node, since);
+        }
+        match (outcome, suspension) {
+            (Err(error), suspension) => self.fail(error, suspension),
+            (Ok(()), Suspension::ExternalWork(state)) => self.produce(state),
+            (Ok(()), Suspension::Commands(passed)) => self.leave(Ok(passed)),
+            (Ok(()), Suspension::Turn(recording, returned)) => {
+                match self.commit(recording, &returned) {
+                    Ok(commands) => self.go_on(Ok((returned, commands))),
+                    Err(error) => self.fail(error, returned),
+                }
+            }
+        }
+    }
+
+    /// `left_over` can hold the module's state, whose destructor is the module's code.
+    fn fail<T>(self, error: Error, left_over: T) -> Verdict {
+        let _ = Error::catch_panic(|| drop(left_over));
+        self.leave(Err(error))
+    }
+
+    /// Commits what a call has recorded if it has succeeded, and drops that if not.
+    fn keep_commands(
+        &self,
+        returned: Result<Returned>,
+        recording: Option<Box<Recording>>,
+    ) -> Result<(Returned, Commands)> {
+        let Some(recording) = recording else { return Ok((returned?, Commands::Done)) };
+        let EventHandle { stream, services, .. } = self.handle;
+        stream.has_recorded.store(true, Relaxed);
+        let returned = match returned {
+            Ok(returned) => returned,
+            Err(error) => {
+                services.devices.placement(stream.index).arena.recycle(recording);
+                return Err(error);
+            }
+        };
+        if !recording.earlier_turns().is_empty() {
+            return Ok((returned, Commands::OutOfTurn(recording)));
+        }
+        match self.commit(recording, &returned) {
+            Ok(commands) => Ok((returned, commands)),
+            Err(error) => Error::catch_panic(|| drop(returned)).and(Err(error)),
+        }
+    }
+
+    /// Runs the commands, or leaves them in the outbox. Their earlier turns have ended.
+    fn commit(&self, mut recording: Box<Recording>, returned: &Returned) -> Result<Commands> {
+        let EventHandle { plan, services, stream, .. } = *self.handle;
+        let placement = services.devices.placement(stream.index);
+        let submitter = services.devices.submitter(placement.device);
+        if recording.is_empty() {
+            recording.note_run();
+            placement.arena.recycle(recording);
+            return Ok(Commands::Done);
+        }
+        if submitter.device.can.runs_at_once {
+            let mut work = submitter.plan(recording, true);
+            // SAFETY: the event is held, and on such a device every earlier node has run its commands.
+            let ran = unsafe { submitter.run_now(placement.lane, &mut work) };
+            placement.arena.recycle(work.recording);
+            return ran.map(|()| Commands::Done);
+        }
+        // Events reach the device in any order. So one that has used a serial instance's buffer, or a
+        // library behind a gate, keeps its place in the module until its commands have run.
+        let module = &plan.modules[self.module() as usize];
+        let are_exclusive = module.serial && recording.needs_ordering()
+            || module.gate_places().is_some() && recording.has_raw_commands();
+        let was_resumed = matches!(returned, Returned::Decision { was_resumed: true, .. });
+        let segment = plan.segment(self.node, was_resumed);
+        let commands = Committed { node: self.node, segment, recording };
+        if let Some(turn) = services.dispatcher.commit(stream.index, self.handle.id(), commands) {
+            self.submit_early(&turn);
+        }
+        Ok(Commands::Committed { are_exclusive })
+    }
+
+    /// Has an event's commands submitted now. Left until their own event needs them, they could
+    /// wait for ever: that event may be queued for a place that this one holds.
+    fn submit_early(&self, turn: &Arc<Turn>) {
+        let Recorder::Event { stream, .. } = turn.recorder else { return };
+        let ancestry =
+            Ancestry::new(self.handle.plan, &self.handle.streams[stream as usize].progress);
+        let is_due = |other, node| ancestry.is_due(other, node);
+        // SAFETY: a node's commands depend only on those of the nodes that it has waited for. These
+        // are asked about only while the commands are in the outbox, so their event is still there.
+        unsafe { self.handle.services.dispatcher.submit_early(stream, turn, is_due) };
+    }
+
+    fn go_on(self, called: Result<(Returned, Commands)>) -> Verdict {
+        let (returned, commands) = match called {
+            Ok(called) => called,
+            Err(error) => return self.leave(Err(error)),
+        };
+        match (returned, commands) {
+            (returned, Commands::OutOfTurn(recording)) => self.wait_for_turn(recording, returned),
+            (Returned::Decision { passed, .. }, Commands::Committed { are_exclusive: true }) => {
+                self.suspend(Suspension::Commands(passed));
+                self.submit(Waiter::Node(self.node));
+            }
+            (Returned::Decision { passed, .. }, _) => return self.leave(Ok(passed)),
+            (Returned::Acquired(state, None), Commands::Done) => return self.produce(state),
+            (Returned::Acquired(state, None), Commands::Committed { .. }) => {
+                self.suspend(Suspension::ExternalWork(state));
+                self.submit(Waiter::Node(self.node));
+            }
+            (Returned::Acquired(state, Some(latch)), commands) => {
+                self.suspend(Suspension::ExternalWork(state));
+                if matches!(commands, Commands::Committed { .. }) {
+                    latch.expect();
+                    self.submit(Waiter::Latch(latch.clone()));
+                }
+                self.resume_after(&latch, Waiting::Promise(self.module()));
+            }
+        }
+        None
+    }
+
+    fn wait_for_turn(&self, recording: Box<Recording>, returned: Returned) {
+        let (earlier_turns, latch) = (recording.earlier_turns(), Arc::new(Latch::new()));
+        self.suspend(Suspension::Turn(recording, returned));
+        for earlier in earlier_turns {
+            let latch = latch.clone();
+            latch.expect();
+            earlier.when_ended(move |outcome| latch.arrive(outcome));
+            self.submit_early(&earlier.turn);
+        }
+        self.resume_after(&latch, Waiting::Turn(self.module()));
+    }
+
+    /// The caller then sees to it that the node is resumed, once. The task that does so is a holder.
+    fn suspend(&self, suspension: Suspension) {
+        let EventHandle { stream, event, .. } = self.handle;
+        let since = event.watch.is_timed.then(Instant::now);
+        // SAFETY: by the stream's rule 3, this belongs to the node's task, which is not handed on yet.
+        unsafe { *stream.suspended[self.node as usize].get() = Some((suspension, since)) };
+        stream.holders.add(1);
+    }
+
+    /// Submits the commands of this node, which is suspended, and of its ancestors.
+    fn submit(&self, waiter: Waiter) {
+        let EventHandle { services, stream, ancestry, .. } = self.handle;
+        let is_due = |other| ancestry.is_due(other, self.node);
+        // SAFETY: the suspended node holds the event until the waiter resumes it, and its commands
+        // depend only on those of the nodes that it has waited for.
+        unsafe { services.dispatcher.submit(stream.index, is_due, waiter) };
+    }
+
+    fn resume_after(&self, latch: &Latch, what: Waiting) {
+        let (services, stream, node) = (self.handle.services, self.handle.stream.index, self.node);
+        let (activity, post) = (services.observer.activity.clone(), services.post_later.clone());
+        let wait = activity.streams[stream as usize].begin_wait(self.handle.id(), what);
+        latch.then(Box::new(move |outcome| {
+            activity.streams[stream as usize].end_wait(wait);
+            post(Task::Node { stream, node, step: Step::Resumed(outcome) });
+        }));
+    }
+
+    /// Gives up the node's place in its module.
+    fn leave(self, decision: Result<bool>) -> Verdict {
+        if let Some(next) = self.handle.shared.gate(self.module()).and_then(|gate| gate.leave()) {
+            self.handle.services.pool.post(next);
+        }
+        Some(decision)
+    }
+}

@@ -1,0 +1,33 @@
+//! Streams, and running the nodes of the event that each carries.
+//!
+//! A stream is in one of these states. Each arrow is a [`Task`], or follows at once:
+//!
+//! ```text
+//! idle --input--> carrying an event --nodes--> host work ended --> idle
+//!   |                |        ^                     |
+//!   | no room        | waits  | resumed             +--> parked behind its fence --> written
+//!   v                v        |
+//! stalled         for a gate, a condition, a promise, a turn or a fence
+//! ```
+//!
+//! No worker waits in any of them: what waits is a task in some queue, and whatever ends the wait
+//! posts it.
+
+mod call;
+mod conditions;
+mod counters;
+mod ended;
+mod failures;
+mod gate;
+mod handle;
+mod nodes;
+mod progress;
+mod schedule;
+mod services;
+mod shared_modules;
+mod stream;
+mod task;
+
+pub(super) use schedule::{Schedule, Worker};
+pub(super) use services::Services;
+pub(super) use task::{Task, Waiter};

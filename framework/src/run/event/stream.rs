@@ -1,0 +1,240 @@
+//! An EDM stream: its module instances, and the state of the event that it carries.
+//!
+//! 1. Between events, one worker *has* the stream, and alone may touch `between`, `event` and the
+//!    instances. It gives the stream up by putting it in a queue.
+//! 2. During an event, every holder may read `event`. Nobody writes it, or touches `between`.
+//! 3. During an event, a node's `instance` and `suspended` belong to the worker that has that node's
+//!    task, and `payload` to the one that has the source's.
+//! 4. The rest is atomic or locked.
+
+use std::cell::UnsafeCell;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::counters::{Countdown, Holders};
+use super::progress::Progress;
+use crate::device::Recording;
+use crate::id::{Identity, fresh_stamps};
+use crate::module::{Header, Instance, Latch, State};
+use crate::plan::Plan;
+use crate::product::Store;
+use crate::run::input::Payload;
+use crate::run::observe::EventWatch;
+use crate::run::periods::Period;
+
+/// A stream starts no event while this many of its own wait for their fences. So its next event's
+/// host work overlaps the last one's kernels, and a slow kernel holds up no other stream.
+const MOST_PARKED: u32 = 2;
+/// Stamps come from one counter for the whole process, which streams would contend for.
+const STAMPS_AT_ONCE: u64 = 1 << 16;
+
+/// How long a node takes, as far as that decides whether to offer other work before it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Cost {
+    /// Over before another thread could have started.
+    Trivial,
+    /// Worth handing work to a thread that is idle now.
+    Modest,
+    /// Long enough for a thread to become idle meanwhile.
+    Heavy,
+}
+
+impl Cost {
+    pub fn of(time: Duration) -> Self {
+        match time.as_micros() {
+            0..3 => Self::Trivial,
+            3..20 => Self::Modest,
+            _ => Self::Heavy,
+        }
+    }
+}
+
+/// What a stream has of one node, and touches in every event.
+pub(super) struct StreamNode {
+    /// `None` where the instance is shared by all streams, or the node has none.
+    pub instance: UnsafeCell<Option<Box<dyn Instance>>>,
+    /// The stream's own copy, so that streams do not contend for its reference count.
+    pub who: Arc<Identity>,
+    /// A [`Cost`], from the last time that it was measured.
+    cost: AtomicU8,
+}
+
+impl StreamNode {
+    #[inline]
+    pub fn costs(&self, cost: Cost) -> bool {
+        self.cost.load(Relaxed) == cost as u8
+    }
+
+    pub fn set_cost(&self, cost: Cost) {
+        self.cost.store(cost as u8, Relaxed);
+    }
+}
+
+/// What a module's call has given back.
+pub(super) enum Returned {
+    /// The last call: whether the event passes, which it does for all but filters.
+    Decision { passed: bool, was_resumed: bool },
+    /// `acquire`: its state, and what counts its promises if it has made any.
+    Acquired(State, Option<Arc<Latch>>),
+}
+
+/// What a node that is not running waits for.
+pub(super) enum Suspension {
+    /// The earlier users of a lasting buffer, before its commands can be committed.
+    Turn(Box<Recording>, Returned),
+    /// Its own commands, before it can leave its module with this decision.
+    Commands(bool),
+    /// What `acquire` has started.
+    ExternalWork(State),
+}
+
+/// What lasts from one event to the next.
+pub(super) struct BetweenEvents {
+    /// How many events it has begun.
+    pub events: u64,
+    last_stamp: u64,
+    pub last_sequence: Option<u64>,
+    /// The host time of its last event.
+    pub last_took: Duration,
+    /// Whether it had events left that it has read ahead.
+    pub has_backlog: bool,
+    /// Spares most events the lock of `parked`.
+    pub may_have_parked: bool,
+}
+
+impl BetweenEvents {
+    /// Counts another event, and returns a stamp that no other event in the process has.
+    #[inline]
+    pub fn begin_event(&mut self) -> u64 {
+        self.last_stamp = match self.events.is_multiple_of(STAMPS_AT_ONCE) {
+            true => fresh_stamps(STAMPS_AT_ONCE),
+            false => self.last_stamp + 1,
+        };
+        self.events += 1;
+        self.last_stamp
+    }
+}
+
+/// The event that a stream carries.
+pub(super) struct CurrentEvent {
+    pub header: Header,
+    pub sequence: u64,
+    pub stamp: u64,
+    pub watch: EventWatch,
+}
+
+/// The stream's events that wait for their last fence.
+#[derive(Default)]
+pub(super) struct Parked {
+    events: u32,
+    /// The stream waits for one of them to end.
+    holds_up_stream: bool,
+}
+
+impl Parked {
+    pub fn add(&mut self) {
+        self.events += 1;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.events == 0
+    }
+
+    /// If so, the stream counts as queued here, and `remove` says when to post it.
+    pub fn holds_up_stream(&mut self) -> bool {
+        self.holds_up_stream = self.events >= MOST_PARKED;
+        self.holds_up_stream
+    }
+
+    /// Returns whether the stream has been waiting for this.
+    #[must_use]
+    pub fn remove(&mut self) -> bool {
+        self.events -= 1;
+        std::mem::take(&mut self.holds_up_stream)
+    }
+}
+
+pub(super) struct Stream {
+    pub index: u32,
+    pub between: UnsafeCell<BetweenEvents>,
+    pub event: UnsafeCell<Option<CurrentEvent>>,
+    /// The luminosity block that its instances are in. It is written and read like `event`.
+    pub lumi: UnsafeCell<Option<Arc<Period>>>,
+    pub payload: UnsafeCell<Option<Payload>>,
+    pub nodes: Box<[StreamNode]>,
+    /// By node, each with when it was suspended if the event is timed.
+    pub suspended: Box<[UnsafeCell<Option<(Suspension, Option<Instant>)>>]>,
+    pub holders: Holders,
+    pub progress: Progress,
+    pub store: Store,
+    /// For each product: its producer and consumers that have finished.
+    pub product_users: Box<[Countdown]>,
+    /// For each output: whether the event is for it.
+    pub selected: Box<[AtomicBool]>,
+    /// Whether any module has used its queue in this event.
+    pub has_recorded: AtomicBool,
+    pub parked: Mutex<Parked>,
+}
+
+// SAFETY: the rules at the top of this file keep the accesses to each cell apart.
+unsafe impl Sync for Stream {}
+
+impl Stream {
+    /// Takes one of each module's instances from the plan.
+    pub fn new(index: u32, plan: &Plan) -> Self {
+        let node = |(number, node): (usize, &crate::plan::Node)| {
+            let module = &plan.modules[node.module as usize];
+            let has_instance = module.node == Some(number as u32) && !module.serial;
+            StreamNode {
+                instance: has_instance.then(|| module.instances.lock().pop()).flatten().into(),
+                who: Arc::new((*module.who).clone()),
+                cost: (module.declared.expected_time.map_or(Cost::Heavy, Cost::of) as u8).into(),
+            }
+        };
+        let between = BetweenEvents {
+            events: 0,
+            last_stamp: 0,
+            last_sequence: None,
+            last_took: Duration::MAX,
+            has_backlog: false,
+            may_have_parked: false,
+        };
+        Self {
+            index,
+            between: between.into(),
+            event: None.into(),
+            lumi: None.into(),
+            payload: None.into(),
+            nodes: plan.nodes.iter().enumerate().map(node).collect(),
+            suspended: plan.nodes.iter().map(|_| None.into()).collect(),
+            holders: Holders::new(),
+            progress: Progress::new(plan),
+            store: Store::new(plan.slot_types.clone()),
+            product_users: plan.slot_holders.iter().map(|_| Countdown::new()).collect(),
+            selected: plan.outputs.iter().map(|_| false.into()).collect(),
+            has_recorded: false.into(),
+            parked: Mutex::default(),
+        }
+    }
+
+    /// Its instances of the configuration's modules, each with its module. The source's is first.
+    ///
+    /// # Safety
+    /// The caller has the stream, and drops the references before it gives that up or begins an event.
+    #[expect(clippy::mut_from_ref, reason = "the caller has the stream to itself")]
+    pub unsafe fn instances(&self, plan: &Plan) -> Vec<(u32, &mut dyn Instance)> {
+        let mut instances: Vec<(u32, &mut dyn Instance)> = Vec::new();
+        for module in plan.modules.iter().filter(|module| module.role.is_some()) {
+            let Some(node) = module.node else { continue };
+            // SAFETY: by rule 1 the instances are the caller's, and each module has its own node.
+            if let Some(instance) = unsafe { &mut *self.nodes[node as usize].instance.get() } {
+                instances.push((module.who.module, &mut **instance));
+            }
+        }
+        instances
+    }
+}

@@ -1,0 +1,15 @@
+//! Taking events from the source: numbering, shards, replay, warm-up and back-pressure.
+//!
+//! The source has one reading instance, behind a lock that is only ever tried. A stream that may not
+//! read now joins a queue, and whoever changes that is told to wake it.
+
+mod admission;
+mod numbering;
+mod read_ahead;
+mod reader;
+mod reader_lock;
+mod replay;
+mod source;
+
+pub(super) use reader::Payload;
+pub(super) use source::{InputSource, Next, Request, Wakeups};

@@ -1,0 +1,62 @@
+//! Events that are read once, kept in memory, and run again and again.
+
+use rayon::prelude::*;
+
+use super::numbering::identify;
+use crate::config::{Input, Process};
+use crate::error::{Error, Result};
+use crate::id::EventId;
+use crate::module::{Instance, Item, Record, Rng};
+use crate::plan::Plan;
+use crate::run::pool::Threads;
+use crate::run::status::Status;
+
+/// How many events of an endless source are kept, unless `replay_events` says.
+const ENDLESS_REPLAY: u64 = 1000;
+
+pub(super) struct Loader<'a> {
+    pub input: &'a Input,
+    pub process: &'a Process,
+    pub plan: &'a Plan,
+    pub status: &'a Status,
+}
+
+impl Loader<'_> {
+    /// Reads the events to keep.
+    pub fn read(&self, source: &mut dyn Instance) -> Result<Vec<(Item, EventId)>> {
+        let kept = self.input.replay_events.or(self.plan.endless_source.then_some(ENDLESS_REPLAY));
+        let most = kept.into_iter().chain(self.process.last_position()).min();
+        let mut items = Vec::new();
+        for position in (0..most.unwrap_or(u64::MAX)).take_while(|_| !self.status.is_stopping()) {
+            let Some(Record { item, number, lumi }) = Error::catch(|| source.read())? else {
+                break;
+            };
+            items.push((item, identify(self.input, position, number, lumi)?));
+        }
+        Ok(items)
+    }
+
+    /// Lets the streams' instances of the source each prepare a share of them, in parallel.
+    pub fn prepare(
+        &self,
+        mut items: Vec<(Item, EventId)>,
+        sources: Vec<&mut dyn Instance>,
+        threads: &Threads,
+    ) -> Result<Vec<Item>> {
+        let (seed, label) = (self.process.seed, &self.plan.modules[0].who.label);
+        let prepare = |(items, source): (&mut [(Item, EventId)], &mut dyn Instance)| {
+            for (item, id) in items.iter_mut().take_while(|_| !self.status.is_stopping()) {
+                let rng = Rng::for_event(seed, *id, label);
+                Error::catch(|| source.preload(item, *id, rng))
+                    .map_err(|error| error.context(*id))?;
+            }
+            Ok(())
+        };
+        let share = items.len().div_ceil(sources.len()).max(1);
+        let results: Vec<Result> =
+            threads.install(|| items.par_chunks_mut(share).zip(sources).map(prepare).collect());
+        // The first error in the order of the input, whichever came first in time.
+        results.into_iter().collect::<Result>()?;
+        Ok(items.into_iter().map(|(item, _)| item).collect())
+    }
+}

@@ -1,0 +1,401 @@
+//! Giving a stream its next event, if it may have one.
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::admission::Admission;
+use super::read_ahead::{Backlogs, Pace, Taken};
+use super::reader::{InputEvent, Payload, Reader};
+use super::reader_lock::ReaderLock;
+use super::replay::Loader;
+use crate::config::{Input, Process};
+use crate::error::Result;
+use crate::id::EventId;
+use crate::module::{Instance, Item};
+use crate::plan::Plan;
+use crate::run::device::Devices;
+use crate::run::observe::{Call, Heartbeat, Observer, Phase, module_span};
+use crate::run::periods::{Period, Periods};
+use crate::run::pool::Threads;
+use crate::run::status::Status;
+
+/// A stream that is between events.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub stream: u32,
+    /// The [number](Period::number) of the luminosity block that it is in, or zero.
+    pub lumi: u64,
+    /// The host time of its last event.
+    pub last_took: Duration,
+    /// The sequence number of its last event.
+    pub last_sequence: Option<u64>,
+    /// Whether it had a backlog left when it took that one.
+    pub had_backlog: bool,
+    pub heartbeat: &'a Heartbeat,
+}
+
+pub enum Next {
+    Event {
+        event: InputEvent,
+        /// Its luminosity block, unless the stream is in that already.
+        lumi: Option<Arc<Period>>,
+        has_backlog: bool,
+        /// The time, if it has just been read.
+        now: Option<Instant>,
+    },
+    /// The stream is in a queue, and may be running on another thread already.
+    Queued,
+    /// There are no more events, for any stream.
+    Ended,
+}
+
+impl Next {
+    fn taken((event, lumi): Taken) -> Self {
+        Self::Event { event, lumi, has_backlog: false, now: None }
+    }
+}
+
+/// The streams that the caller has to post.
+#[derive(Default)]
+pub struct Wakeups {
+    /// It has waited for the reader, which is idle until it comes, so it is urgent.
+    pub for_reader: Option<u32>,
+    pub stalled: SmallVec<[u32; 4]>,
+}
+
+struct Reading {
+    reader: Reader,
+    pace: Pace,
+}
+
+pub struct InputSource {
+    reading: ReaderLock<Reading>,
+    backlogs: Backlogs,
+    admission: Mutex<Admission>,
+    has_limits: bool,
+    replayed: OnceLock<Vec<Item>>,
+    process: Process,
+    plan: Arc<Plan>,
+    status: Arc<Status>,
+    observer: Arc<Observer>,
+}
+
+impl InputSource {
+    pub fn new(
+        (input, process, memory_limit): (Input, Process, Option<u64>),
+        plan: Arc<Plan>,
+        periods: Arc<Periods>,
+        devices: Arc<Devices>,
+        status: Arc<Status>,
+        observer: Arc<Observer>,
+    ) -> Self {
+        let source =
+            plan.modules[0].instances.lock().pop().expect("a source has a reading instance");
+        let admission = Admission::new(!plan.outputs.is_empty(), memory_limit, devices);
+        let reading = Reading {
+            reader: Reader::new(source, input, &process, periods),
+            pace: Pace::new(process.threads > 1 && process.streams > 1),
+        };
+        Self {
+            reading: ReaderLock::new(reading),
+            backlogs: Backlogs::new(process.streams),
+            has_limits: admission.has_limits(),
+            admission: Mutex::new(admission),
+            replayed: OnceLock::new(),
+            process,
+            plan,
+            status,
+            observer,
+        }
+    }
+
+    /// Lends the reading instance, before the first task or after the last.
+    pub fn with_reader(&self, work: impl FnOnce(&mut dyn Instance)) {
+        self.reading.with_sole_use(|reading| work(&mut *reading.reader.source));
+    }
+
+    /// Under replay, and before the first task: reads the events to keep, and has the streams'
+    /// instances of the source prepare them.
+    pub fn preload(&self, sources: Vec<&mut dyn Instance>, threads: &Threads) -> Result {
+        self.reading.with_sole_use(|Reading { reader, .. }| {
+            let input = reader.input().clone();
+            if input.replay {
+                let (process, plan, status) = (&self.process, &*self.plan, &*self.status);
+                let loader = Loader { input: &input, process, plan, status };
+                let items = loader.prepare(loader.read(&mut *reader.source)?, sources, threads)?;
+                reader.replayed = Some(self.replayed.get_or_init(|| items).len());
+            }
+            Ok(())
+        })
+    }
+
+    #[inline]
+    pub fn item<'a>(&'a self, payload: &'a Payload) -> &'a Item {
+        match payload {
+            Payload::Read(item) => item,
+            Payload::Replayed(index) => &self.replayed.get().expect("it was preloaded")[*index],
+        }
+    }
+
+    #[inline]
+    pub fn next(&self, request: Request<'_>, wakeups: &mut Wakeups) -> Next {
+        // After a failure, what was read ahead is dropped when the input ends.
+        if !self.status.has_failed() {
+            if request.had_backlog
+                && let Some(next) = self.next_of_backlog(request)
+            {
+                return next;
+            }
+            if let Some(taken) = self.backlogs.pop_reclaimed(request.lumi) {
+                wakeups.for_reader = self.reading.take_queued();
+                return Next::taken(taken);
+            }
+        }
+        let waiter = || self.go_idle(request.stream);
+        let (next, for_reader) =
+            self.reading.try_with(|reading| self.read_next(reading, request, wakeups), waiter);
+        wakeups.for_reader = for_reader;
+        next.unwrap_or(Next::Queued)
+    }
+
+    fn next_of_backlog(&self, request: Request<'_>) -> Option<Next> {
+        let ((event, lumi), has_backlog) = self.backlogs.pop(request.stream, request.lumi)?;
+        Some(Next::Event { event, lumi, has_backlog, now: None })
+    }
+
+    /// Must come before the stream is put in a queue, since another thread can have it from then on.
+    fn go_idle(&self, stream: u32) -> u32 {
+        self.observer.statistics.set_busy(stream, false);
+        stream
+    }
+
+    fn read_next(
+        &self,
+        reading: &mut Reading,
+        request: Request<'_>,
+        wakeups: &mut Wakeups,
+    ) -> Next {
+        loop {
+            let reader = &mut reading.reader;
+            if reader.has_ended || reader.is_at_limit() || self.status.refuses_input() {
+                let is_early = !reader.is_at_limit();
+                self.end_input(reader, is_early, wakeups);
+            }
+            while let Some(taken) = self.backlogs.pop_reclaimed(request.lumi) {
+                if !self.status.has_failed() {
+                    return Next::taken(taken);
+                }
+            }
+            if reader.has_ended {
+                return Next::Ended;
+            }
+            let is_counted = self.is_counted(reader.sequence);
+            match self.admit(reader, request.stream, is_counted, wakeups) {
+                Admitted::Yes => {}
+                Admitted::Stalled => return Next::Queued,
+                Admitted::Refused => continue,
+            }
+            // Only events that nothing counts are read ahead, so a backlog holds no one's place.
+            // And the streams that could run a backlog must not be waiting for this call to return.
+            let reads_one = is_counted || !wakeups.stalled.is_empty();
+            let count = if reads_one { 1 } else { reading.pace.events_at_once(request.last_took) };
+            if let Some(next) = self.read(reading, count, request, wakeups) {
+                return next;
+            }
+            if is_counted {
+                wakeups.stalled.extend(self.admission.lock().leave(request.stream, None));
+            }
+        }
+    }
+
+    #[inline]
+    fn admit(
+        &self,
+        reader: &mut Reader,
+        stream: u32,
+        is_counted: bool,
+        wakeups: &mut Wakeups,
+    ) -> Admitted {
+        if !is_counted && reader.is_measuring && reader.source.is_ready() {
+            return Admitted::Yes;
+        }
+        let begins_measuring = reader.sequence >= self.process.own_warmup && !reader.is_measuring;
+        let mut admission = self.admission.lock();
+        // Asked under the lock, so that the wake-up which follows a stop finds this stream stalled.
+        if self.status.refuses_input() {
+            return Admitted::Refused;
+        }
+        // The measurement begins with the pipeline empty, so that warm-up is in no figure.
+        let is_draining = begins_measuring && !admission.is_empty();
+        if is_draining || !admission.has_room(stream) || !reader.source.is_ready() {
+            admission.stalled.push_back(self.go_idle(stream));
+            return Admitted::Stalled;
+        }
+        if is_counted {
+            admission.enter(stream);
+        }
+        if begins_measuring {
+            // Their events may not be counted from here on, so none would wake the next.
+            wakeups.stalled.extend(admission.stalled.drain(..));
+            drop(admission);
+            reader.is_measuring = true;
+            self.observer.begin_measuring();
+        } else {
+            // There may be room for another too. If not, it stalls again.
+            wakeups.stalled.extend(admission.stalled.pop_front());
+        }
+        Admitted::Yes
+    }
+
+    /// Reads up to `count` events. Returns the first, unless there is none or it has been reclaimed.
+    #[inline]
+    fn read(
+        &self,
+        Reading { reader, pace }: &mut Reading,
+        count: u64,
+        request: Request<'_>,
+        wakeups: &mut Wakeups,
+    ) -> Option<Next> {
+        request.heartbeat.begin(None);
+        request.heartbeat.enter(0);
+        let span = module_span(&self.plan.modules[0]).entered();
+        let started = Instant::now();
+        let (mut first, mut only) = (None, None);
+        for index in 0..count {
+            if index > 0 && !reader.source.is_ready() {
+                break;
+            }
+            let last_lumi = reader.lumi.as_ref().map(|lumi| lumi.number);
+            let Some(event) = self.read_one(reader, wakeups) else { break };
+            first.get_or_insert(event.header.id);
+            let lumi = reader.lumi.as_ref().expect("an event has been read");
+            if last_lumi != Some(lumi.number) && !self.has_limits {
+                self.backlogs.reclaim_all();
+                if self.backlogs.has_reclaimed() {
+                    self.backlogs.push_reclaimed([event], lumi);
+                    break;
+                }
+            }
+            if count == 1 {
+                only = Some((event, (lumi.number != request.lumi).then(|| lumi.clone())));
+            } else {
+                // At once, since the next `read` may not return until this event has been run.
+                self.backlogs.push(request.stream, event, lumi);
+            }
+        }
+        let now = Instant::now();
+        drop(span);
+        self.note_reading(reader, request, first, (started, now));
+        match only {
+            Some((event, lumi)) => {
+                Some(Next::Event { event, lumi, has_backlog: false, now: Some(now) })
+            }
+            None => {
+                pace.note_reading_ahead(now - started);
+                self.next_of_backlog(request)
+            }
+        }
+    }
+
+    /// Ends the input if there is no event, and the job if there is an error.
+    #[inline]
+    fn read_one(&self, reader: &mut Reader, wakeups: &mut Wakeups) -> Option<InputEvent> {
+        match reader.read() {
+            Ok(Some(event)) => return Some(event),
+            Ok(None) => self.warn_if_unmeasured(reader),
+            Err(error) => {
+                let when = format_args!("after {} events", reader.position);
+                self.status.fail(self.plan.modules[0].blame(when, error));
+            }
+        }
+        self.end_input(reader, false, wakeups);
+        None
+    }
+
+    #[inline]
+    fn note_reading(
+        &self,
+        reader: &Reader,
+        request: Request<'_>,
+        first: Option<EventId>,
+        (started, now): (Instant, Instant),
+    ) {
+        let (observer, took) = (&self.observer, now - started);
+        observer.statistics.read_nanos.add_time(took);
+        let Some(event) = first else { return };
+        let (stream, thread) = (request.stream, Some(request.heartbeat.thread));
+        observer.trace(
+            Call { phase: Phase::Read, module: 0, stream, event, thread },
+            started,
+            took,
+        );
+        // The ramp-up is over when a stream that has carried a measured event comes back.
+        let is_back = request.last_sequence.is_some_and(|last| last >= self.process.own_warmup);
+        if is_back && !reader.has_ended {
+            observer.clock.consider_steady(started, self.process.settle);
+        }
+    }
+
+    fn warn_if_unmeasured(&self, reader: &Reader) {
+        let (length, warmup) = (reader.position, self.process.warmup);
+        if warmup > 0 && length <= warmup && !reader.is_at_limit() {
+            tracing::warn!(
+                "the input ended after {length} events, within the warm-up of {warmup}, so nothing \
+                 was measured"
+            );
+        }
+    }
+
+    /// `is_early`: the source may have had more.
+    fn end_input(&self, reader: &mut Reader, is_early: bool, wakeups: &mut Wakeups) {
+        if std::mem::replace(&mut reader.has_ended, true) {
+            return;
+        }
+        self.status.end_input(is_early && self.status.is_stopping());
+        self.observer.clock.end_steady();
+        self.backlogs.reclaim_all();
+        reader.lumi = None;
+        wakeups.stalled.extend(self.take_stalled());
+    }
+
+    #[inline]
+    fn is_counted(&self, sequence: u64) -> bool {
+        self.has_limits || sequence < self.process.own_warmup
+    }
+
+    /// Gives back the place of an event that is done with, which held so much device memory.
+    /// Returns a stream to post.
+    #[inline]
+    #[must_use]
+    pub fn release(&self, stream: u32, sequence: u64, bytes: u64) -> Option<u32> {
+        self.is_counted(sequence).then(|| self.admission.lock().leave(stream, Some(bytes)))?
+    }
+
+    /// The streams to post after something that they cannot see has changed: the job is stopping, or
+    /// the source has become ready.
+    #[must_use]
+    pub fn take_stalled(&self) -> SmallVec<[u32; 4]> {
+        self.admission.lock().stalled.drain(..).collect()
+    }
+
+    /// For the supervisor, now and then: finds streams for events that were read ahead and are stuck.
+    #[must_use]
+    pub fn rescue(&self) -> Wakeups {
+        self.backlogs.reclaim_stuck();
+        if !self.backlogs.has_reclaimed() {
+            return Wakeups::default();
+        }
+        Wakeups { for_reader: self.reading.take_queued(), stalled: self.take_stalled() }
+    }
+}
+
+enum Admitted {
+    Yes,
+    /// The stream is in the queue of stalled streams.
+    Stalled,
+    /// The job is stopping.
+    Refused,
+}

@@ -1,0 +1,29 @@
+//! Everything that watches a job and changes nothing in it. The other parts report to the
+//! [`Observer`]; the summary, the trace and the watchdog read from it.
+
+mod activity;
+mod clock;
+mod logging;
+mod nvtx;
+mod observer;
+mod ranges;
+mod statistics;
+mod summarize;
+mod summary;
+mod timeline;
+mod trace;
+mod watchdog;
+
+pub(super) use activity::{Heartbeat, WaitId, Waiting};
+#[cfg(feature = "cli")]
+pub(crate) use logging::{SPAN_TARGET, log_origin};
+pub(super) use logging::{module_span, name_this_worker};
+pub(super) use observer::{EventWatch, Observer};
+pub(super) use statistics::{PathState, StreamStatistics};
+pub(super) use summarize::{add_counters, summarize};
+pub use summary::{
+    DeviceFigures, EventCounts, Latency, ModuleFigures, PathCounts, SteadyState, Summary,
+};
+pub(super) use timeline::{Call, Phase};
+pub(super) use trace::{trace_file, write_trace};
+pub(super) use watchdog::{Watchdog, work_in_flight};

@@ -1,0 +1,193 @@
+//! What the other parts report to.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use tracing::Span;
+
+use super::activity::Activity;
+use super::clock::{Clock, Moment};
+use super::logging;
+use super::nvtx::Started;
+use super::ranges::Ranges;
+use super::statistics::{PathState, Statistics};
+use super::timeline::{Call, Phase, Timeline};
+use crate::config::Process;
+use crate::device::submit::{DeviceSpan, Submitter};
+use crate::id::EventId;
+use crate::plan::Plan;
+
+/// Timing a call takes two clock readings. An event is always timed if its nodes average this long.
+const WORTH_TIMING: Duration = Duration::from_micros(10);
+/// A stream's first events are timed, so that the scheduler soon knows which nodes are heavy.
+const FIRST_TIMED: u64 = 4;
+
+pub struct Observer {
+    pub clock: Clock,
+    pub statistics: Statistics,
+    pub activity: Arc<Activity>,
+    pub(super) timeline: Option<Timeline>,
+    ranges: Option<Ranges>,
+    pub(super) plan: Arc<Plan>,
+    pub(super) submitters: Arc<[Submitter]>,
+    has_warmup: bool,
+}
+
+/// What is kept of an event from its start to the end of its device work.
+pub struct EventWatch {
+    pub began: Instant,
+    pub span: Span,
+    /// Whether its modules' calls are timed.
+    pub is_timed: bool,
+    /// Whether they are timed or get spans, so that the scheduler cannot take its short cut.
+    pub is_watched: bool,
+    /// Held for its destructor, which closes the NVTX range.
+    _range: Option<Started>,
+}
+
+impl Observer {
+    pub fn new(plan: Arc<Plan>, submitters: Arc<[Submitter]>, process: &Process) -> Self {
+        let traces = process.trace.is_some();
+        Self {
+            clock: Clock::new(),
+            statistics: Statistics::new(&plan, process.streams),
+            activity: Arc::new(Activity::new(process.threads, process.streams)),
+            timeline: (process.timing || traces).then(|| Timeline::new(plan.modules.len(), traces)),
+            ranges: Ranges::new(&plan),
+            has_warmup: process.warmup > 0,
+            plan,
+            submitters,
+        }
+    }
+
+    /// Forgets the warm-up. No event may be in flight.
+    pub fn begin_measuring(&self) {
+        if self.has_warmup {
+            self.statistics.reset();
+            for (_, counter) in self.plan.modules.iter().flat_map(|it| &it.common.counters) {
+                counter.0.store(0, Relaxed);
+            }
+        }
+        for submitter in self.submitters.iter() {
+            submitter.take_figures().for_each(drop);
+            submitter.device.memory.synchronizing_calls.store(0, Relaxed);
+            submitter.device.memory.spilled.store(0, Relaxed);
+        }
+        self.timeline.iter().for_each(Timeline::reset);
+        self.clock.began.get_or_init(Moment::now);
+    }
+
+    /// The events that have ended since warm-up.
+    pub fn events_ended(&self) -> u64 {
+        if self.clock.began.get().is_none() {
+            return 0;
+        }
+        let totals = self.statistics.streams.iter().map(|stream| stream.events.lock());
+        totals.map(|totals| totals.completed + totals.failed).sum()
+    }
+
+    /// Starts to watch the `nth` event of a stream, whose last one took `last_took` on the host.
+    #[inline]
+    pub fn begin_event(
+        &self,
+        stream: u32,
+        id: EventId,
+        began: Instant,
+        (nth, last_took): (u64, Duration),
+    ) -> EventWatch {
+        self.statistics.set_busy(stream, true);
+        self.activity.streams[stream as usize].event.set(id);
+        let is_slow = last_took > WORTH_TIMING * self.plan.nodes.len() as u32;
+        // One in 128, by a hash, so that the sample does not beat against a prescale.
+        let is_drawn = nth.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 57 == 0;
+        let range = self.ranges.as_ref().map(|ranges| ranges.event(id));
+        let is_timed =
+            is_slow || is_drawn || nth <= FIRST_TIMED || self.has_timeline() || range.is_some();
+        let is_watched = is_timed || logging::spans_are_on();
+        let span = logging::event_span(id, stream);
+        EventWatch { began, span, is_timed, is_watched, _range: range }
+    }
+
+    /// Counts an event whose device work has ended too.
+    #[inline]
+    pub fn end_event(
+        &self,
+        (stream, event): (u32, EventId),
+        began: Instant,
+        now: Instant,
+        paths: &[PathState],
+        failed: bool,
+    ) {
+        self.statistics.streams[stream as usize].count(paths, failed, (began, now), &self.clock);
+        if let Some(timeline) = &self.timeline {
+            let call = Call { phase: Phase::Event, module: 0, stream, event, thread: None };
+            timeline.add(call, began, now - began);
+        }
+    }
+
+    /// Whether every node's readiness is to be reported with [`note_ready`](Self::note_ready).
+    #[inline]
+    pub fn has_timeline(&self) -> bool {
+        self.timeline.is_some()
+    }
+
+    pub fn note_ready(&self, stream: u32, node: u32) {
+        let times = &self.statistics.streams[stream as usize].times[node as usize];
+        times.ready_at.store(self.clock.nanos(Instant::now()), Relaxed);
+    }
+
+    /// Runs one call of a node, and returns how long it took.
+    pub fn time_node<T>(&self, node: u32, call: Call, work: impl FnOnce() -> T) -> (T, Duration) {
+        let (result, start, took) = self.time(call, work);
+        let times = &self.statistics.streams[call.stream as usize].times[node as usize];
+        times.busy.add_time(took);
+        if call.phase != Phase::Resume {
+            times.samples.add(1);
+            let ready = times.ready_at.swap(0, Relaxed);
+            if ready != 0 {
+                times.queued.add(self.clock.nanos(start).saturating_sub(ready));
+            }
+        }
+        (result, took)
+    }
+
+    /// Runs an output's `write`.
+    pub fn time_write<T>(&self, output: usize, call: Call, work: impl FnOnce() -> T) -> T {
+        let (result, _, took) = self.time(call, work);
+        let statistics = &self.statistics.outputs[output];
+        statistics.events.add(1);
+        statistics.nanos.add_time(took);
+        result
+    }
+
+    fn time<T>(&self, call: Call, work: impl FnOnce() -> T) -> (T, Instant, Duration) {
+        let range = self.ranges.as_ref().map(|ranges| ranges.call(&call));
+        let start = Instant::now();
+        let result = work();
+        let took = start.elapsed();
+        drop(range);
+        self.trace(call, start, took);
+        (result, start, took)
+    }
+
+    /// Notes that a node has waited from `since` until now.
+    pub fn note_wait(&self, node: u32, call: Call, since: Instant) {
+        let waited = since.elapsed();
+        self.statistics.streams[call.stream as usize].times[node as usize].waited.add_time(waited);
+        self.trace(call, since, waited);
+    }
+
+    pub fn note_device_times(&self, spans: &[DeviceSpan], stream: u32, event: EventId) {
+        if let Some(timeline) = &self.timeline {
+            spans.iter().for_each(|span| timeline.add_device_span(span, stream, event));
+        }
+    }
+
+    #[inline]
+    pub fn trace(&self, call: Call, start: Instant, duration: Duration) {
+        if let Some(timeline) = &self.timeline {
+            timeline.add(call, start, duration);
+        }
+    }
+}

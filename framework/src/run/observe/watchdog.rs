@@ -1,0 +1,168 @@
+//! The time-out: noticing that something has stopped moving, and saying what.
+
+use std::fmt::Write;
+use std::time::{Duration, Instant};
+
+use super::activity::{Activity, Pulse, Waiting};
+use crate::error::{Error, ErrorKind};
+use crate::plan::Plan;
+
+const MOST_LINES: usize = 64;
+/// Checks are much closer together than this. A longer gap means that the whole process was
+/// suspended, which is nobody's fault, so the rest of it does not count.
+const LONGEST_GAP: Duration = Duration::from_millis(250);
+
+pub struct Watchdog<'a> {
+    activity: &'a Activity,
+    plan: &'a Plan,
+    timeout: Duration,
+    last_check: Instant,
+    /// Its own clock: the time for which it has been watching.
+    now: Duration,
+    /// Each worker's last pulse, and since when it has been that.
+    workers: Vec<(Pulse, Duration)>,
+    /// When there was last no task queued, or some worker moved.
+    queues_moved: Duration,
+}
+
+impl<'a> Watchdog<'a> {
+    pub fn new(activity: &'a Activity, plan: &'a Plan, timeout: Duration) -> Self {
+        let workers = vec![Default::default(); activity.heartbeats.len()];
+        let (last_check, zero) = (Instant::now(), Duration::ZERO);
+        Self { activity, plan, timeout, last_check, now: zero, workers, queues_moved: zero }
+    }
+
+    /// The error for a job in which something has taken too long. `queued` tasks wait for a worker.
+    pub fn check(&mut self, queued: usize) -> Option<Error> {
+        let checked = Instant::now();
+        self.now += (checked - std::mem::replace(&mut self.last_check, checked)).min(LONGEST_GAP);
+        let now = self.now;
+        if queued == 0 {
+            self.queues_moved = now;
+        }
+        let mut oldest = now;
+        for (heartbeat, (seen, since)) in self.activity.heartbeats.iter().zip(&mut self.workers) {
+            let pulse = heartbeat.pulse();
+            if pulse != *seen {
+                (*seen, *since, self.queues_moved) = (pulse, now, now);
+            }
+            if pulse.module.is_some() {
+                oldest = oldest.min(*since);
+            }
+        }
+        for stream in &self.activity.streams {
+            for wait in &mut stream.waits.lock().open {
+                oldest = oldest.min(*wait.first_seen.get_or_insert(now));
+            }
+        }
+        (now - oldest.min(self.queues_moved) > self.timeout).then(|| self.report(queued))
+    }
+
+    fn report(&self, queued: usize) -> Error {
+        let mut mentioned = vec![false; self.activity.streams.len()];
+        let mut lines = self.running(&mut mentioned);
+        if queued > 0 && self.queues_moved < self.now {
+            let cause = match lines.len() < self.workers.len() {
+                true => "jobs that modules spawned on rayon may be holding the threads",
+                false => "all threads are held as listed",
+            };
+            let line = format!("no worker takes the {queued} queued tasks ({cause})");
+            lines.push((self.queues_moved, line));
+        }
+        lines.extend(self.waiting(&mut mentioned));
+        lines.sort_by_key(|(since, _)| *since);
+
+        let timeout = humantime::format_duration(self.timeout);
+        let mut message = format!("timed out: no progress for `process.timeout` = {timeout}");
+        for (since, line) in lines.iter().take(MOST_LINES) {
+            let _ = write!(message, "\n  {line}, for {:.1} s", (self.now - *since).as_secs_f64());
+        }
+        let others = (0..mentioned.len()).filter(|&stream| !mentioned[stream]).take(MOST_LINES);
+        let others: Vec<String> = others.map(|stream| stream.to_string()).collect();
+        if !others.is_empty() {
+            let _ = write!(
+                message,
+                "\n  waiting for a thread, for their turn, or for nothing: streams {}",
+                others.join(", ")
+            );
+        }
+        Error::new(message).with_kind(ErrorKind::Timeout)
+    }
+
+    /// A line for each worker that is in a module, with the time since which it has been.
+    fn running(&self, mentioned: &mut [bool]) -> Vec<(Duration, String)> {
+        let mut lines = Vec::new();
+        for &(pulse, since) in &self.workers {
+            let Some(module) = pulse.module else { continue };
+            let module = labels(self.plan, &[module]);
+            let line = match pulse.stream {
+                Some(stream) => {
+                    mentioned[stream as usize] = true;
+                    let event = self.activity.streams[stream as usize].event.get();
+                    format!("stream {stream}, {event}: running module {module}")
+                }
+                None => format!(
+                    "a worker: running module {module} outside an event's graph (reading, writing \
+                     or a hook)"
+                ),
+            };
+            lines.push((since, line));
+        }
+        lines
+    }
+
+    /// Likewise for each wait outside the workers.
+    fn waiting(&self, mentioned: &mut [bool]) -> Vec<(Duration, String)> {
+        let mut lines = Vec::new();
+        for (index, stream) in self.activity.streams.iter().enumerate() {
+            for wait in &stream.waits.lock().open {
+                let what = match &wait.what {
+                    Waiting::Promise(module) => {
+                        format!("a promise of module {}", labels(self.plan, &[*module]))
+                    }
+                    Waiting::Device(modules) => {
+                        format!("device work of {}", labels(self.plan, modules))
+                    }
+                    Waiting::Turn(module) => format!(
+                        "earlier users of a lasting buffer that module {} uses",
+                        labels(self.plan, &[*module])
+                    ),
+                };
+                mentioned[index] = true;
+                let line = format!("stream {index}, {}: waiting for {what}", wait.event);
+                lines.push((wait.first_seen.unwrap_or(self.now), line));
+            }
+        }
+        lines
+    }
+}
+
+fn labels(plan: &Plan, modules: &[u32]) -> String {
+    let label = |&module: &u32| format!("`{}`", plan.modules[module as usize].full_label());
+    modules.iter().map(label).collect::<Vec<_>>().join(", ")
+}
+
+/// A line for each submission that these streams have in flight, each after a line break.
+pub fn work_in_flight(
+    activity: &Activity,
+    plan: &Plan,
+    streams: impl Iterator<Item = usize>,
+) -> String {
+    let mut found = Vec::new();
+    for stream in streams {
+        for wait in &activity.streams[stream].waits.lock().open {
+            if let Waiting::Device(modules) = &wait.what {
+                found.push((wait.event, labels(plan, modules)));
+            }
+        }
+    }
+    found.sort();
+    let mut text = String::new();
+    for (event, modules) in found.iter().take(MOST_LINES) {
+        let _ = write!(text, "\n  {event}: {modules}");
+    }
+    if found.len() > MOST_LINES {
+        let _ = write!(text, "\n  and {} later submissions", found.len() - MOST_LINES);
+    }
+    text
+}

@@ -1,0 +1,130 @@
+//! Calling the begin and end hooks of the job, of runs and of luminosity blocks.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::period::{DueHook, Period, PeriodState, Periods};
+use crate::device::{Lifetime, Queue, Scope};
+use crate::error::{Error, ErrorKind, Result};
+use crate::id::{EventId, LumiId, fresh_stamps};
+use crate::module::{Hook, Instance, Level, Totals, Transition};
+use crate::plan::Plan;
+use crate::run::device::Devices;
+use crate::run::observe::{Heartbeat, module_span};
+use crate::run::status::Status;
+
+/// An error in a hook ends the job, and no hook is called after that.
+pub struct Hooks {
+    job_totals: Totals,
+    timeout: Duration,
+    periods: Arc<Periods>,
+    plan: Arc<Plan>,
+    devices: Arc<Devices>,
+    status: Arc<Status>,
+}
+
+impl Hooks {
+    pub fn new(
+        timeout: Duration,
+        periods: Arc<Periods>,
+        plan: Arc<Plan>,
+        devices: Arc<Devices>,
+        status: Arc<Status>,
+    ) -> Self {
+        Self { job_totals: Totals::default(), timeout, periods, plan, devices, status }
+    }
+
+    /// Calls `begin_job` or `end_job`. `stream` is that of the instance, if it has one.
+    pub fn call_for_job(
+        &self,
+        module: u32,
+        instance: &mut dyn Instance,
+        stream: Option<u32>,
+        begins: bool,
+    ) {
+        self.call(module, instance, stream, begins, None);
+    }
+
+    /// Hands the job's totals to their modules, after every `end_job`.
+    pub fn finish_job(&self) -> Result {
+        self.job_totals.finish(LumiId::default())
+    }
+
+    /// Calls the run and block hooks that a serial instance has due.
+    pub fn call_due(&self, module: u32, instance: &mut dyn Instance, heartbeat: &Heartbeat) {
+        while let Some(DueHook { begins, period }) = self.periods.next_due(module) {
+            heartbeat.begin(None);
+            heartbeat.enter(module);
+            self.call(module, instance, None, begins, Some(&period));
+        }
+    }
+
+    /// Takes one stream's instances, each with its module, from one luminosity block into another.
+    pub fn change_lumi(
+        &self,
+        stream: u32,
+        instances: &mut [(u32, &mut dyn Instance)],
+        (last, next): (Option<&Period>, Option<&Period>),
+        heartbeat: &Heartbeat,
+    ) {
+        let (mut last_run, mut next_run) = (last.and_then(Period::run), next.and_then(Period::run));
+        if last_run.map(Arc::as_ptr) == next_run.map(Arc::as_ptr) {
+            (last_run, next_run) = (None, None);
+        }
+        let (last_run, next_run) = (last_run.map(Arc::as_ref), next_run.map(Arc::as_ref));
+        for (begins, period) in [(false, last), (false, last_run), (true, next_run), (true, next)] {
+            let Some(period) = period else { continue };
+            heartbeat.begin(None);
+            for (module, instance) in instances.iter_mut() {
+                heartbeat.enter(*module);
+                self.call(*module, *instance, Some(stream), begins, Some(&period.state));
+            }
+        }
+    }
+
+    /// A hook of `period`, or of the job.
+    fn call(
+        &self,
+        module: u32,
+        instance: &mut dyn Instance,
+        stream: Option<u32>,
+        begins: bool,
+        period: Option<&PeriodState>,
+    ) {
+        if self.status.has_failed() {
+            return;
+        }
+        let module = &self.plan.modules[module as usize];
+        let (level, at) = period.map_or((Level::Job, LumiId::default()), |it| (it.level, it.at));
+        let mut totals = [Some(&self.job_totals), None, None];
+        for period in std::iter::successors(period, |it| it.run.as_ref().map(|run| &*run.state)) {
+            totals[period.level as usize] = Some(&period.totals);
+        }
+        // An instance without a stream borrows the first one's device and CUDA stream.
+        let host = stream.unwrap_or(0);
+        let scope = Scope {
+            device: self.devices.of_stream(host),
+            lifetime: Lifetime::Hook,
+            stamp: fresh_stamps(1),
+            event: EventId { run: at.run, lumi: at.lumi, event: 0 },
+        };
+        let mut hook = Hook {
+            queue: Queue::new(&scope, &module.who, true),
+            run: &|recording| self.devices.run_and_wait(host, recording, self.timeout),
+            totals,
+            stream: stream.map(|stream| stream as usize),
+            cut_short: self.status.was_cut_short(),
+            outcome: Ok(()),
+        };
+        let (transition, _span) = (Transition { level, begins, at }, module_span(module).entered());
+        let called = Error::catch(|| instance.hook(transition, &mut hook));
+        if let Err(error) = called.and_then(|()| hook.flush()) {
+            let error = module.blame(format_args!("at {transition}"), error);
+            match error.kind() {
+                ErrorKind::Device => self.devices.fail(self.devices.placement(host).device, &error),
+                ErrorKind::Timeout => self.status.abandon(error),
+                _ => self.status.fail(error),
+            }
+        }
+    }
+}
