@@ -36,6 +36,20 @@ macro_rules! on_sim_and_gpu {
     };
 }
 
+/// The same, and `cpu::NAME` too.
+macro_rules! on_every_back_end {
+    ($($name:ident),* $(,)?) => {
+        on_sim_and_gpu!($($name),*);
+
+        mod cpu {
+            $(#[test]
+            fn $name() {
+                super::$name("cpu");
+            })*
+        }
+    };
+}
+
 /// Tests take turns, because a job that frees its memory waits for the kernels of all others.
 pub fn gpu_turn() -> Option<MutexGuard<'static, ()>> {
     static TURN: Mutex<()> = Mutex::new(());

@@ -8,6 +8,7 @@ mod support;
 #[macro_use]
 mod harness;
 
+mod alignment;
 mod conditions;
 mod faults;
 mod fences;
@@ -21,5 +22,10 @@ mod memory;
 mod misuse;
 mod overlap;
 mod promises;
+mod raw;
 mod replay;
+mod shapes;
+mod sharing;
+mod spans;
 mod staging;
+mod watchdog;

@@ -13,4 +13,5 @@ mod large;
 mod limits;
 mod products;
 mod random;
+mod read_ahead;
 mod refusals;
