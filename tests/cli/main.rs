@@ -1,6 +1,7 @@
 //! The command line, as a user meets it.
 
 mod commands;
+mod logging;
 mod manual;
 mod pipelines;
 mod run;

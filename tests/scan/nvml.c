@@ -28,9 +28,15 @@ int nvmlDeviceGetName(void *device, char *text, unsigned length) {
   return device == &gpu ? SUCCESS : INVALID_ARGUMENT;
 }
 
-int nvmlDeviceGetMemoryInfo(void *device, unsigned long long total_free_used[3]) {
-  total_free_used[0] = total_free_used[1] = 8ull << 30;
-  total_free_used[2] = 0;
+struct memory {
+  unsigned version;
+  unsigned long long total, reserved, free, used;
+};
+
+int nvmlDeviceGetMemoryInfo_v2(void *device, struct memory *memory) {
+  if (memory->version != (sizeof *memory | 2 << 24)) return INVALID_ARGUMENT;
+  memory->total = memory->free = 8ull << 30;
+  memory->reserved = memory->used = 0;
   return SUCCESS;
 }
 

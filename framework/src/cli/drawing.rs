@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use super::layout::{Layout, Slot};
+
 pub(super) struct Node {
     pub title: String,
     pub detail: String,
@@ -26,18 +28,6 @@ const ROW: f64 = 88.0;
 const GAP: f64 = 20.0;
 /// The advance of a 12-pixel monospaced font, with a little to spare.
 const LETTER: f64 = 7.4;
-/// Beyond this many bends in all, edges are drawn straight: such a graph is read by its tooltips.
-const MAX_BENDS: usize = 20_000;
-
-/// A node's box, or a point at which an edge crosses a layer.
-#[derive(Clone, Default)]
-struct Slot {
-    layer: usize,
-    x: f64,
-    width: f64,
-    above: Vec<usize>,
-    below: Vec<usize>,
-}
 
 impl Drawing {
     pub fn dot(&self) -> String {
@@ -70,7 +60,7 @@ impl Drawing {
         let escape =
             |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
         let dashes = |dashed| if dashed { r#" stroke-dasharray="5 3""# } else { "" };
-        let (slots, routes) = self.layout();
+        let Layout { slots, routes } = self.layout();
         let top = |slot: &Slot| GAP + slot.layer as f64 * ROW;
         let width = slots.iter().map(|slot| slot.x + slot.width / 2.0).fold(0.0, f64::max) + GAP;
         let height = slots.iter().map(top).fold(0.0, f64::max) + HEIGHT + GAP;
@@ -117,83 +107,12 @@ impl Drawing {
         text + "</svg>\n"
     }
 
-    /// The slots, of which the first are the nodes', and the slots that each edge goes through.
-    fn layout(&self) -> (Vec<Slot>, Vec<Vec<usize>>) {
+    fn layout(&self) -> Layout {
         let letters = |node: &Node| node.title.chars().count().max(node.detail.chars().count());
-        let slot = |(node, layer)| Slot {
-            layer,
-            width: letters(node) as f64 * LETTER + GAP,
-            ..Slot::default()
-        };
-        let mut slots: Vec<Slot> = self.nodes.iter().zip(self.layers()).map(slot).collect();
-        let crossed =
-            |slots: &[Slot], edge: &Edge| slots[edge.from].layer + 1..slots[edge.to].layer;
-        let bends =
-            self.edges.iter().map(|edge| crossed(&slots, edge).len()).sum::<usize>() <= MAX_BENDS;
-        let mut routes = Vec::new();
-        for edge in &self.edges {
-            let mut route = vec![edge.from];
-            for layer in crossed(&slots, edge).take_while(|_| bends) {
-                route.push(slots.len());
-                slots.push(Slot { layer, ..Slot::default() });
-            }
-            route.push(edge.to);
-            for pair in route.windows(2) {
-                slots[pair[0]].below.push(pair[1]);
-                slots[pair[1]].above.push(pair[0]);
-            }
-            routes.push(route);
-        }
-        let mut rows = vec![Vec::new(); slots.iter().map(|slot| slot.layer + 1).max().unwrap_or(0)];
-        slots.iter().enumerate().for_each(|(index, slot)| rows[slot.layer].push(index));
-        for _ in 0..4 {
-            rows.iter_mut().rev().for_each(|row| arrange(&mut slots, row, |slot| &slot.below));
-            rows.iter_mut().for_each(|row| arrange(&mut slots, row, |slot| &slot.above));
-        }
-        let left = slots.iter().map(|slot| slot.x - slot.width / 2.0).fold(f64::MAX, f64::min);
-        slots.iter_mut().for_each(|slot| slot.x += GAP - left);
-        (slots, routes)
+        let widths = self.nodes.iter().map(|node| letters(node) as f64 * LETTER + GAP);
+        let edges: Vec<_> = self.edges.iter().map(|edge| (edge.from, edge.to)).collect();
+        Layout::new(widths.collect(), &edges, GAP)
     }
-
-    /// Each node's longest distance from a node without inputs.
-    fn layers(&self) -> Vec<usize> {
-        let count = self.nodes.len();
-        let (mut layers, mut waiting, mut next) =
-            (vec![0; count], vec![0; count], vec![Vec::new(); count]);
-        for edge in &self.edges {
-            waiting[edge.to] += 1;
-            next[edge.from].push(edge.to);
-        }
-        let mut ready: Vec<usize> = (0..count).filter(|node| waiting[*node] == 0).collect();
-        while let Some(node) = ready.pop() {
-            for &successor in &next[node] {
-                layers[successor] = layers[successor].max(layers[node] + 1);
-                waiting[successor] -= 1;
-                ready.extend((waiting[successor] == 0).then_some(successor));
-            }
-        }
-        layers
-    }
-}
-
-/// Moves each slot of a row towards the mean of its neighbours, as far as the others leave room.
-fn arrange(slots: &mut [Slot], row: &mut [usize], neighbours: fn(&Slot) -> &Vec<usize>) {
-    for &index in row.iter() {
-        let others = neighbours(&slots[index]);
-        if !others.is_empty() {
-            slots[index].x =
-                others.iter().map(|other| slots[*other].x).sum::<f64>() / others.len() as f64;
-        }
-    }
-    row.sort_by(|a, b| slots[*a].x.total_cmp(&slots[*b].x));
-    let (mut free, mut pushed) = (f64::MIN, 0.0);
-    for &index in row.iter() {
-        let slot = &mut slots[index];
-        let x = slot.x.max(free + slot.width / 2.0);
-        pushed += x - slot.x;
-        (slot.x, free) = (x, x + slot.width / 2.0 + GAP);
-    }
-    row.iter().for_each(|index| slots[*index].x -= pushed / row.len() as f64);
 }
 
 #[cfg(test)]
@@ -208,7 +127,7 @@ mod tests {
         let edge = |(from, to)| Edge { from, to, label: title.into(), dashed: false };
         let edges = [(3, 1), (3, 2), (1, 0), (2, 0), (3, 0)].map(edge).into();
         let drawing = Drawing { nodes: (0..4).map(node).collect(), edges };
-        let (slots, routes) = drawing.layout();
+        let Layout { slots, routes } = drawing.layout();
         assert_eq!(slots.iter().map(|slot| slot.layer).collect::<Vec<_>>(), [2, 1, 1, 0, 1]);
         assert_eq!(routes[4], [3, 4, 0]);
         assert!((slots[1].x - slots[2].x).abs() > slots[1].width);

@@ -70,20 +70,10 @@ fn problem(path: &Path, what: impl Display) -> Error {
     Error::config(format!("{}: {what}", path.display()))
 }
 
-/// Reads UTF-8, or UTF-16 with a byte-order mark, as Windows tools write it.
+/// A byte-order mark is obeyed. Older encodings can only spoil letters that no label keeps.
 fn read_text(path: &Path) -> Result<String> {
     let bytes = std::fs::read(path).map_err(|error| problem(path, error))?;
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
-    };
-    let text = match bytes[..] {
-        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
-        // Older encodings can only spoil letters that no label keeps.
-        _ => String::from_utf8_lossy(&bytes).into_owned(),
-    };
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 fn parse_seconds(name: &str, text: &str) -> Result<f64, String> {

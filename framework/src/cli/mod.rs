@@ -17,6 +17,8 @@ mod figures;
 mod import;
 mod init;
 mod launcher;
+mod layout;
+mod logging;
 mod merge;
 mod modules;
 mod new;
@@ -115,7 +117,7 @@ pub fn main_with(registry: Registry, bundle: Option<Bundle>) -> ExitCode {
             return ExitCode::from(error.exit_code() as u8);
         }
     };
-    terminal::start_logging(match (line.quiet, line.verbose) {
+    logging::start(match (line.quiet, line.verbose) {
         (true, _) => Level::WARN,
         (_, true) => Level::DEBUG,
         _ => Level::INFO,

@@ -1,14 +1,10 @@
-//! Standard output, logs and the progress bar. None of them panics when its pipe is closed.
+//! Standard output, standard error and the progress bar. None of them panics when its pipe is closed.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::io::{self, Write};
 
 use indicatif::{ProgressBar, ProgressStyle, WeakProgressBar};
 use parking_lot::Mutex;
-use tracing::{Event, Level, Subscriber};
-use tracing_subscriber::fmt::format::Writer;
-use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
-use tracing_subscriber::registry::LookupSpan;
 
 use crate::error::{Error, Result};
 
@@ -65,13 +61,8 @@ pub(super) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>
     rows.iter().map(line).collect()
 }
 
-/// Sends logs to standard error, unless the program has a subscriber of its own.
-pub(super) fn start_logging(level: Level) {
-    let logger = tracing_subscriber::fmt().with_max_level(level).with_ansi(false);
-    _ = logger.with_writer(|| Log).event_format(Line).try_init();
-}
-
-struct Log;
+/// Standard error, written to between two drawings of the bar.
+pub(super) struct Log;
 
 impl Write for Log {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -83,30 +74,5 @@ impl Write for Log {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-/// `warning: text`, as compilers write it. Information has no prefix.
-struct Line;
-
-impl<S, N> FormatEvent<S, N> for Line
-where
-    S: Subscriber + for<'a> LookupSpan<'a>,
-    N: for<'a> FormatFields<'a> + 'static,
-{
-    fn format_event(
-        &self,
-        context: &FmtContext<S, N>,
-        mut out: Writer,
-        event: &Event,
-    ) -> fmt::Result {
-        out.write_str(match *event.metadata().level() {
-            Level::ERROR => "error: ",
-            Level::WARN => "warning: ",
-            Level::INFO => "",
-            _ => "debug: ",
-        })?;
-        context.format_fields(out.by_ref(), event)?;
-        writeln!(out)
     }
 }

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use toml::de::DeTable;
 
 use super::tree::{self, Table};
@@ -59,7 +60,7 @@ impl Loader {
         self.bytes +=
             File::open(path)?.take(limit + 1 - self.bytes).read_to_end(&mut bytes)? as u64;
         crate::ensure!(self.bytes <= limit, "a configuration may hold at most {MAX_MIB} MiB");
-        let text = decode(bytes)?;
+        let text = decode(&bytes)?;
         crate::ensure!(!text.trim_end_matches('\0').contains('\0'), "it is not a text file");
         Ok(text)
     }
@@ -80,25 +81,18 @@ impl Loader {
     }
 }
 
-/// UTF-16 is told by its mark or by a zero in the first character. Other text that is not UTF-8 is
-/// taken for Windows-1252, as far as that agrees with Latin-1, and its curly quotes.
-fn decode(bytes: Vec<u8>) -> Result<String> {
-    let unit: fn([u8; 2]) -> u16 = match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=127, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=127, ..] => u16::from_be_bytes,
-        _ => {
-            let letter = |byte: &u8| match byte {
-                0x91 | 0x92 => '’',
-                0x93 | 0x94 => '”',
-                _ => char::from(*byte),
-            };
-            return Ok(String::from_utf8(bytes)
-                .unwrap_or_else(|error| error.as_bytes().iter().map(letter).collect()));
-        }
+/// A byte-order mark overrides the choice made here. Configurations of format 1 may also be UTF-16
+/// without one, or Latin-1, and must keep their meaning.
+fn decode(bytes: &[u8]) -> Result<String> {
+    let unmarked = match bytes {
+        [1..=127, 0, ..] => UTF_16LE,
+        [0, 1..=127, ..] => UTF_16BE,
+        _ if str::from_utf8(bytes).is_ok() => UTF_8,
+        _ => WINDOWS_1252,
     };
-    let units: Vec<u16> = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect();
-    let text = String::from_utf16(&units).ok().filter(|_| bytes.len().is_multiple_of(2));
-    text.ok_or_else(|| Error::new("it is cut short or damaged UTF-16; save it as UTF-8"))
+    let (text, encoding, is_damaged) = unmarked.decode(bytes);
+    crate::ensure!(!is_damaged, "it is cut short or damaged {}; save it as UTF-8", encoding.name());
+    Ok(text.into_owned())
 }
 
 /// Evens out line ends, marks at the ends of the file, and the spaces that pasted text brings.

@@ -1,11 +1,15 @@
 //! Random numbers that do not depend on threads, streams or shards.
 
+use std::convert::Infallible;
+
 use crate::id::EventId;
 
 /// A stream of random numbers keyed by the job's seed, the run, the event and the module's label.
 ///
 /// It is SplitMix64, and its values are part of the interface. Number `n` (from 1) of a key is
 /// `mix(key + n * 0x9e3779b97f4a7c15)`, so a kernel that is given [`key`](Self::key) can compute any.
+///
+/// It implements [`rand_core::Rng`], so the distributions of `rand` and `rand_distr` can draw from it.
 #[derive(Clone, Debug)]
 pub struct Rng {
     key: u64,
@@ -69,6 +73,23 @@ impl Rng {
     }
 }
 
+/// Each call takes whole numbers from the stream: 32 bits are the upper half of one.
+impl rand_core::TryRng for Rng {
+    type Error = Infallible;
+
+    fn try_next_u32(&mut self) -> Result<u32, Infallible> {
+        Ok((Self::next_u64(self) >> 32) as u32)
+    }
+
+    fn try_next_u64(&mut self) -> Result<u64, Infallible> {
+        Ok(Self::next_u64(self))
+    }
+
+    fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
+        rand_core::utils::fill_bytes_via_next_word(bytes, || self.try_next_u64())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -77,6 +98,16 @@ mod tests {
     fn it_is_splitmix64() {
         let mut rng = Rng::from_key(1_234_567);
         assert_eq!([rng.next_u64(), rng.next_u64()], [6457827717110365317, 3203168211198807973]);
+    }
+
+    #[test]
+    fn the_trait_gives_the_same_numbers() {
+        let (rng, mut bytes): (&mut dyn rand_core::Rng, _) =
+            (&mut Rng::from_key(1_234_567), [0; 3]);
+        assert_eq!(rng.next_u64(), 6457827717110365317);
+        assert_eq!(rng.next_u32(), (3203168211198807973u64 >> 32) as u32);
+        rng.fill_bytes(&mut bytes);
+        assert_eq!(bytes, 9817491932198370423u64.to_le_bytes()[..3]);
     }
 
     #[test]

@@ -22,6 +22,10 @@ impl Module for Prescale {
 
 impl Filter for Prescale {
     fn filter(&mut self, event: &mut Event) -> Result<bool> {
-        Ok(event.id().event.is_multiple_of(self.0))
+        let passes = event.id().event.is_multiple_of(self.0);
+        if passes {
+            tracing::trace!("kept");
+        }
+        Ok(passes)
     }
 }

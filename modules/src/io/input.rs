@@ -6,6 +6,7 @@ use std::io::{self, Cursor, Read};
 use std::path::Path;
 
 use beamfence::{Context, Error, Result, bail};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 type Stream = Box<dyn Read + Send>;
 
@@ -45,16 +46,14 @@ impl Text {
     pub fn new(name: String, stream: Stream) -> Result<Self> {
         let unreadable = || format!("{name}:1: cannot read");
         let (stream, is_compressed) = decompressed(stream).context(unreadable)?;
-        let (head, mut stream) = peek(stream).context(unreadable)?;
+        let (head, stream) = peek(stream).context(unreadable)?;
         if let Some((_, what)) = NOT_TEXT.iter().find(|(magic, _)| head.starts_with(magic)) {
             bail!("{name} {what}");
         }
-        stream = match head[..] {
-            [0xef, 0xbb, 0xbf, ..] => skip(stream, 3)?,
-            [0xff, 0xfe, ..] => Utf16::boxed(skip(stream, 2)?, u16::from_le_bytes),
-            [0xfe, 0xff, ..] => Utf16::boxed(skip(stream, 2)?, u16::from_be_bytes),
-            _ => stream,
-        };
+        // Excel's "Unicode text" and PowerShell's `>` write UTF-16, with a byte-order mark.
+        let stream = Box::new(
+            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream),
+        );
         Ok(Self { name, stream, is_compressed, buffer: Vec::new(), start: 0, end: 0, line: 1 })
     }
 
@@ -164,11 +163,6 @@ fn peek(mut stream: Stream) -> io::Result<(Vec<u8>, Stream)> {
     Ok((head.clone(), Box::new(Cursor::new(head).chain(stream))))
 }
 
-fn skip(mut stream: Stream, bytes: usize) -> io::Result<Stream> {
-    stream.read_exact(&mut [0; 3][..bytes])?;
-    Ok(stream)
-}
-
 /// Also says whether the stream was compressed.
 fn decompressed(stream: Stream) -> io::Result<(Stream, bool)> {
     let (head, stream) = peek(stream)?;
@@ -180,33 +174,4 @@ fn decompressed(stream: Stream) -> io::Result<(Stream, bool)> {
         }
         _ => (stream, false),
     })
-}
-
-/// UTF-16, as Excel's "Unicode text" and PowerShell's `>` write it, read as UTF-8.
-struct Utf16 {
-    stream: Stream,
-    unit: fn([u8; 2]) -> u16,
-    decoded: Cursor<String>,
-}
-
-impl Utf16 {
-    fn boxed(stream: Stream, unit: fn([u8; 2]) -> u16) -> Stream {
-        Box::new(Self { stream, unit, decoded: Cursor::default() })
-    }
-}
-
-impl Read for Utf16 {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        if self.decoded.position() == self.decoded.get_ref().len() as u64 {
-            let mut bytes = Vec::new();
-            self.stream.by_ref().take(CHUNK as u64).read_to_end(&mut bytes)?;
-            let (pairs, []) = bytes.as_chunks() else {
-                return Err(io::Error::other("it ends in half a UTF-16 character"));
-            };
-            // A surrogate pair that two chunks share is lost, but no number or column name has one.
-            let units: Vec<u16> = pairs.iter().copied().map(self.unit).collect();
-            self.decoded = Cursor::new(String::from_utf16_lossy(&units));
-        }
-        self.decoded.read(out)
-    }
 }

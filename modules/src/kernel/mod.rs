@@ -67,7 +67,7 @@ fn read_source(params: &Params, locate: impl Fn(&PathBuf) -> PathBuf) -> Result<
             Error::parameter(key, format_args!("cannot be read: {}: {error}", path.display()))
         })?;
         // Editors add a byte-order mark, and comments come in any encoding.
-        Ok::<_, Error>(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+        Ok::<_, Error>(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
     };
     let mut source = Cuda::new(params.file.display().to_string(), read("file", &params.file)?);
     for header in &params.headers {

@@ -1,0 +1,75 @@
+//! Where the boxes of a drawing go, and where its edges bend.
+
+use rust_sugiyama::configure::{Config, RankingType};
+
+use crate::plan::layers;
+
+/// Beyond this many bends in all, long edges are drawn straight and do not move any box. Such a graph
+/// is read by its tooltips, and placing every bend would take minutes.
+const MOST_BENDS: usize = 2_000;
+
+/// A node's box, or a point at which an edge crosses a layer.
+pub(super) struct Slot {
+    pub layer: usize,
+    /// Of its middle.
+    pub x: f64,
+    pub width: f64,
+}
+
+pub(super) struct Layout {
+    /// The first are the nodes'.
+    pub slots: Vec<Slot>,
+    /// For each edge, the slots that it goes through, with both its ends.
+    pub routes: Vec<Vec<usize>>,
+}
+
+impl Layout {
+    /// For an acyclic graph whose nodes have these widths, and are at least `gap` apart.
+    pub fn new(widths: Vec<f64>, edges: &[(usize, usize)], gap: f64) -> Self {
+        let layers = layers(widths.len(), edges);
+        let crossed = |&(from, to): &(usize, usize)| layers[from] + 1..layers[to];
+        let has_bends = edges.iter().map(|edge| crossed(edge).len()).sum::<usize>() <= MOST_BENDS;
+        let boxes = widths.into_iter().zip(&layers);
+        let mut slots: Vec<Slot> =
+            boxes.map(|(width, &layer)| Slot { layer, x: 0.0, width }).collect();
+        // The library does not tell where it bends an edge, so each bend is given to it as a node.
+        let mut routes = Vec::new();
+        for edge in edges {
+            let mut route = vec![edge.0];
+            for layer in crossed(edge).take_while(|_| has_bends) {
+                route.push(slots.len());
+                slots.push(Slot { layer, x: 0.0, width: 0.0 });
+            }
+            route.push(edge.1);
+            routes.push(route);
+        }
+        let mut layout = Self { slots, routes };
+        layout.place(gap);
+        layout
+    }
+
+    fn place(&mut self, gap: f64) {
+        let slots = &mut self.slots;
+        let sizes: Vec<_> = (0..).zip(slots.iter().map(|slot| (slot.width, 0.0))).collect();
+        let steps: Vec<(u32, u32)> = (self.routes.iter().flat_map(|route| route.windows(2)))
+            .filter(|pair| slots[pair[0]].layer + 1 == slots[pair[1]].layer)
+            .map(|pair| (pair[0] as u32, pair[1] as u32))
+            .collect();
+        let config = Config {
+            vertex_spacing: gap,
+            ranking_type: RankingType::Up,
+            transpose: false,
+            ..Config::default()
+        };
+        // Each connected part comes with coordinates of its own. They go side by side.
+        let mut left_edge = gap;
+        for (part, ..) in rust_sugiyama::from_vertices_and_edges(&sizes, &steps, &config) {
+            let lefts = part.iter().map(|&(slot, (x, _))| x - slots[slot].width / 2.0);
+            let shift = left_edge - lefts.fold(f64::MAX, f64::min);
+            for (slot, (x, _)) in part {
+                slots[slot].x = x + shift;
+                left_edge = left_edge.max(x + shift + slots[slot].width / 2.0 + gap);
+            }
+        }
+    }
+}
