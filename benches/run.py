@@ -3,7 +3,8 @@
 
 Each side is tried once at a few thread and stream counts. The best point of each is then measured
 afresh, the sides taking turns, and the median is reported. The exit status is 1 if a section could
-not be measured; a missed target is only printed. The CPU sections are grid100, atlas and jets.
+not be measured; a missed target is only printed. The CPU sections are grid100, atlas, jets and
+release-cpu.
 """
 
 import argparse
@@ -111,7 +112,9 @@ class Bench:
             raise Unavailable(f"{path} is missing; see --data")
         return path
 
-    def job(self, config: object, threads: int, streams: int, settings: Sequence[str]) -> Figures:
+    def job(
+        self, binary: Path, config: object, threads: int, streams: int, settings: Sequence[str]
+    ) -> Figures:
         """Runs beamfence once. Later settings win."""
         path = self.scratch / "summary.json"
         usual = ["device.backend=cuda", "process.discard_outputs=true", "process.settle=150ms"]
@@ -120,7 +123,7 @@ class Bench:
         merged = dict(each.split("=", 1) for each in (*usual, *settings, *self.options.set))
         sets = [word for key, value in merged.items() for word in ("--set", f"{key}={value}")]
         flags = ("-t", threads, "-s", streams, "--force", "--summary", path)
-        log = execute(self.binary, "run", config, *flags, *sets)
+        log = execute(binary, "run", config, *flags, *sets)
         summary = json.loads(path.read_text())
         steady, device = summary.get("steady") or summary, summary["device"]
         if summary["backend"] == "cuda":
@@ -143,10 +146,21 @@ class Bench:
         return figures
 
     def ours(self, config: object, grid: Grid, *settings: str) -> list[Point]:
+        return self.points(self.binary, "", config, grid, settings)
+
+    def released(self, config: object, grid: Grid, *settings: str) -> list[Point]:
+        if not self.options.released:
+            raise Unavailable("there is no earlier release to compare with; see --released")
+        binary = Path(self.options.released).resolve()
+        return self.points(binary, "released ", config, grid, settings)
+
+    def points(
+        self, binary: Path, prefix: str, config: object, grid: Grid, settings: Sequence[str]
+    ) -> list[Point]:
         shown = [each.split(".", 1)[1] for each in settings if each.startswith("device.")]
-        name = " ".join([Path(str(config)).stem, *shown])
+        name = prefix + " ".join([Path(str(config)).stem, *shown])
         return [
-            Point(f"{name} {t}x{s}", functools.partial(self.job, config, t, s, settings))
+            Point(f"{name} {t}x{s}", functools.partial(self.job, binary, config, t, s, settings))
             for t, s in fitted(grid)
         ]
 
@@ -343,10 +357,32 @@ def jets(b: Bench) -> None:
     print(b.results["jets"], end="")
 
 
+def beside_release(b: Bench, config: str, point: tuple[int, int], *settings: str) -> None:
+    sides = [side(config, [point], *settings) for side in (b.ours, b.released)]
+    mine, theirs = b.best(*sides, repeats=3 * b.repeats)
+    # Two runs of one binary differ by about this much.
+    b.claim(f"{sides[0][0].name} / release", mine["rate"] / theirs["rate"], ">=", 0.98)
+
+
+def release_cpu(b: Bench) -> None:
+    for point in fitted([(1, 1), (2, 4), (16, 16), (16, 64)]):
+        beside_release(b, "configs/grid100.toml", point, "device.backend=cpu")
+
+
+def release_gpu(b: Bench) -> None:
+    for point in ((1, 8), (8, 32)):
+        beside_release(b, CHAIN, point)
+    beside_release(b, CHAIN, (16, 512), "device.batch=32", "process.warmup=2000")
+    replay = ("source.replay=true", "source.replay_events=32")
+    for config in ("configs/pixeltrack-device.toml", "configs/pixeltrack-transfers.toml"):
+        beside_release(b, config, (16, 32), *replay)
+        beside_release(b, config, (8, 64), *replay, "device.batch=8")
+
+
 SECTIONS = {
     section.__name__.replace("_", "-"): section
     for section in (eager, latency, idle, graph, batch, clue, long_kernels, graph_latency, memory)
-    + (cmssw, grid100, atlas, profiling, pixeltrack, jets)
+    + (cmssw, grid100, atlas, profiling, pixeltrack, jets, release_cpu, release_gpu)
 }
 
 
@@ -357,6 +393,7 @@ def options() -> argparse.Namespace:
     include = os.environ.get("TASKFLOW_INCLUDE", "/usr/include")
     add("sections", nargs="*", help=f"default: all of {', '.join(SECTIONS)}")
     add("--binary", help="the beamfence to measure; default: cargo build --release")
+    add("--released", help="an earlier release's beamfence, for the sections release-*")
     add("--taskflow", default=include, help="Taskflow's include folder, or $TASKFLOW_INCLUDE")
     add("--data", default=shared / "data", help="the folder with clue/, graphs/ and hepmc/")
     add("--out", type=Path, help="a JSON file for every run, median and ratio")

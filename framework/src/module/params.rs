@@ -1,5 +1,6 @@
 //! From a module's table in the configuration to its `Params`.
 
+use erased_serde::Deserializer;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -16,15 +17,32 @@ pub(super) fn parse<P: DeserializeOwned + JsonSchema>(
     table: &toml::Table,
     framework_keys: &[&str],
 ) -> Result<P> {
-    let mut unknown = None;
+    let mut parsed = None;
+    let mut fill = |from: &mut dyn Deserializer<'_>| {
+        erased_serde::deserialize(from).map(|params| parsed = Some(params))
+    };
+    parse_with(table, framework_keys, schema::<P>, &mut fill)?;
+    Ok(parsed.expect("it is filled unless there is an error"))
+}
+
+/// The type is erased so that this, and the three layers of its deserializer, are compiled once. For
+/// each type, they would be most of the time that a crate of modules takes to build.
+fn parse_with(
+    table: &toml::Table,
+    framework_keys: &[&str],
+    schema: fn() -> Value,
+    fill: &mut dyn FnMut(&mut dyn Deserializer<'_>) -> erased_serde::Result<()>,
+) -> Result {
+    let (mut unknown, mut track) = (None, serde_path_to_error::Track::new());
     let mut note = |path: serde_ignored::Path<'_>| {
         unknown.get_or_insert_with(|| path.to_string().replace("?.", ""));
     };
     let watched = serde_ignored::Deserializer::new(toml::Value::Table(table.clone()), &mut note);
-    let parsed = serde_path_to_error::deserialize::<_, P>(watched);
+    let tracked = serde_path_to_error::Deserializer::new(watched, &mut track);
+    let parsed = fill(&mut <dyn Deserializer<'_>>::erase(tracked));
     // A misspelt key is the better explanation of a missing one.
     if let Some(key) = unknown {
-        let (schema, mut known) = (schema::<P>(), Vec::new());
+        let (schema, mut known) = (schema(), Vec::new());
         collect_keys(&schema, &mut known);
         let name = key.rsplit('.').next().unwrap_or_default();
         known.extend(framework_keys.iter().filter(|_| name == key));
@@ -32,25 +50,24 @@ pub(super) fn parse<P: DeserializeOwned + JsonSchema>(
             if known.is_empty() { "; it takes none".to_owned() } else { suggest(name, known) };
         return Err(Error::new(format_args!("unknown parameter `{key}`{hint}")).about(key));
     }
+    let Err(error) = parsed else { return Ok(()) };
+    let (key, message) = (track.path().to_string(), error.to_string());
+    // toml ends its messages with a line that names the key.
+    let problem = message.split("\nin `").next().unwrap_or_default().trim_end();
     // A string stands for a list of one, as `--set source.files=a.csv` gives it.
-    if let Err(error) = &parsed
-        && error.inner().message().ends_with("expected a sequence")
-        && let key = error.path().to_string()
+    if problem.ends_with("expected a sequence")
         && let Some(one @ toml::Value::String(_)) = table.get(&key)
     {
         let mut listed = table.clone();
         listed.insert(key, vec![one.clone()].into());
-        return parse(&listed, framework_keys);
+        return parse_with(&listed, framework_keys, schema, fill);
     }
-    parsed.map_err(|error| {
-        let key = error.path().to_string().replace('[', ".").replace(']', "");
-        let problem = error.inner().message().replace("missing field", "missing parameter");
-        if key == "." {
-            Error::new(problem)
-        } else {
-            Error::new(format_args!("`{key}`: {problem}")).about(key)
-        }
-    })
+    let key = key.replace('[', ".").replace(']', "");
+    let problem = problem.replace("missing field", "missing parameter");
+    if key == "." {
+        return Err(Error::new(problem));
+    }
+    Err(Error::new(format_args!("`{key}`: {problem}")).about(key))
 }
 
 fn collect_keys<'a>(schema: &'a Value, keys: &mut Vec<&'a str>) {

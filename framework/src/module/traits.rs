@@ -163,6 +163,8 @@ pub trait Source: Module {
     const ENDLESS: bool = false;
 
     /// The next event, or `None` at the end. An error ends the job, whatever `on_error` says.
+    ///
+    /// It may wait, also for the answer to an earlier event, and holds a worker while it does.
     fn read(&mut self) -> Result<Option<Record<Self::Item>>>;
 
     /// Puts the event's products. Under replay it is called many times for one item.

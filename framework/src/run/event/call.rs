@@ -53,15 +53,25 @@ impl<'h, 'a> ModuleCall<'h, 'a> {
         self.handle.count_run(self.node);
         // SAFETY: this is the node's task, and the view is dropped before a decision is returned.
         let mut event = unsafe { self.handle.view(self.node, false) };
+        // The decision is kept apart so that both fit registers. Copying a `Result<bool>` that was
+        // just written stalls the processor for as long as a small module runs.
+        let mut passed = true;
+        let call = |instance: &mut dyn Instance| instance.call(&mut event).map(|it| passed = it);
         // SAFETY: this is the node's task.
-        let decision = unsafe { self.handle.with_instance(self.node, |it| it.call(&mut event)) };
-        let Some(recording) = event.queue.take_recording() else { return Some(decision) };
-        self.finish_plain(decision, recording)
+        let called = unsafe { self.handle.with_instance(self.node, call) };
+        let (called, passed) = match event.queue.take_recording() {
+            None => (called, passed),
+            Some(recording) => match self.finish_plain(called, passed, recording)? {
+                Ok(passed) => (Ok(()), passed),
+                Err(error) => (Err(error), false),
+            },
+        };
+        Some(called.map(|()| passed))
     }
 
     #[inline(never)]
-    fn finish_plain(self, decision: Result<bool>, recording: Box<Recording>) -> Verdict {
-        let returned = decision.map(|passed| Returned::Decision { passed, was_resumed: false });
+    fn finish_plain(self, called: Result, passed: bool, recording: Box<Recording>) -> Verdict {
+        let returned = called.map(|()| Returned::Decision { passed, was_resumed: false });
         let called = self.keep_commands(returned, Some(recording));
         self.go_on(called)
     }

@@ -79,6 +79,7 @@ impl ReadySet {
         Self { words: vec![0; nodes.div_ceil(64)], first: usize::MAX, len: 0 }
     }
 
+    #[inline]
     pub fn len(&self) -> u32 {
         self.len
     }

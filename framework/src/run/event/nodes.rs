@@ -46,6 +46,7 @@ impl<'h, 'a> NodeRunner<'h, 'a> {
         unsafe { ModuleCall::new(self.handle, node) }
     }
 
+    #[inline(never)]
     fn run_ready(&mut self) {
         let EventHandle { stream, event, .. } = *self.handle;
         while let Some(number) = self.ready.pop() {
@@ -177,7 +178,13 @@ impl<'h, 'a> NodeRunner<'h, 'a> {
         if !node.holds.is_empty() {
             self.release_products(node, alone);
         }
-        stream.progress.tell_successors(plan, node, alone, |next| self.make_ready(next));
+        stream.progress.tell_successors(
+            plan,
+            node,
+            alone,
+            #[inline(always)]
+            |next| self.make_ready(next),
+        );
     }
 
     #[inline(always)]

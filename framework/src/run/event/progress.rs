@@ -26,6 +26,8 @@ pub(super) enum Outcome {
 
 struct NodeProgress {
     arrivals: Countdown,
+    /// The plan's, kept here so that an arrival touches one cache line.
+    waits: u32,
     /// An [`Outcome`]. Until the node has finished, it is that of the stream's last event.
     outcome: AtomicU8,
     /// Of a conditional node: a path has reached it, or a consumer needs it.
@@ -44,8 +46,9 @@ pub(super) struct Progress {
 
 impl Progress {
     pub fn new(plan: &Plan) -> Self {
-        let node = |_| NodeProgress {
+        let node = |node: &Node| NodeProgress {
             arrivals: Countdown::new(),
+            waits: node.waits,
             outcome: 0.into(),
             is_wanted: false.into(),
         };
@@ -137,7 +140,8 @@ impl Progress {
         mut ready: impl FnMut(u32),
     ) {
         for &next in plan.list(&node.successors) {
-            if self.nodes[next as usize].arrivals.arrive(plan.nodes[next as usize].waits, alone) {
+            let state = &self.nodes[next as usize];
+            if state.arrivals.arrive(state.waits, alone) {
                 ready(next);
             }
         }

@@ -132,6 +132,8 @@ impl Observer {
         self.timeline.is_some()
     }
 
+    #[cold]
+    #[inline(never)]
     pub fn note_ready(&self, stream: u32, node: u32) {
         let times = &self.statistics.streams[stream as usize].times[node as usize];
         times.ready_at.store(self.clock.nanos(Instant::now()), Relaxed);
