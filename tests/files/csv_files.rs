@@ -96,3 +96,17 @@ fn a_truncated_compressed_table_is_an_error() {
     job.write("in.csv", &whole[..whole.len() - 1]);
     job.fails("run job.toml", 1, &["in.csv:", "truncated"]);
 }
+
+/// The cut is in a column that nothing reads, so only the half character shows that rows are lost.
+#[test]
+fn a_table_that_ends_in_half_a_utf16_character_is_an_error() {
+    let job = Scratch::new(COPY_HITS);
+    let text = "\u{feff}x,y,weight,note\n1,2,3,abc\n4,5,6,d\n";
+    for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+        let whole: Vec<u8> = text.encode_utf16().flat_map(unit).collect();
+        for length in [51, 55] {
+            job.write("in.csv", &whole[..length]);
+            job.fails("run job.toml", 1, &["in.csv:", "truncated", "UTF-16"]);
+        }
+    }
+}

@@ -17,6 +17,7 @@ on_every_back_end!(
     a_table_that_the_first_event_uploads_is_whole_for_all,
     instances_behind_a_lock_reach_the_device_in_the_order_of_the_lock,
     two_buffers_in_opposite_orders_lose_nothing,
+    a_hook_may_wait_under_a_lock_that_another_hook_takes_twice,
     a_shared_table_whose_writer_failed_is_refused,
     a_condition_that_escapes_its_upload_is_whole,
     retaining_through_a_shared_handle_changes_no_other_handle,
@@ -231,6 +232,23 @@ fn two_buffers_in_opposite_orders_lose_nothing(backend: &str) {
     // An output keeps the streams from reading ahead, so that the two events do meet.
     pipeline.output("out", |_| |_| Ok(())).set("process.events=2").run();
     assert_eq!(tickets.sorted(), [(0, 0), (0, 1), (1, 0), (1, 1)]);
+}
+
+fn a_hook_may_wait_under_a_lock_that_another_hook_takes_twice(backend: &str) {
+    let (tables, calls) = (Tables::default(), Mutex::new(0));
+    let write_then_read = move |_, hook: &mut Hook<'_>| {
+        tables.make(0, 1, hook)?;
+        let (mut all, mut count) = (tables.lock(), calls.lock().unwrap());
+        *count += 1;
+        hook.queue().fill(all.get_mut(&0).unwrap(), *count)?;
+        drop((all, count));
+        std::thread::sleep(Duration::from_micros(500));
+        let all = tables.lock();
+        let value = hook.queue().download(&all[&0])?;
+        same(&hook.wait(value)?, &[*calls.lock().unwrap()])
+    };
+    let mut pipeline = owner(backend, write_then_read, |event, _| event.queue().zeros(1));
+    pipeline.set("process.events=100 source.events_per_lumi=2 process.timeout=10s").run();
 }
 
 fn a_shared_table_whose_writer_failed_is_refused(backend: &str) {

@@ -50,26 +50,28 @@ impl Layout {
 
     fn place(&mut self, gap: f64) {
         let slots = &mut self.slots;
-        let sizes: Vec<_> = (0..).zip(slots.iter().map(|slot| (slot.width, 0.0))).collect();
-        let steps: Vec<(u32, u32)> = (self.routes.iter().flat_map(|route| route.windows(2)))
+        let mut steps: Vec<(u32, u32)> = (self.routes.iter().flat_map(|route| route.windows(2)))
             .filter(|pair| slots[pair[0]].layer + 1 == slots[pair[1]].layer)
             .map(|pair| (pair[0] as u32, pair[1] as u32))
             .collect();
+        // An unseen node above all others makes the graph one piece, with one set of coordinates.
+        let root = slots.len() as u32;
+        steps.extend((0..root).filter(|&it| slots[it as usize].layer == 0).map(|it| (root, it)));
+        let widths = slots.iter().map(|slot| slot.width).chain([0.0]);
+        let sizes: Vec<_> = (0..).zip(widths.map(|width| (width, 0.0))).collect();
         let config = Config {
             vertex_spacing: gap,
             ranking_type: RankingType::Up,
             transpose: false,
             ..Config::default()
         };
-        // Each connected part comes with coordinates of its own. They go side by side.
-        let mut left_edge = gap;
-        for (part, ..) in rust_sugiyama::from_vertices_and_edges(&sizes, &steps, &config) {
-            let lefts = part.iter().map(|&(slot, (x, _))| x - slots[slot].width / 2.0);
-            let shift = left_edge - lefts.fold(f64::MAX, f64::min);
-            for (slot, (x, _)) in part {
-                slots[slot].x = x + shift;
-                left_edge = left_edge.max(x + shift + slots[slot].width / 2.0 + gap);
+        let placed = rust_sugiyama::from_vertices_and_edges(&sizes, &steps, &config);
+        for (index, (x, _)) in placed.into_iter().flat_map(|(positions, ..)| positions) {
+            if let Some(slot) = slots.get_mut(index) {
+                slot.x = x;
             }
         }
+        let left = slots.iter().map(|slot| slot.x - slot.width / 2.0).fold(f64::MAX, f64::min);
+        slots.iter_mut().for_each(|slot| slot.x += gap - left);
     }
 }

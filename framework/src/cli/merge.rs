@@ -1,7 +1,7 @@
 //! `merge`: joins the parts that the shards of one job wrote.
 
 use std::fs::File;
-use std::io::{BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Error, ErrorKind, Result};
@@ -121,7 +121,7 @@ fn allow_many_open_files() {
 struct Summaries;
 
 fn read_summary(path: &Path) -> Result<Summary> {
-    let summary: Summary = serde_json::from_reader(BufReader::new(File::open(path)?))
+    let summary: Summary = serde_json::from_slice(&std::fs::read(path)?)
         .context(|| "the summary is truncated or corrupt")?;
     crate::ensure!(summary.format <= 1, "it has format {}; update beamfence", summary.format);
     Ok(summary)

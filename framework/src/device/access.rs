@@ -109,10 +109,10 @@ impl Queue<'_> {
         lasting: &Lasting,
         write: bool,
     ) -> Result {
-        if !lasting.is_final() {
+        if write || !lasting.is_final() {
             self.take_turn(allocation, lasting, write)?;
         }
-        let needs_fence = lasting.needs_fence(allocation.shared.load(Relaxed));
+        let needs_fence = lasting.needs_fence(!write && allocation.shared.load(Relaxed));
         let held = &mut self.recording().lasting;
         if !held.iter().any(|used| Arc::ptr_eq(&used.allocation, allocation)) {
             held.push(LastingUse { allocation: allocation.clone(), needs_fence });
@@ -126,7 +126,7 @@ impl Queue<'_> {
             Lifetime::Event(arena, _) => {
                 Recorder::Event { stream: arena.stream, stamp: scope.stamp, module: me }
             }
-            Lifetime::Hook => Recorder::Hook,
+            Lifetime::Hook(_) => Recorder::Hook,
             Lifetime::Condition => Recorder::Condition,
         };
         // Within one event, the plan orders a module's commands after those of its ancestors.
@@ -136,13 +136,12 @@ impl Queue<'_> {
             }
             _ => false,
         };
-        let is_read_only = self.is_read_only(allocation);
+        let is_read_only = !write && self.is_read_only(allocation);
         let turn = self.recording().turn(recorder);
         if is_read_only {
             return lasting.read_after_last_writes(turn, is_ordered);
         }
-        lasting.take_turn(turn, write, is_ordered);
-        Ok(())
+        lasting.take_turn(turn, write, is_ordered)
     }
 
     #[cold]
@@ -153,7 +152,7 @@ impl Queue<'_> {
         };
         let used = match self.scope.lifetime {
             Lifetime::Event(..) => self.scope.event.to_string(),
-            Lifetime::Hook | Lifetime::Condition => "a hook".to_owned(),
+            Lifetime::Hook(_) | Lifetime::Condition => "a hook".to_owned(),
         };
         Error::new(format_args!(
             "a buffer of module `{}` from {made} was used by module `{}` in {used}; buffers travel \

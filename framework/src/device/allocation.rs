@@ -100,7 +100,7 @@ struct ArenaState {
     stamp: u64,
     regions: Vec<Region>,
     bytes: u64,
-    /// Blocks with no handle left.
+    /// The regions that have no handle left.
     idle: Vec<(Region, Users)>,
     #[expect(clippy::vec_box, reason = "recordings travel as boxes")]
     spare_recordings: Vec<Box<Recording>>,

@@ -75,9 +75,12 @@ impl Packer<'_, '_> {
     fn value<T: Copy>(&mut self, value: T) {
         let args = &mut self.queue.recording().args;
         let at = self.start + (args.len() - self.start).next_multiple_of(align_of::<T>());
-        args.resize(at + size_of::<T>(), std::mem::MaybeUninit::new(0));
-        // SAFETY: the vector was just grown to hold a `T` at `at`.
-        unsafe { args.as_mut_ptr().add(at).cast::<T>().write_unaligned(value) };
+        args.reserve(at + size_of::<T>() - args.len());
+        // SAFETY: there is room for a `T` at `at`, and the padding before it may stay uninitialized.
+        unsafe {
+            args.as_mut_ptr().add(at).cast::<T>().write_unaligned(value);
+            args.set_len(at + size_of::<T>());
+        }
     }
 
     /// For a twin, the length follows the address.

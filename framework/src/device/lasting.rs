@@ -23,6 +23,8 @@ pub(super) struct Lasting {
     users: Mutex<Vec<(Arc<Turn>, bool)>>,
     /// It is read-only and its last write has run, so readers can leave `users` alone.
     is_final: AtomicBool,
+    /// Read and written under the lock of `users`, so that no write is listed behind a reader's back.
+    is_read_only: AtomicBool,
 }
 
 impl Lasting {
@@ -37,6 +39,7 @@ impl Lasting {
             last_use: Mutex::new(None),
             users: Mutex::default(),
             is_final: false.into(),
+            is_read_only: false.into(),
         })
     }
 
@@ -52,16 +55,27 @@ impl Lasting {
 
     /// Forgets the turns that have ended, so that only those open now count as its last writes.
     pub fn make_read_only(&self) {
-        self.users.lock().retain(|(turn, _)| turn.ending().is_none());
+        let mut users = self.users.lock();
+        self.is_read_only.store(true, Relaxed);
+        users.retain(|(turn, _)| turn.ending().is_none());
     }
 
     /// Notes a use by `turn` of memory that can still be written, after those that it conflicts
     /// with. `is_ordered` tells the recorders whose commands come first in any case.
-    pub fn take_turn(&self, turn: &Arc<Turn>, write: bool, is_ordered: impl Fn(Recorder) -> bool) {
+    pub fn take_turn(
+        &self,
+        turn: &Arc<Turn>,
+        write: bool,
+        is_ordered: impl Fn(Recorder) -> bool,
+    ) -> Result {
+        let mut users = self.users.lock();
+        crate::ensure!(
+            !write || !self.is_read_only.load(Relaxed),
+            "a buffer was shared by another thread while a write to it was being recorded"
+        );
         if write && matches!(turn.recorder, Recorder::Event { .. }) {
             self.written_by_events.store(true, Relaxed);
         }
-        let mut users = self.users.lock();
         users.retain(|(other, _)| other.ending().is_none());
         let mut is_listed = false;
         for (other, wrote) in users.iter_mut() {
@@ -75,6 +89,7 @@ impl Lasting {
         if !is_listed {
             users.push((turn.clone(), write));
         }
+        Ok(())
     }
 
     /// Like [`take_turn`](Self::take_turn), for a read of memory that is read-only.
@@ -84,6 +99,7 @@ impl Lasting {
         is_ordered: impl Fn(Recorder) -> bool,
     ) -> Result {
         let mut users = self.users.lock();
+        self.is_read_only.store(true, Relaxed);
         users.retain(|(other, wrote)| *wrote && other.ending() != Some(Ending::Ran));
         self.is_final.store(users.is_empty(), Release);
         for (other, _) in users.iter() {

@@ -27,7 +27,8 @@ pub(crate) trait Lineage {
 #[derive(Clone, Copy)]
 pub(crate) enum Lifetime<'e> {
     Event(&'e Arc<Arena>, &'e dyn Lineage),
-    Hook,
+    /// With what runs each command as soon as it is recorded, if other hooks may be running too.
+    Hook(Option<&'e dyn Fn(Box<Recording>)>),
     Condition,
 }
 
@@ -41,7 +42,7 @@ pub(crate) struct Scope<'e> {
 /// Records a module's device work for one event or one hook.
 ///
 /// Commands run later, in the order recorded, and only if the module succeeds. Host data is
-/// captured at the call.
+/// captured at the call. In the hook of a run or a block, each command runs before its call returns.
 pub struct Queue<'e> {
     pub(super) scope: &'e Scope<'e>,
     pub(super) who: &'e Arc<Identity>,
@@ -77,7 +78,7 @@ impl<'e> Queue<'e> {
     pub(super) fn recording(&mut self) -> &mut Recording {
         self.recording.get_or_insert_with(|| match self.scope.lifetime {
             Lifetime::Event(arena, _) => arena.recording(),
-            Lifetime::Hook | Lifetime::Condition => Box::default(),
+            Lifetime::Hook(_) | Lifetime::Condition => Box::default(),
         })
     }
 
@@ -97,6 +98,22 @@ impl<'e> Queue<'e> {
             recording.accesses.extend(what.accesses());
         }
         recording.push(op, module);
+        if !self.forked {
+            self.run_if_in_hook();
+        }
+    }
+
+    /// A hook that waited for another's recorded commands would wait for that hook's code, which may
+    /// need a lock that the first one holds. So a hook leaves no command recorded and not run.
+    #[inline]
+    fn run_if_in_hook(&mut self) {
+        if let Lifetime::Hook(Some(run)) = self.scope.lifetime
+            && let Some(recording) = self.recording.take()
+        {
+            // What was declared with `address` may be for a later command.
+            self.recording().lasting.clone_from(&recording.lasting);
+            run(recording);
+        }
     }
 
     /// Memory for `len` elements, not cleared. Under `sim` every byte is `0xff`.
@@ -131,7 +148,7 @@ impl<'e> Queue<'e> {
                     Home::Event { arena: arena.clone(), region, event },
                 )
             }
-            Lifetime::Hook | Lifetime::Condition => {
+            Lifetime::Hook(_) | Lifetime::Condition => {
                 let constant = matches!(lifetime, Lifetime::Condition);
                 let lasting = Lasting::new(&device.memory, bytes, constant)?;
                 (lasting.owned.region.address, Home::Lasting(lasting))
@@ -193,14 +210,21 @@ impl<'e> Queue<'e> {
                 branch(self, item)
             })
         });
+        let conflict = if starts.is_empty() { None } else { self.join(&starts) };
         self.forked = false;
-        if starts.is_empty() {
-            return recorded;
-        }
+        self.run_if_in_hook();
+        let Some((first, second)) = conflict else { return recorded };
+        recorded?;
+        crate::bail!(
+            "branches {first} and {second} of a fork race: one writes memory that the other uses"
+        )
+    }
+
+    /// Closes a fork whose branches' accesses begin at `starts`. Returns two branches that race.
+    fn join(&mut self, starts: &[usize]) -> Option<(usize, usize)> {
         self.push(Op::Join);
         let recording = self.recording();
-        let conflict = first_conflict(&recording.accesses, &starts);
-        let Some((first, second)) = conflict else { return recorded };
+        let conflict = first_conflict(&recording.accesses, starts)?;
         // Should the module go on regardless, the branches run one after the other.
         let fork = recording.commands.iter_mut().rev().skip(1);
         for command in fork.take_while(|command| !matches!(command.op, Op::Join)) {
@@ -208,10 +232,7 @@ impl<'e> Queue<'e> {
                 *side = 0;
             }
         }
-        recorded?;
-        crate::bail!(
-            "branches {first} and {second} of a fork race: one writes memory that the other uses"
-        )
+        Some(conflict)
     }
 
     /// Declares that the next command reads `view` through its address: a [`raw`](Self::raw)

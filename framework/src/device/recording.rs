@@ -46,6 +46,7 @@ pub(crate) struct Recording {
     pub(super) cuts: Vec<usize>,
 }
 
+#[derive(Clone)]
 pub(super) struct LastingUse {
     pub allocation: Arc<Allocation>,
     /// Decided when the command is recorded, since the buffer may be shared before it is submitted.

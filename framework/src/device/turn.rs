@@ -57,7 +57,7 @@ struct State {
 #[derive(Clone)]
 pub(crate) struct Earlier {
     pub turn: Arc<Turn>,
-    /// It writes the final contents of a shared buffer, so nothing else can make up for it.
+    /// It writes the final contents of a shared buffer. If it is dropped, the follower must fail.
     is_needed: bool,
 }
 

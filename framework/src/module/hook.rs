@@ -41,13 +41,12 @@ impl std::fmt::Display for Transition {
 /// The context of a begin or end hook.
 pub struct Hook<'h> {
     pub(crate) queue: Queue<'h>,
-    /// Submits the commands, and waits for them.
-    pub(crate) run: &'h dyn Fn(Box<Recording>) -> Result,
+    /// Runs these commands, if there are any, and returns the first error of all the hook's commands.
+    pub(crate) run: &'h dyn Fn(Option<Box<Recording>>) -> Result,
     /// The totals of the job, and of the run and the block if the hook is inside one. By [`Level`].
     pub(crate) totals: [Option<&'h Totals>; 3],
     pub(crate) stream: Option<usize>,
     pub(crate) cut_short: bool,
-    pub(crate) outcome: Result,
 }
 
 impl<'h> Hook<'h> {
@@ -96,10 +95,7 @@ impl<'h> Hook<'h> {
     }
 
     pub(crate) fn flush(&mut self) -> Result {
-        if let (Ok(()), Some(recording)) = (&self.outcome, self.queue.take_recording()) {
-            self.outcome = (self.run)(recording);
-        }
-        self.outcome.clone()
+        (self.run)(self.queue.take_recording())
     }
 
     /// Adds this instance's share to the total of the current block, run or job.
@@ -161,13 +157,14 @@ type Entry = Arc<Mutex<Option<Box<dyn Total>>>>;
 pub(crate) struct Totals(Mutex<BTreeMap<(u32, usize), Entry>>);
 
 impl Totals {
-    /// Hands each total to its module.
-    pub fn finish(&self, at: LumiId) -> Result {
+    /// Hands each total to its module. What `enter` returns for that module is kept meanwhile.
+    pub fn finish<G>(&self, at: LumiId, enter: impl Fn(u32) -> G) -> Result {
         let entries = std::mem::take(&mut *self.0.lock());
-        entries
-            .into_values()
-            .filter_map(|entry| entry.lock().take())
-            .try_for_each(|total| total.finish(at))
+        for ((module, _), entry) in entries {
+            let (total, _inside) = (entry.lock().take(), enter(module));
+            total.map_or(Ok(()), |total| total.finish(at))?;
+        }
+        Ok(())
     }
 }
 

@@ -52,8 +52,16 @@ fn parse_with(
     }
     let Err(error) = parsed else { return Ok(()) };
     let (key, message) = (track.path().to_string(), error.to_string());
-    // toml ends its messages with a line that names the key.
-    let problem = message.split("\nin `").next().unwrap_or_default().trim_end();
+    // At each level of nesting, toml adds a line that names the key.
+    let mut problem = message.trim_end();
+    while let Some((before, last)) = problem.rsplit_once('\n')
+        && last
+            .strip_prefix("in `")
+            .and_then(|rest| rest.strip_suffix('`'))
+            .is_some_and(|it| !it.contains('`'))
+    {
+        problem = before.trim_end();
+    }
     // A string stands for a list of one, as `--set source.files=a.csv` gives it.
     if problem.ends_with("expected a sequence")
         && let Some(one @ toml::Value::String(_)) = table.get(&key)

@@ -6,6 +6,7 @@ use std::io::{self, Cursor, Read};
 use std::path::Path;
 
 use beamfence::{Context, Error, Result, bail};
+use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 type Stream = Box<dyn Read + Send>;
@@ -28,6 +29,7 @@ pub(crate) struct Text {
     name: String,
     stream: Stream,
     is_compressed: bool,
+    is_utf16: bool,
     buffer: Vec<u8>,
     start: usize,
     end: usize,
@@ -54,7 +56,17 @@ impl Text {
         let stream = Box::new(
             DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream),
         );
-        Ok(Self { name, stream, is_compressed, buffer: Vec::new(), start: 0, end: 0, line: 1 })
+        let is_utf16 = Encoding::for_bom(&head).is_some_and(|(encoding, _)| encoding != UTF_8);
+        Ok(Self {
+            name,
+            stream,
+            is_compressed,
+            is_utf16,
+            buffer: Vec::new(),
+            start: 0,
+            end: 0,
+            line: 1,
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -89,6 +101,11 @@ impl Text {
         }
         loop {
             match self.stream.read(&mut self.buffer[self.end..][..chunk]) {
+                // The decoder's mark for half a character. Unseen, it could hide the loss of rows.
+                Ok(0) if self.is_utf16 && self.window().ends_with("\u{fffd}".as_bytes()) => {
+                    let problem = "the file is truncated: it ends in half a UTF-16 character";
+                    return Err(self.error(self.last_line(), problem));
+                }
                 Ok(count) => {
                     self.end += count;
                     return Ok(count > 0);

@@ -242,9 +242,10 @@ impl Submitter {
     pub unsafe fn run_now(&self, index: usize, work: &mut Work) -> Result {
         let commands = 0..work.recording.commands.len();
         let ordered = ordered_buffers(&[work]);
-        let _alone = lock_last_uses(&ordered);
+        let alone = lock_last_uses(&ordered);
         // SAFETY: the caller keeps the memory until this returns, and by then the commands have run.
         unsafe { self.issue(&mut Lane::default(), &mut work.recording, commands.clone(), None)? };
+        drop(alone);
         work.recording.note_run();
         let figures = &mut self.lanes[index].lane.lock().figures;
         *figures.eager.entry(Reason::RunsAtOnce).or_default() += commands.len() as u64;

@@ -88,7 +88,7 @@ impl<W: Send + 'static> Completions<W> {
         Sleeper { launches, thread: std::thread::spawn(wait) }
     }
 
-    /// No launch may be in flight.
+    /// All device work must have ended.
     pub fn join_sleepers(&self) {
         let sleepers = std::mem::take(&mut *self.sleepers.lock());
         for Sleeper { launches, thread } in sleepers.into_values() {

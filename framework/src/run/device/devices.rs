@@ -11,6 +11,8 @@ use crate::plan::Plan;
 use crate::run::observe::{Observer, work_in_flight};
 use crate::run::status::Status;
 
+/// A small command is over sooner than the shortest sleep.
+const SPIN: Duration = Duration::from_micros(50);
 const LONGEST_NAP: Duration = Duration::from_millis(1);
 
 /// What an EDM stream has on its device.
@@ -140,6 +142,9 @@ fn ask_until<T>(timeout: Duration, mut ask: impl FnMut() -> Option<T>) -> Option
     while waited <= timeout {
         if let Some(answer) = ask() {
             return Some(answer);
+        }
+        if since.elapsed() < SPIN {
+            continue;
         }
         let nap = (since.elapsed() / 8).min(LONGEST_NAP);
         std::thread::sleep(nap);

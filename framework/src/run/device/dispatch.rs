@@ -315,7 +315,7 @@ impl<W: Send + 'static> Dispatcher<W> {
         if self.batchers.is_empty() { Duration::MAX } else { self.batch_wait / 2 }
     }
 
-    /// Ends its threads. No launch may be in flight.
+    /// Ends its threads. All device work must have ended.
     pub fn close(&self) {
         self.completions.join_sleepers();
     }

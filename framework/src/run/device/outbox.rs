@@ -39,7 +39,8 @@ impl<W> Outbox<W> {
     pub fn take(&mut self, arena: &Arena, due: impl Fn(u32) -> bool) -> Box<Recording> {
         let mut taken: SmallVec<[Committed; 8]> =
             self.committed.extract_if(.., |it| due(it.node)).collect();
-        taken.sort_by_key(|it| (it.segment, it.node));
+        // A node's two calls are never here together, so no two keys are equal.
+        taken.sort_unstable_by_key(|it| (it.segment, it.node));
         let mut taken = taken.into_iter();
         // With nothing left, the submission is only a fence behind those that took the commands.
         let Some(Committed { mut segment, recording: mut all, .. }) = taken.next() else {

@@ -130,7 +130,7 @@ impl Backlogs {
         Some((event, Some(lumi).filter(|lumi| lumi.number != current)))
     }
 
-    /// Puts an event behind those that have been reclaimed.
+    /// Puts events behind those that have been reclaimed.
     pub fn push_reclaimed(&self, events: impl IntoIterator<Item = InputEvent>, lumi: &Arc<Period>) {
         let mut reclaimed = self.reclaimed.lock();
         reclaimed.extend(events.into_iter().map(|event| (event, lumi.clone())));

@@ -198,8 +198,8 @@ impl InputSource {
                 Admitted::Stalled => return Next::Queued,
                 Admitted::Refused => continue,
             }
-            // Only events that nothing counts are read ahead, so a backlog holds no one's place.
-            // And the streams that could run a backlog must not be waiting for this call to return.
+            // Admission lets counted events in one by one. And streams in `wakeups` are posted only
+            // after this call: should a second `read` block, they could not run the first event.
             let reads_one = is_counted || !wakeups.stalled.is_empty();
             let count = if reads_one { 1 } else { reading.pace.events_at_once(request.last_took) };
             if let Some(next) = self.read(reading, count, request, wakeups) {
@@ -238,7 +238,8 @@ impl InputSource {
             admission.enter(stream);
         }
         if begins_measuring {
-            // Their events may not be counted from here on, so none would wake the next.
+            // A stalled stream is usually woken by one that passes through here. After the warm-up,
+            // streams may pass admission by altogether, so all are woken now.
             wakeups.stalled.extend(admission.stalled.drain(..));
             drop(admission);
             reader.is_measuring = true;

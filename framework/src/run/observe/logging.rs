@@ -5,11 +5,12 @@
 //! are not made otherwise. The command line names a line's origin at every level all the same: it
 //! asks the worker's heartbeat, which is kept in any case.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::{Arc, Weak};
 
 use tracing::Span;
 use tracing::level_filters::LevelFilter;
+use tracing::span::EnteredSpan;
 
 use super::activity::Activity;
 use crate::id::EventId;
@@ -41,6 +42,29 @@ struct Worker {
 
 thread_local! {
     static WORKER: RefCell<Option<Worker>> = const { RefCell::new(None) };
+    static VISITED: Cell<Option<u32>> = const { Cell::new(None) };
+}
+
+/// While it lasts, this thread runs a module's code in the middle of other work, which its heartbeat
+/// goes on showing.
+pub struct Visit {
+    outer: Option<u32>,
+    _span: EnteredSpan,
+}
+
+impl Visit {
+    pub fn new(module: &PlannedModule) -> Self {
+        Self {
+            outer: VISITED.replace(Some(module.who.module)),
+            _span: module_span(module).entered(),
+        }
+    }
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        VISITED.set(self.outer);
+    }
 }
 
 /// Lets [`log_origin`] find this thread's heartbeat. A thread works for one job all its life.
@@ -57,6 +81,9 @@ pub(crate) fn log_origin() -> Option<String> {
         let worker = worker.borrow();
         let Worker { plan, activity, thread } = worker.as_ref()?;
         let (plan, activity) = (plan.upgrade()?, activity.upgrade()?);
+        if let Some(module) = VISITED.get() {
+            return Some(plan.modules[module as usize].title());
+        }
         let pulse = activity.heartbeats[*thread].pulse();
         let title = plan.modules[pulse.module? as usize].title();
         let event = match pulse.stream {

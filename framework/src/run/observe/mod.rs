@@ -17,7 +17,7 @@ mod watchdog;
 pub(super) use activity::{Heartbeat, WaitId, Waiting};
 #[cfg(feature = "cli")]
 pub(crate) use logging::{SPAN_TARGET, log_origin};
-pub(super) use logging::{module_span, name_this_worker};
+pub(super) use logging::{Visit, module_span, name_this_worker};
 pub(super) use observer::{EventWatch, Observer};
 pub(super) use statistics::{PathState, StreamStatistics};
 pub(super) use summarize::{add_counters, summarize};

@@ -1,5 +1,6 @@
 //! Calling the begin and end hooks of the job, of runs and of luminosity blocks.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -47,7 +48,8 @@ impl Hooks {
 
     /// Hands the job's totals to their modules, after every `end_job`.
     pub fn finish_job(&self) -> Result {
-        self.job_totals.finish(LumiId::default())
+        let span = |module: u32| module_span(&self.plan.modules[module as usize]).entered();
+        self.job_totals.finish(LumiId::default(), span)
     }
 
     /// Calls the run and block hooks that a serial instance has due.
@@ -102,19 +104,29 @@ impl Hooks {
         }
         // An instance without a stream borrows the first one's device and CUDA stream.
         let host = stream.unwrap_or(0);
+        let outcome = RefCell::new(Ok(()));
+        let run = |recording: Option<_>| {
+            let outcome = &mut *outcome.borrow_mut();
+            if let (Ok(()), Some(recording)) = (&outcome, recording) {
+                *outcome = self.devices.run_and_wait(host, recording, self.timeout);
+            }
+            outcome.clone()
+        };
+        // Its error is kept, and comes out when the hook waits or ends.
+        let run_at_once = |recording| drop(run(Some(recording)));
         let scope = Scope {
             device: self.devices.of_stream(host),
-            lifetime: Lifetime::Hook,
+            // The job's hooks run one after the other.
+            lifetime: Lifetime::Hook(period.and(Some(&run_at_once))),
             stamp: fresh_stamps(1),
             event: EventId { run: at.run, lumi: at.lumi, event: 0 },
         };
         let mut hook = Hook {
             queue: Queue::new(&scope, &module.who, true),
-            run: &|recording| self.devices.run_and_wait(host, recording, self.timeout),
+            run: &run,
             totals,
             stream: stream.map(|stream| stream as usize),
             cut_short: self.status.was_cut_short(),
-            outcome: Ok(()),
         };
         let (transition, _span) = (Transition { level, begins, at }, module_span(module).entered());
         let called = Error::catch(|| instance.hook(transition, &mut hook));

@@ -13,6 +13,7 @@ use super::conditions::Interval;
 use crate::id::LumiId;
 use crate::module::{Level, Role, Totals};
 use crate::plan::Plan;
+use crate::run::observe::Visit;
 use crate::run::pool::Post;
 use crate::run::status::Status;
 
@@ -138,8 +139,9 @@ impl Drop for Period {
 impl Drop for PeriodState {
     fn drop(&mut self) {
         let Some(periods) = self.periods.upgrade() else { return };
+        let visit = |module: u32| Visit::new(&periods.plan.modules[module as usize]);
         if !periods.status.has_failed()
-            && let Err(error) = self.totals.finish(self.at)
+            && let Err(error) = self.totals.finish(self.at, visit)
         {
             periods.status.fail(error);
         }

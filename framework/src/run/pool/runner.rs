@@ -47,8 +47,8 @@ impl<'a, T: QueuedTask> Runner<'a, T> {
 
     /// Between two events of a stream: whether the runner should turn to other work first.
     ///
-    /// If the last event `changed_hands`, the next will probably give the runner up soon too, so only
-    /// the nodes of older events come first.
+    /// `changed_hands`: the last event had waited, or had been run by several workers. The next will
+    /// then probably wait too, and free this runner soon, so only offered nodes come before it.
     #[inline]
     pub fn should_yield(&mut self, now: Instant, changed_hands: bool) -> bool {
         let pool = self.pool;

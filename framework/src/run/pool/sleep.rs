@@ -83,7 +83,7 @@ impl Sleep {
         let found = work.search();
         self.searching.fetch_sub(1, SeqCst);
         fence(SeqCst);
-        // A runner that has found nothing comes back for one task itself.
+        // Having found nothing, this runner looks at the queues once more in `run`, and takes one task.
         let left_to_others = work.queued().saturating_sub(usize::from(found.is_none()));
         if left_to_others > 0 {
             self.notify(left_to_others, || work.start_runner());

@@ -35,7 +35,7 @@ impl Writer {
             // Measured values seldom repeat, so a dictionary would only cost time.
             .set_dictionary_enabled(false)
             .set_data_page_size_limit(PAGE_BYTES)
-            .set_max_row_group_size(usize::MAX)
+            .set_max_row_group_row_count(None)
             // Indices of pages would be kept in memory to the end.
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true)
