@@ -6,12 +6,13 @@ use std::time::Instant;
 
 use super::handle::EventHandle;
 use super::progress::Ancestry;
-use super::stream::{Returned, Suspension};
+use super::stream::{Returned, StreamNode, Suspension};
 use super::task::{Step, Task, Waiter};
 use crate::device::{Done, Recorder, Recording, Turn};
 use crate::error::{Error, Result};
 use crate::module::{Acquire, Event, Instance, Latch, State};
 use crate::plan::Action;
+use crate::product::Binding;
 use crate::run::device::Committed;
 use crate::run::observe::{Phase, Waiting};
 
@@ -47,18 +48,20 @@ impl<'h, 'a> ModuleCall<'h, 'a> {
         self.handle.node(self.node).module
     }
 
-    /// The short cut for a plain node in an event that is not watched.
+    /// The short cut for a plain node in an event that is not watched. The caller has counted the
+    /// run, and looked up the node's module, its part of the stream and its binding.
     #[inline(always)]
-    pub fn run_plain(self) -> Verdict {
-        self.handle.count_run(self.node);
-        // SAFETY: this is the node's task, and the view is dropped before a decision is returned.
-        let mut event = unsafe { self.handle.view(self.node, false) };
+    pub fn run_plain(self, module: u32, own: &'a StreamNode, binding: &'a Binding) -> Verdict {
+        self.handle.heartbeat.enter(module);
+        // SAFETY: this is the node's task, so its inputs are complete, and they and its products stay
+        // until it finishes. The view is dropped before that.
+        let mut event = unsafe { Event::new(self.handle.data, binding, &own.who, false) };
+        // SAFETY: by the stream's rule 3, the instance belongs to whoever has the node's task.
+        let instance = unsafe { &mut *own.instance.get() }.as_deref_mut().expect("it has no gate");
         // The decision is kept apart so that both fit registers. Copying a `Result<bool>` that was
         // just written stalls the processor for as long as a small module runs.
         let mut passed = true;
-        let call = |instance: &mut dyn Instance| instance.call(&mut event).map(|it| passed = it);
-        // SAFETY: this is the node's task.
-        let called = unsafe { self.handle.with_instance(self.node, call) };
+        let called = Error::catch(|| instance.call(&mut event).map(|it| passed = it));
         let (called, passed) = match event.queue.take_recording() {
             None => (called, passed),
             Some(recording) => match self.finish_plain(called, passed, recording)? {

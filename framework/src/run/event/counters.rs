@@ -68,7 +68,7 @@ impl Countdown {
 
 /// The nodes that one worker has found ready. The lowest number, which is the most urgent, is first.
 pub(super) struct ReadySet {
-    words: Vec<u64>,
+    words: Box<[u64]>,
     /// No word before this one has a bit set.
     first: usize,
     len: u32,
@@ -76,7 +76,7 @@ pub(super) struct ReadySet {
 
 impl ReadySet {
     pub fn new(nodes: usize) -> Self {
-        Self { words: vec![0; nodes.div_ceil(64)], first: usize::MAX, len: 0 }
+        Self { words: vec![0; nodes.div_ceil(64)].into(), first: usize::MAX, len: 0 }
     }
 
     #[inline]
@@ -84,23 +84,29 @@ impl ReadySet {
         self.len
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, node: u32) {
         let word = node as usize / 64;
         self.words[word] |= 1 << (node % 64);
-        self.first = if self.len == 0 { word } else { self.first.min(word) };
+        self.first = self.first.min(word);
         self.len += 1;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self) -> Option<u32> {
-        self.len = self.len.checked_sub(1)?;
-        while self.words[self.first] == 0 {
+        if self.len == 0 {
+            self.first = usize::MAX;
+            return None;
+        }
+        self.len -= 1;
+        loop {
+            let word = &mut self.words[self.first];
+            if *word != 0 {
+                let bit = word.trailing_zeros();
+                *word &= *word - 1;
+                return Some(self.first as u32 * 64 + bit);
+            }
             self.first += 1;
         }
-        let word = &mut self.words[self.first];
-        let bit = word.trailing_zeros();
-        *word &= *word - 1;
-        Some(self.first as u32 * 64 + bit)
     }
 }

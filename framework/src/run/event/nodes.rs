@@ -48,20 +48,31 @@ impl<'h, 'a> NodeRunner<'h, 'a> {
 
     #[inline(never)]
     fn run_ready(&mut self) {
-        let EventHandle { stream, event, .. } = *self.handle;
+        let EventHandle { plan, stream, event, statistics, .. } = *self.handle;
+        // Looked up once and cut to one length, since a small module costs less than the look-ups.
+        let (nodes, modules) = (&plan.nodes[..], &plan.modules[..]);
+        let (own_nodes, runs) = (&stream.nodes[..nodes.len()], &statistics.runs[..nodes.len()]);
+        let is_watched = event.watch.is_watched;
         while let Some(number) = self.ready.pop() {
-            let (node, own) = (self.handle.node(number), &stream.nodes[number as usize]);
+            let (node, own) = (&nodes[number as usize], &own_nodes[number as usize]);
             if !own.costs(Cost::Trivial) && !self.share_work(number, own.costs(Cost::Heavy)) {
                 return;
             }
-            if node.plain
-                && !node.conditional
-                && !event.watch.is_watched
-                && !stream.progress.has_failure()
-            {
-                self.conclude(number, self.call(number).run_plain());
-            } else {
+            if !node.plain || node.conditional || is_watched || stream.progress.has_failure() {
                 self.run_node(number);
+                continue;
+            }
+            runs[number as usize].add(1);
+            let binding = &modules[node.module as usize].binding;
+            match self.call(number).run_plain(node.module, own, binding) {
+                // It is on no path, and nobody notes readiness in an event that is not watched.
+                Some(Ok(true)) => {
+                    stream.progress.pass_plain(number);
+                    let alone = self.release_products(node);
+                    let ready = &mut *self.ready;
+                    stream.progress.tell_successors(plan, node, alone, |next| ready.insert(next));
+                }
+                verdict => self.conclude(number, verdict),
             }
         }
     }
@@ -149,7 +160,7 @@ impl<'h, 'a> NodeRunner<'h, 'a> {
     }
 
     /// Finishes the node, unless it is waiting.
-    #[inline(always)]
+    #[inline(never)]
     fn conclude(&mut self, node: u32, verdict: Verdict) {
         let outcome = match verdict {
             None => return,
@@ -170,24 +181,14 @@ impl<'h, 'a> NodeRunner<'h, 'a> {
     }
 
     /// Every node finishes exactly once in each event, which is what restarts the countdowns.
-    #[inline(always)]
     fn finish(&mut self, number: u32, outcome: Outcome) {
         let (EventHandle { plan, stream, .. }, node) = (self.handle, self.handle.node(number));
         stream.progress.set_outcome(number, node, outcome);
-        let alone = stream.holders.is_alone();
-        if !node.holds.is_empty() {
-            self.release_products(node, alone);
-        }
-        stream.progress.tell_successors(
-            plan,
-            node,
-            alone,
-            #[inline(always)]
-            |next| self.make_ready(next),
-        );
+        let alone = self.release_products(node);
+        stream.progress.tell_successors(plan, node, alone, |next| self.make_ready(next));
     }
 
-    #[inline(always)]
+    #[inline]
     fn make_ready(&mut self, node: u32) {
         if self.notes_readiness {
             self.handle.services.observer.note_ready(self.handle.stream.index, node);
@@ -195,8 +196,19 @@ impl<'h, 'a> NodeRunner<'h, 'a> {
         self.ready.insert(node);
     }
 
+    /// Drops the products that a node was the last to use. Returns whether this worker is the event's
+    /// only holder.
+    #[inline(always)]
+    fn release_products(&self, node: &Node) -> bool {
+        let alone = self.handle.stream.holders.is_alone();
+        if !node.holds.is_empty() {
+            self.release_held(node, alone);
+        }
+        alone
+    }
+
     #[inline(never)]
-    fn release_products(&self, node: &Node, alone: bool) {
+    fn release_held(&self, node: &Node, alone: bool) {
         let EventHandle { plan, stream, failures, .. } = self.handle;
         for &slot in plan.list(&node.holds) {
             if stream.product_users[slot as usize].arrive(plan.slot_holders[slot as usize], alone) {

@@ -113,6 +113,12 @@ impl Progress {
         }
     }
 
+    /// Like `set_outcome`, for a node that has passed and is on no path.
+    #[inline(always)]
+    pub fn pass_plain(&self, number: u32) {
+        self.nodes[number as usize].outcome.store(Outcome::Passed as u8, Relaxed);
+    }
+
     /// A module waits for its predecessors on all of its paths, so a path has one writer at a time.
     fn tell_paths(&self, node: &Node, outcome: Outcome) {
         for &(path, decision) in &node.paths {
@@ -139,8 +145,9 @@ impl Progress {
         alone: bool,
         mut ready: impl FnMut(u32),
     ) {
+        let nodes = &self.nodes[..];
         for &next in plan.list(&node.successors) {
-            let state = &self.nodes[next as usize];
+            let state = &nodes[next as usize];
             if state.arrivals.arrive(state.waits, alone) {
                 ready(next);
             }

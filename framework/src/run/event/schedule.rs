@@ -222,36 +222,67 @@ impl Schedule {
     /// The caller was the event's last holder.
     #[inline]
     unsafe fn end_event(&self, stream: &Stream) -> (Instant, bool) {
-        let Services { devices, dispatcher, .. } = &self.services;
+        let Services { plan, observer, input, pool, .. } = &self.services;
         // SAFETY: the last holder has the stream.
         let (between, event) = unsafe { (&mut *stream.between.get(), &mut *stream.event.get()) };
         let has_recorded = stream.has_recorded.load(Relaxed);
         stream.has_recorded.store(false, Relaxed);
+        let now = Instant::now();
+        let current = event.as_ref().expect("an event has begun");
+        between.last_took = now - current.watch.began;
+        if has_recorded || !plan.outputs.is_empty() {
+            let current = event.take().expect("an event has begun");
+            // SAFETY: the last holder has the stream, and every node has finished.
+            between.may_have_parked |= unsafe { self.hand_on(stream, current, has_recorded, now) };
+        } else {
+            // Nothing of it is needed any more, so it is counted where it is.
+            let (id, progress) = ((stream.index, current.header.id), &stream.progress);
+            observer.end_event(
+                id,
+                current.watch.began,
+                now,
+                progress.paths(),
+                progress.has_failure(),
+            );
+            pool.post_idle(input.release(stream.index, current.sequence, 0));
+            *event = None;
+        }
+        (now, between.has_backlog)
+    }
+
+    /// Retires an event whose host work has ended, or parks it behind its last fence and returns true.
+    ///
+    /// # Safety
+    /// The caller has the stream, and every node has finished.
+    unsafe fn hand_on(
+        &self,
+        stream: &Stream,
+        event: CurrentEvent,
+        has_recorded: bool,
+        now: Instant,
+    ) -> bool {
+        let Services { devices, dispatcher, .. } = &self.services;
         let parks = has_recorded && dispatcher.has_last_submission(stream.index);
         let arena = &devices.placement(stream.index).arena;
-        // SAFETY: the last holder has the stream, and every node has finished.
-        let mut ended =
-            unsafe { self.collect(stream, event.take().expect("an event has begun"), parks) };
+        // SAFETY: the caller has the stream, and every node has finished.
+        let mut ended = unsafe { self.collect(stream, event, parks) };
         if has_recorded {
             ended.memory = arena.close();
         }
-        let now = Instant::now();
-        between.last_took = now - ended.watch.began;
         if !parks {
             // SAFETY: a node has waited for every submission of the event.
             unsafe { self.retire(ended, now) };
-            return (now, between.has_backlog);
+            return false;
         }
         if devices.of_stream(stream.index).can.ignores_fences {
             // SAFETY: this breaks the contract on purpose, for a driver that asks for it in order to
             // report the race. Its memory stays allocated, and no host reference points into it.
             unsafe { ended.memory.release(arena) };
         }
-        between.may_have_parked = true;
         stream.parked.lock().add();
         // SAFETY: the waiter holds the event's memory.
         unsafe { dispatcher.submit_last(stream.index, Waiter::Event(Box::new(ended))) };
-        (now, between.has_backlog)
+        true
     }
 
     /// Takes from the stream what is still needed of its event, apart from device memory.
@@ -318,7 +349,7 @@ impl Schedule {
             (finished.stream, finished.header.id),
             watch.began,
             now,
-            &paths,
+            paths.into_iter(),
             has_failed,
         );
         drop(watch);

@@ -116,7 +116,7 @@ impl Observer {
         (stream, event): (u32, EventId),
         began: Instant,
         now: Instant,
-        paths: &[PathState],
+        paths: impl Iterator<Item = PathState>,
         failed: bool,
     ) {
         self.statistics.streams[stream as usize].count(paths, failed, (began, now), &self.clock);

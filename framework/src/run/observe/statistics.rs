@@ -108,15 +108,16 @@ impl StreamStatistics {
     }
 
     /// Counts an event that lived from `began` to `ended`.
+    #[inline]
     pub(super) fn count(
         &self,
-        paths: &[PathState],
+        paths: impl Iterator<Item = PathState>,
         failed: bool,
         (began, ended): (Instant, Instant),
         clock: &Clock,
     ) {
         let totals = &mut *self.events.lock();
-        for (counts, &state) in totals.paths.iter_mut().zip(paths) {
+        for (counts, state) in totals.paths.iter_mut().zip(paths) {
             counts[state as usize] += 1;
         }
         if failed {
