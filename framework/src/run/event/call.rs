@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::handle::EventHandle;
 use super::progress::Ancestry;
-use super::stream::{Returned, StreamNode, Suspension};
+use super::stream::{Returned, StreamNode, Suspended, Suspension};
 use super::task::{Step, Task, Waiter};
 use crate::device::{Done, Recorder, Recording, Turn};
 use crate::error::{Error, Result};
@@ -161,7 +161,7 @@ impl<'h, 'a> ModuleCall<'h, 'a> {
     pub fn resume(self, outcome: Result) -> Verdict {
         // SAFETY: by the stream's rule 3, this belongs to whoever has the node's task.
         let suspended = unsafe { &mut *self.handle.stream.suspended[self.node as usize].get() };
-        let (suspension, since) = suspended.take().expect("a node is resumed once");
+        let Suspended { suspension, since } = suspended.take().expect("a node is resumed once");
         if let Some(since) = since {
             self.handle.note_wait(self.node, since);
         }
@@ -298,7 +298,9 @@ impl<'h, 'a> ModuleCall<'h, 'a> {
         let EventHandle { stream, event, .. } = self.handle;
         let since = event.watch.is_timed.then(Instant::now);
         // SAFETY: by the stream's rule 3, this belongs to the node's task, which is not handed on yet.
-        unsafe { *stream.suspended[self.node as usize].get() = Some((suspension, since)) };
+        unsafe {
+            *stream.suspended[self.node as usize].get() = Some(Suspended { suspension, since })
+        };
         stream.holders.add(1);
     }
 

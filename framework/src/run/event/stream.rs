@@ -92,6 +92,12 @@ pub(super) enum Suspension {
     ExternalWork(State),
 }
 
+pub(super) struct Suspended {
+    pub suspension: Suspension,
+    /// Only if the event is timed.
+    pub since: Option<Instant>,
+}
+
 /// What lasts from one event to the next.
 pub(super) struct BetweenEvents {
     /// How many events it has begun.
@@ -166,8 +172,8 @@ pub(super) struct Stream {
     pub lumi: UnsafeCell<Option<Arc<Period>>>,
     pub payload: UnsafeCell<Option<Payload>>,
     pub nodes: Box<[StreamNode]>,
-    /// By node, each with when it was suspended if the event is timed.
-    pub suspended: Box<[UnsafeCell<Option<(Suspension, Option<Instant>)>>]>,
+    /// By node.
+    pub suspended: Box<[UnsafeCell<Option<Suspended>>]>,
     pub holders: Holders,
     pub progress: Progress,
     pub store: Store,
