@@ -19,7 +19,22 @@ impl Queue<'_> {
     #[inline]
     pub(super) fn touch<T: Pod>(&mut self, view: View<'_, T>, write: bool) -> Result {
         let Some(handle) = view.handle else { return Ok(()) };
+        if self.needs_no_notes(handle) {
+            return Ok(());
+        }
         self.admit(handle, Access { address: view.address, bytes: view.bytes(), write }, false)
+    }
+
+    /// The usual case: a module's own plain buffer, in the event that made it.
+    #[inline(always)]
+    fn needs_no_notes(&self, handle: &Handle) -> bool {
+        let allocation = &*handle.allocation;
+        matches!(allocation.home, Home::Event { .. })
+            && allocation.stamp == self.scope.stamp
+            && self.owns(allocation)
+            && !allocation.shared.load(Relaxed)
+            && !handle.has_targets()
+            && !self.keeps_accesses()
     }
 
     /// `retained`: the command reaches the memory through a pointer in another buffer.
@@ -53,6 +68,7 @@ impl Queue<'_> {
         Ok(())
     }
 
+    #[inline]
     fn owns(&self, allocation: &Allocation) -> bool {
         allocation.owner.uid == self.who.uid
     }

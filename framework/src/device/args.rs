@@ -71,7 +71,7 @@ pub(super) mod sealed {
 }
 
 impl Packer<'_, '_> {
-    #[inline]
+    #[inline(always)]
     fn value<T: Copy>(&mut self, value: T) {
         let args = &mut self.queue.recording().args;
         let at = self.start + (args.len() - self.start).next_multiple_of(align_of::<T>());

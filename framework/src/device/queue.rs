@@ -87,6 +87,7 @@ impl<'e> Queue<'e> {
         !self.scope.device.can.runs_cuda
     }
 
+    #[inline]
     pub(super) fn keeps_accesses(&self) -> bool {
         self.forked || self.scope.device.can.checks_accesses
     }
