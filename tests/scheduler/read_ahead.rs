@@ -56,7 +56,7 @@ impl Source for Live {
 fn live(backend: &str, answerer: &str, burst: u64) -> Pipeline {
     let (mut pipeline, answers) = (Pipeline::new(backend), Arc::new(Answers::default()));
     pipeline.registry.source::<Live>("Live");
-    pipeline.add("source", "Live", (answers.clone(), burst)).set("process.timeout=10s");
+    pipeline.add("source", "Live", (answers.clone(), burst)).set("process.timeout=2s");
     match answerer {
         "analyzer" => pipeline.analyzer("answer", move |_| {
             let answers = answers.clone();

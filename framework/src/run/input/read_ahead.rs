@@ -93,11 +93,13 @@ impl Backlogs {
         Self { own, reclaimed: Mutex::default(), reclaimed_count: CachePadded::default() }
     }
 
+    /// Returns the backlog's length.
     #[inline]
-    pub fn push(&self, stream: u32, event: InputEvent, lumi: &Arc<Period>) {
+    pub fn push(&self, stream: u32, event: InputEvent, lumi: &Arc<Period>) -> u64 {
         let mut backlog = self.own[stream as usize].lock();
         backlog.lumi.get_or_insert_with(|| lumi.clone());
         backlog.events.push_back(event);
+        backlog.events.len() as u64
     }
 
     /// The next of a stream's own events, and whether more follow. It is in block number `current`.

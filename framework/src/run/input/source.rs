@@ -282,9 +282,13 @@ impl InputSource {
             }
             if count == 1 {
                 only = Some((event, (lumi.number != request.lumi).then(|| lumi.clone())));
-            } else {
-                // At once, since the next `read` may not return until this event has been run.
-                self.backlogs.push(request.stream, event, lumi);
+                break;
+            }
+            // At once, since the next `read` may not return until this event has been run.
+            let length = self.backlogs.push(request.stream, event, lumi);
+            // The others have been reclaimed, so this `read` did wait for them, and the next would too.
+            if length <= index {
+                break;
             }
         }
         let now = Instant::now();
