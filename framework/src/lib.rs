@@ -21,6 +21,7 @@ mod config;
 pub mod device;
 pub mod embed;
 mod error;
+mod host;
 mod id;
 mod module;
 mod plan;
@@ -54,7 +55,8 @@ pub use run::{Control, Job, Summary};
 /// The parts of a [`Summary`].
 pub mod summary {
     pub use crate::run::{
-        CutCounts, DeviceFigures, EventCounts, Latency, ModuleFigures, PathCounts, SteadyState,
+        Choice, CutCounts, DeviceFigures, EventCounts, Latency, ModuleFigures, PathCounts,
+        SteadyState,
     };
 }
 

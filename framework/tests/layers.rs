@@ -9,7 +9,7 @@ const LAYERS: [&str; 11] = [
 ];
 
 /// The folders and files of run/.
-const SCHEDULER: [&str; 12] = [
+const SCHEDULER: [&str; 13] = [
     "status",
     "pool",
     "observe",
@@ -18,6 +18,7 @@ const SCHEDULER: [&str; 12] = [
     "input",
     "output",
     "event",
+    "choice",
     "setup",
     "engine",
     "supervisor",

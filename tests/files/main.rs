@@ -2,6 +2,7 @@
 
 mod absurd;
 mod analysis;
+#[path = "../support/capped.rs"]
 mod capped;
 mod commits;
 mod compression;

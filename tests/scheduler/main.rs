@@ -1,11 +1,14 @@
 //! The scheduler against the rules of paths, runs, conditions and input.
 
+#[path = "../support/capped.rs"]
+mod capped;
 #[path = "../support/pipeline.rs"]
 mod pipeline;
 #[path = "../support/mod.rs"]
 mod support;
 
 mod blocks;
+mod choice;
 mod columns;
 mod conditions;
 mod errors;

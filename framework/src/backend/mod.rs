@@ -73,6 +73,11 @@ pub(crate) trait Driver: Send + Sync {
     /// The arguments are those of an allocation that nothing uses any more.
     unsafe fn free(&self, space: Space, address: u64, bytes: u64);
 
+    /// What a device with memory of its own has left, for all processes together, once it is in use.
+    fn free_bytes(&self) -> Option<u64> {
+        None
+    }
+
     fn stream(&self) -> Result<StreamHandle>;
     fn fence(&self, usage: FenceUse) -> Result<Fence>;
     fn record(&self, fence: Fence, stream: StreamHandle) -> Result;

@@ -5,6 +5,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The framework chooses no larger batch: the rows of more events would not stay in a GPU's cache.
+pub(crate) const LARGEST_CHOSEN_BATCH: usize = 64;
+
 /// Where recorded commands run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -97,7 +100,8 @@ pub(crate) struct DeviceSettings {
     /// `None` is `"auto"`.
     pub backend: Option<Backend>,
     pub submit: Submit,
-    pub batch: usize,
+    /// `None` is `"auto"`.
+    pub batch: Option<usize>,
     /// The longest that a part-filled batch waits for more events.
     pub batch_wait: Duration,
     pub completion: Completion,
@@ -111,12 +115,18 @@ pub(crate) struct DeviceSettings {
     pub sim: SimSettings,
 }
 
+impl DeviceSettings {
+    pub fn largest_batch(&self) -> usize {
+        self.batch.unwrap_or(LARGEST_CHOSEN_BATCH)
+    }
+}
+
 impl Default for DeviceSettings {
     fn default() -> Self {
         Self {
             backend: None,
             submit: Submit::Auto,
-            batch: 1,
+            batch: None,
             batch_wait: Duration::from_micros(500),
             completion: Completion::Auto,
             fence: FenceMode::Async,

@@ -14,6 +14,7 @@ pub(super) fn render(summary: &Summary, timing: bool) -> String {
     let mut text: String =
         tables.into_iter().filter(|table| !table.is_empty()).map(|table| table + "\n").collect();
     text += &submissions(&summary.device);
+    text += &choice(summary);
     if events.completed > 0 {
         let [p50, p99, max] =
             [latency_us.p50, latency_us.p99, latency_us.max].map(|us| time(us / 1e6));
@@ -117,6 +118,14 @@ fn times(summary: &Summary) -> String {
         "Queued",
     ];
     format!("{}Critical path: {}\n", table(&header, rows), time(summary.critical_path_seconds))
+}
+
+fn choice(summary: &Summary) -> String {
+    let Some(choice) = &summary.choice else { return String::new() };
+    let streams = choice.chose_streams.then(|| format!("process.streams = {}", summary.streams));
+    let batch = choice.chose_batch.then(|| format!("device.batch = {}", summary.batch));
+    let chosen: Vec<String> = streams.into_iter().chain(batch).collect();
+    format!("Chosen: {} ({})\n", chosen.join(", "), choice.reason)
 }
 
 fn submissions(device: &DeviceFigures) -> String {

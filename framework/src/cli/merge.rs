@@ -218,8 +218,10 @@ fn add(total: &mut Summary, part: Summary) -> Option<()> {
         total.backend = format!("{}+{}", total.backend, part.backend);
     }
     count!(total, part; threads streams peak_events_in_flight);
+    // Each shard has made its own.
+    total.choice = None;
     sum!(total, part; cpu_seconds);
-    largest!(total, part; seconds peak_host_bytes critical_path_seconds);
+    largest!(total, part; batch seconds peak_host_bytes critical_path_seconds);
     count!(total.events, part.events; read completed failed);
     largest!(total.latency_us, part.latency_us; p50 p99 max);
     for (name, from) in part.paths {

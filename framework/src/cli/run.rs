@@ -81,7 +81,8 @@ impl Run {
         self.pixeltrack.apply(&mut config)?;
         set_flag(&mut config, "--threads", "process.threads", self.threads)?;
         set_flag(&mut config, "--streams", "process.streams", self.streams)?;
-        let description = config.describe()?;
+        let mut description = config.describe()?;
+        description.process.chooses_streams &= self.pixeltrack.number_of_streams != Some(0);
         // A menu's tree is large, and the modules can use its memory.
         drop(config);
         let process = description.process.clone();

@@ -67,6 +67,10 @@ fn properties(keys: &[Key]) -> Map<String, Value> {
             Kind::Integer(least, most) => {
                 json!({"type": "integer", "minimum": least, "maximum": most})
             }
+            Kind::IntegerOrAuto(least, most) => json!({"anyOf": [
+                {"type": "integer", "minimum": least, "maximum": most},
+                {"const": "auto"},
+            ]}),
             Kind::Limit => json!({"type": "integer", "minimum": -1}),
             Kind::Flag => json!({"type": "boolean"}),
             Kind::Choice(names) => json!({"enum": names}),

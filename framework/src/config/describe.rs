@@ -51,8 +51,8 @@ pub(super) fn describe(root: &Table, file: &Place) -> Result<Description> {
         keys::check(name, section(name)?, keys, false)?;
     }
     let (process_keys, device_keys) = (section("process")?, section("device")?);
-    let batch = device_keys.get("batch").and_then(integer).unwrap_or(1) as usize;
-    let process = process(process_keys, batch);
+    let batch = device_keys.get("batch").and_then(integer).map(|batch| batch as usize);
+    let process = process(process_keys, batch.unwrap_or(1));
 
     let source = root.get("source").ok_or_else(|| {
         Error::config("there is no `[source]`; add one, such as `source.type = \"Empty\"`").at(file)
@@ -115,7 +115,7 @@ pub(super) fn describe(root: &Table, file: &Place) -> Result<Description> {
         }
     }
     Ok(Description {
-        device: device(device_keys, batch, process.seed)?,
+        device: device(device_keys, batch, &process)?,
         process,
         source,
         input,
@@ -137,12 +137,13 @@ fn process(table: &Table, batch: usize) -> Process {
     let span = |key| table.get(key).and_then(time);
     let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
     let threads = number("threads").unwrap_or_else(|| cores().min(keys::MAX_THREADS)) as usize;
-    // One batch fills while others are on the device, and a few threads keep several in flight.
-    let enough = if batch == 1 { threads } else { threads.max(batch * (2 * threads).clamp(4, 16)) };
+    let enough = if batch == 1 { threads } else { threads.max(batch * batches_in_flight(threads)) };
     let (warmup, shard) = (number("warmup").unwrap_or(0), table.get("shard").and_then(keys::shard));
     Process {
         threads,
         streams: number("streams").map_or(enough, |streams| streams as usize),
+        chooses_streams: number("streams").is_none(),
+        max_latency: span("max_latency"),
         events: number("events"),
         warmup,
         own_warmup: super::share(warmup, shard),
@@ -161,7 +162,7 @@ fn process(table: &Table, batch: usize) -> Process {
     }
 }
 
-fn device(table: &Table, batch: usize, seed: u64) -> Result<DeviceSettings> {
+fn device(table: &Table, batch: Option<usize>, process: &Process) -> Result<DeviceSettings> {
     /// `None` for `backend = "auto"` too, which no variant stands for.
     fn choice<T: DeserializeOwned>(table: &Table, key: &str) -> Option<T> {
         find(table, key)?.to_toml().try_into().ok()
@@ -173,18 +174,19 @@ fn device(table: &Table, batch: usize, seed: u64) -> Result<DeviceSettings> {
         return Err(Error::config("`device.sim.fail_at` needs `device.sim.fail`").at(&node.key));
     }
     let defaults = DeviceSettings::default();
+    let batch_wait = defaults.batch_wait.min(process.max_latency.unwrap_or(Duration::MAX) / 4);
     Ok(DeviceSettings {
         backend: choice(table, "backend"),
         submit: choice(table, "submit").unwrap_or(defaults.submit),
         batch,
-        batch_wait: table.get("batch_wait").and_then(time).unwrap_or(defaults.batch_wait),
+        batch_wait: table.get("batch_wait").and_then(time).unwrap_or(batch_wait),
         completion: choice(table, "completion").unwrap_or(defaults.completion),
         fence: choice(table, "fence").unwrap_or(defaults.fence),
         devices: table.get("devices").and_then(keys::devices),
         memory_limit: table.get("memory_limit").and_then(keys::bytes),
         debug: is_on("debug"),
         sim: SimSettings {
-            seed: find(table, "sim.seed").and_then(integer).unwrap_or(seed),
+            seed: find(table, "sim.seed").and_then(integer).unwrap_or(process.seed),
             fail,
             ignore_fences: is_on("sim.ignore_fences"),
         },

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::keys::MAX_STREAMS;
 use super::limits::Growth;
 use crate::backend::DeviceSettings;
 use crate::error::{Place, Result};
@@ -34,7 +35,11 @@ pub(crate) struct Description {
 #[derive(Clone, Debug)]
 pub(crate) struct Process {
     pub threads: usize,
+    /// Those that the job starts with.
     pub streams: usize,
+    /// Whether it may come to have more or fewer.
+    pub chooses_streams: bool,
+    pub max_latency: Option<Duration>,
     pub events: Option<u64>,
     /// Counted before the split into shards, like `events`.
     pub warmup: u64,
@@ -61,6 +66,22 @@ impl Process {
     pub fn last_position(&self) -> Option<u64> {
         self.events.map(|events| events.saturating_add(self.warmup))
     }
+
+    /// The most streams that the job could put to use on so many devices.
+    pub fn most_streams(&self, largest_batch: usize, devices: usize) -> usize {
+        /// With fewer events for each stream, a job ends before it can tell whether they pay.
+        const FEWEST_EVENTS: u64 = 64;
+        let events = self.last_position().map_or(u64::MAX, |last| share(last, self.shard));
+        let filling =
+            (largest_batch * batches_in_flight(self.threads) * devices).max(4 * self.threads);
+        let most = (events / FEWEST_EVENTS).min(filling as u64).min(MAX_STREAMS) as usize;
+        if self.chooses_streams { most.max(self.streams) } else { self.streams }
+    }
+}
+
+/// One batch fills while others are on the device, and a few threads keep several in flight.
+pub(crate) fn batches_in_flight(threads: usize) -> usize {
+    (2 * threads).clamp(4, 16)
 }
 
 /// How many of the input's first `events` go to this shard.

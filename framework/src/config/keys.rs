@@ -25,6 +25,7 @@ pub(crate) struct Key {
 pub(crate) enum Kind {
     /// The least and the greatest.
     Integer(u64, u64),
+    IntegerOrAuto(u64, u64),
     /// A count, or -1 for no limit.
     Limit,
     Flag,
@@ -46,7 +47,8 @@ const fn key(name: &'static str, kind: Kind, help: &'static str) -> Key {
 #[rustfmt::skip]
 pub(crate) const PROCESS: &[Key] = &[
     key("threads", Integer(1, MAX_THREADS), "Worker threads. Default: the cores this process may use."),
-    key("streams", Integer(1, MAX_STREAMS), "Events in flight. Default: threads, or enough to fill batches."),
+    key("streams", Integer(1, MAX_STREAMS), "Events in flight. Default: chosen while the job runs."),
+    key("max_latency", Time(false), "Choose streams and the batch so that 99% of events take no longer."),
     key("events", Limit, "Stop after this many events. Default: -1, which is all."),
     key("warmup", Integer(0, ANY), "Events to run first and leave out of every figure. Default: 0."),
     key("duration", Time(false), "Stop reading events after this time."),
@@ -65,7 +67,7 @@ pub(crate) const PROCESS: &[Key] = &[
 pub(crate) const DEVICE: &[Key] = &[
     key("backend", Choice(&["auto", "cuda", "cpu", "sim"]), "Where kernels run. Default: auto."),
     key("submit", Choice(&["auto", "eager", "graph"]), "How commands reach the device. Default: auto."),
-    key("batch", Integer(1, 1024), "The most events merged into one launch. Default: 1."),
+    key("batch", IntegerOrAuto(1, 1024), "The most events merged into one launch. Default: auto."),
     key("batch_wait", Time(true), "The longest that a part-filled batch waits. Default: 500us."),
     key("completion", Choice(&["auto", "callback", "poll", "block"]), "How the host learns that device work has ended. Default: auto."),
     key("fence", Choice(&["async", "blocking"]), "Whether a thread waits for the device at an event's end. Default: async."),
@@ -108,6 +110,7 @@ impl fmt::Display for Kind {
         match self {
             Integer(least, ANY) => write!(f, "a whole number, {least} or more"),
             Integer(least, most) => write!(f, "a whole number from {least} to {most}"),
+            IntegerOrAuto(least, most) => write!(f, "{}, or \"auto\"", Integer(*least, *most)),
             Limit => write!(f, "a whole number, 0 or more, or -1 for no limit"),
             Flag => write!(f, "true or false"),
             Choice(names) => write!(f, "one of `{}`", names.join("`, `")),
@@ -137,6 +140,10 @@ pub(super) fn check(section: &str, table: &Table, keys: &[Key], shared: bool) ->
         };
         let valid = match key.kind {
             Integer(least, most) => integer(node).is_some_and(|n| (least..=most).contains(&n)),
+            IntegerOrAuto(least, most) => {
+                text(node) == Some("auto")
+                    || integer(node).is_some_and(|n| (least..=most).contains(&n))
+            }
             Limit => integer(node).is_some() || node.leaf() == Some(&toml::Value::Integer(-1)),
             Flag => flag(node).is_some(),
             Choice(names) => text(node).is_some_and(|text| names.contains(&text)),

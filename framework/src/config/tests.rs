@@ -52,7 +52,7 @@ fn every_setting_reaches_the_description() {
         [1500, 250, 120_000].map(Duration::from_millis)
     );
     assert_eq!((p.skip_errors, p.shard, p.force, p.timing), (true, Some((1, 3)), true, false));
-    assert_eq!((d.backend, d.submit, d.batch), (Some(Backend::Sim), Submit::Graph, 8));
+    assert_eq!((d.backend, d.submit, d.batch), (Some(Backend::Sim), Submit::Graph, Some(8)));
     assert_eq!(
         (d.completion, d.fence, d.batch_wait.as_micros()),
         (Completion::Poll, FenceMode::Blocking, 50)

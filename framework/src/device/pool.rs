@@ -112,6 +112,12 @@ impl Memory {
         self.device.limit.is_none() && !self.exact
     }
 
+    /// The device memory that is left, if it has a limit or the driver can tell.
+    pub fn free_bytes(&self) -> Option<u64> {
+        let below_limit = self.device.limit.map(|it| it.saturating_sub(self.device.in_use()));
+        [self.driver.free_bytes(), below_limit].into_iter().flatten().min()
+    }
+
     fn pool(&self, space: Space) -> &Pool {
         match space {
             Space::Device => &self.device,

@@ -97,7 +97,7 @@ pub(super) fn install<T: Product>(pipeline: &mut Pipeline) -> Result<(Feed<T>, A
     let shared = channel.clone();
     pipeline.registry.custom("Feed", Role::Source, move |setup| {
         crate::ensure!(
-            setup.job().shard.is_none(),
+            setup.environment.job().shard.is_none(),
             "a fed job cannot be sharded; send each process its share"
         );
         Ok(Fed { channel: shared.clone(), out: setup.produces() })

@@ -33,9 +33,10 @@ impl Part {
 impl Setup<'_> {
     /// What this module's file is a part of, if the job is a shard.
     pub fn part(&self) -> Option<Part> {
-        let (index, count) = self.job().shard?;
+        let job = self.environment.job();
+        let (index, count) = job.shard?;
         self.common.has_asked_for_part.store(true, Ordering::Relaxed);
-        let (fingerprint, output) = (self.job().fingerprint.clone(), self.label().to_owned());
+        let (fingerprint, output) = (job.fingerprint.clone(), self.label().to_owned());
         Some(Part { index, count, fingerprint, output, whole: false })
     }
 }

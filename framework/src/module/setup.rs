@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::tally::{Book, LaggedToken};
 use super::{ColumnPicker, Counter, Level, Merged, OutputFile};
@@ -26,7 +26,8 @@ pub struct JobInfo {
     pub version: &'static str,
     /// The back end in use.
     pub backend: Backend,
-    /// The number of EDM streams.
+    /// The number of EDM streams that the job starts with. It gets no more if a source or a module
+    /// has called [`Setup::job`].
     pub streams: usize,
     /// `process.seed`.
     pub seed: u64,
@@ -77,6 +78,8 @@ pub(crate) struct Declarations {
     pub concurrency: Option<usize>,
     shared: usize,
     pub totals: usize,
+    /// The time spent making what all instances share.
+    pub shared_time: Duration,
 }
 
 impl Declarations {
@@ -114,12 +117,18 @@ pub(crate) struct Common {
     /// By [`Level`]: whether it has a [`Merged`] total.
     pub has_total: [bool; 3],
     pub(super) has_asked_for_part: AtomicBool,
+    has_seen_job: AtomicBool,
 }
 
 impl Common {
     /// That of its product of this name, if that is a tally.
     pub fn book(&self, instance: &str) -> Option<&Arc<Book>> {
         self.books.iter().find(|book| book.tag.instance() == instance)
+    }
+
+    /// Whether it has called [`Setup::job`].
+    pub fn has_seen_job(&self) -> bool {
+        self.has_seen_job.load(Ordering::Relaxed)
     }
 
     /// Whether it writes, in a shard, a part that `merge` can join.
@@ -144,8 +153,23 @@ impl Setup<'_> {
     }
 
     /// Facts about the job.
+    ///
+    /// They include the number of streams. So once a source or a module has asked, the framework
+    /// adds none, which can cost a GPU job most of its speed. [`backend`](Self::backend) and
+    /// [`seed`](Self::seed) have no such effect, and neither has a call by an output or by conditions.
     pub fn job(&self) -> &JobInfo {
+        self.common.has_seen_job.store(true, Ordering::Relaxed);
         self.environment.job()
+    }
+
+    /// The back end in use.
+    pub fn backend(&self) -> Backend {
+        self.environment.job().backend
+    }
+
+    /// `process.seed`.
+    pub fn seed(&self) -> u64 {
+        self.environment.job().seed
     }
 
     fn key(&self, count: usize) -> Key {
@@ -304,7 +328,9 @@ impl Setup<'_> {
         make: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
         if self.declared.shared == self.common.shared.len() {
+            let started = Instant::now();
             self.common.shared.push(Arc::new(make()?));
+            self.declared.shared_time += started.elapsed();
         }
         let value = self.common.shared[self.declared.shared].clone();
         self.declared.shared += 1;

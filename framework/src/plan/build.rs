@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::instances::{check, instantiate, locate, without_twin};
+use super::instances::{check, instantiate, instantiate_more, locate, without_twin};
 use super::names::Viewpoint;
 use super::{Action, PlannedConditions, PlannedModule, decisions};
 use crate::backend::KernelCode;
@@ -187,6 +187,30 @@ pub(super) struct Surroundings<'a> {
 }
 
 impl<'a> Surroundings<'a> {
+    fn new(
+        parts: &'a Parts<'a>,
+        index: usize,
+        kinds: &'a [&'a ModuleType],
+        description: &'a Description,
+        job: &'a JobInfo,
+        matcher: &'a RefCell<Matcher>,
+    ) -> Self {
+        let (spec, (matched, missing, reads, places)) = (parts.specs[index], Default::default());
+        Self {
+            parts,
+            kinds,
+            description,
+            matcher,
+            matched,
+            index,
+            spec,
+            job,
+            missing,
+            reads,
+            places,
+        }
+    }
+
     pub fn viewpoint(&self) -> Viewpoint<'a> {
         let variations = &self.description.variations;
         Viewpoint { parts: self.parts, variations, module: self.index }
@@ -349,25 +373,14 @@ fn build(
     let (spec, kind) = (parts.specs[index], kinds[index]);
     let mut kernels = std::mem::take(&mut parts.kernels);
     let known_kernels = kernels.len();
-    let surroundings = Surroundings {
-        parts,
-        kinds,
-        description,
-        matcher,
-        matched: RefCell::default(),
-        index,
-        spec,
-        job,
-        missing: RefCell::default(),
-        reads: RefCell::default(),
-        places: OnceCell::new(),
-    };
-    let mut attempt = |kind: &ModuleType| {
+    let surroundings = Surroundings::new(parts, index, kinds, description, job, matcher);
+    let mut attempt = |form: &ModuleType| {
         kernels.truncate(known_kernels);
-        instantiate(kind, index as u32, spec, &surroundings, &mut kernels)
+        let (module, maker) = instantiate(form, index as u32, spec, &surroundings, &mut kernels)?;
+        Ok((PlannedModule { is_on_cpu: !std::ptr::eq(form, kind), ..module }, maker))
     };
     let can = job.backend.capabilities();
-    let made = match &kind.on_cpu {
+    let made: Result<_> = match &kind.on_cpu {
         Some(on_cpu) if can.runs_at_once => attempt(on_cpu),
         // A simulated device is there to test the device code, so that runs wherever it can.
         Some(on_cpu) if !can.runs_cuda => match attempt(kind) {
@@ -391,4 +404,34 @@ fn build(
     }
     (parts.modules[index], parts.built[index]) = (module, true);
     Ok(Vec::new())
+}
+
+/// Gives each module that has an instance for each stream `count` more. After an error some have them.
+pub(super) fn add_instances(
+    parts: &mut Parts<'_>,
+    kinds: &[&ModuleType],
+    description: &Description,
+    job: &JobInfo,
+    count: usize,
+) -> Result {
+    let (matcher, mut kernels) = (RefCell::default(), std::mem::take(&mut parts.kernels));
+    let added = kinds.iter().enumerate().try_for_each(|(index, &kind)| {
+        if parts.modules[index].serial {
+            return Ok(());
+        }
+        let mut common = std::mem::take(&mut parts.modules[index].common);
+        let module = &parts.modules[index];
+        let kind = kind.on_cpu.as_deref().filter(|_| module.is_on_cpu).unwrap_or(kind);
+        let surroundings = Surroundings::new(parts, index, kinds, description, job, &matcher);
+        let made = (module, &mut common);
+        let added =
+            instantiate_more(kind, parts.specs[index], made, &surroundings, &mut kernels, count);
+        let added = added.map_err(|error| error.context(module.title()));
+        let reads = surroundings.reads.take();
+        parts.modules[index].common = common;
+        parts.modules[index].reads.extend(reads);
+        added
+    });
+    parts.kernels = kernels;
+    added
 }

@@ -1,6 +1,8 @@
 //! Making one module's instances, and checking what they declare.
 
+use std::any::Any;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::{Action, PlannedModule};
 use crate::backend::{Backend, KernelCode};
@@ -31,6 +33,22 @@ pub(super) fn locate(mut error: Error, spec: &ModuleSpec, kind: &ModuleType) -> 
     error.context(format_args!("{what} ({})", kind.name)).with_kind(ErrorKind::Config).at(place)
 }
 
+fn parse(kind: &ModuleType, spec: &ModuleSpec) -> Result<Box<dyn Any>> {
+    let framework_keys: Vec<&str> = match kind.role.section() {
+        "source" => keys::INPUT.iter().map(|key| key.name).collect(),
+        "modules" => keys::MODULE.iter().map(|key| key.name).collect(),
+        "outputs" => vec!["select", "variations"],
+        _ => Vec::new(),
+    };
+    Error::catch(|| (kind.parse)(&spec.params, &framework_keys))
+}
+
+/// Tokens are trusted to have the types that the first instance declared.
+fn check_agreement(first: &Declarations, later: &Declarations) -> Result {
+    crate::ensure!(first.agrees_with(later), "its instances declare different inputs or products");
+    Ok(())
+}
+
 type Instantiated = (PlannedModule, Option<Box<dyn AnyConditions>>);
 
 pub(super) fn instantiate(
@@ -40,13 +58,7 @@ pub(super) fn instantiate(
     environment: &dyn Environment,
     kernels: &mut Vec<Arc<KernelCode>>,
 ) -> Result<Instantiated> {
-    let framework_keys: Vec<&str> = match kind.role.section() {
-        "source" => keys::INPUT.iter().map(|key| key.name).collect(),
-        "modules" => keys::MODULE.iter().map(|key| key.name).collect(),
-        "outputs" => vec!["select", "variations"],
-        _ => Vec::new(),
-    };
-    let params = Error::catch(|| (kind.parse)(&spec.params, &framework_keys))?;
+    let params = parse(kind, spec)?;
     let action = match kind.role {
         Role::Source => Action::Unpack,
         Role::ExternalWork | Role::ExternalFilter => Action::Acquire,
@@ -64,21 +76,21 @@ pub(super) fn instantiate(
     module.instances.get_mut().reserve_exact(count);
     let mut spare = Declarations::default();
     for instance in 0..count {
-        let declared = std::mem::take(&mut spare);
+        let (declared, started) =
+            (std::mem::take(&mut spare), (instance + 1 == count).then(Instant::now));
         let mut setup =
             Setup { who: module.who.clone(), environment, common: &mut common, kernels, declared };
         match Error::catch(|| (kind.build)(&*params, &mut setup))? {
             Built::Instance(built) => module.instances.get_mut().push(built),
             Built::Conditions(built) => maker = Some(built),
         }
+        if let Some(started) = started {
+            module.instance_time = started.elapsed().saturating_sub(setup.declared.shared_time);
+        }
         if instance == 0 {
             module.declared = setup.declared;
         } else {
-            // Tokens are trusted to have the types that the first instance declared.
-            crate::ensure!(
-                module.declared.agrees_with(&setup.declared),
-                "its instances declare different inputs or products"
-            );
+            check_agreement(&module.declared, &setup.declared)?;
             spare = setup.declared.emptied();
         }
     }
@@ -91,12 +103,37 @@ pub(super) fn instantiate(
             serial: kind.serial,
             concurrency,
             common,
-
             place,
             ..module
         },
         maker,
     ))
+}
+
+/// Adds `count` instances to a module that is made. Its `common` part has been taken out of it.
+pub(super) fn instantiate_more(
+    kind: &ModuleType,
+    spec: &ModuleSpec,
+    (module, common): (&PlannedModule, &mut Common),
+    environment: &dyn Environment,
+    kernels: &mut Vec<Arc<KernelCode>>,
+    count: usize,
+) -> Result {
+    let (params, files) = (parse(kind, spec)?, common.files.len());
+    for _ in 0..count {
+        let (who, declared) = (module.who.clone(), Declarations::default());
+        let mut setup = Setup { who, environment, common, kernels, declared };
+        let built = Error::catch(|| (kind.build)(&*params, &mut setup));
+        let declared = setup.declared;
+        // The job's files must not depend on how many spare streams it can afford.
+        let has_own_file = common.files.drain(files..).count() > 0;
+        crate::ensure!(!has_own_file, "each of its instances has an output file of its own");
+        if let Built::Instance(built) = built? {
+            check_agreement(&module.declared, &declared)?;
+            module.instances.lock().push(built);
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn without_twin(module: &PlannedModule) -> Option<&str> {

@@ -4,6 +4,7 @@
 //! copies. `graph` checks them together with the `paths`, and `order` numbers them so that a lower number
 //! is on a longer path to the event's end. `columns` then tells the source what is consumed of it.
 
+mod allowance;
 mod bind;
 mod build;
 mod catalog;
@@ -21,6 +22,7 @@ mod paths;
 mod precedence;
 mod routes;
 mod segments;
+mod spares;
 mod tallies;
 mod variations;
 
@@ -28,9 +30,11 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
+pub(crate) use self::allowance::{Allowance, Supply};
 use self::columns::ColumnUse;
 #[cfg(feature = "cli")]
 pub(crate) use self::cycles::find_ring;
@@ -41,6 +45,7 @@ use self::paths::Paths;
 use self::precedence::Precedence;
 pub(crate) use self::segments::Segment;
 use self::segments::Segments;
+pub(crate) use self::spares::StreamCount;
 use crate::backend::KernelCode;
 use crate::config::Description;
 use crate::error::{Error, ErrorKind, Place, Result};
@@ -89,6 +94,10 @@ pub(crate) struct PlannedModule {
     /// One if it is serial, else one for each stream. A source has one more, last, that reads.
     /// The scheduler takes them all.
     pub instances: Mutex<Vec<Box<dyn Instance>>>,
+    /// How long one instance takes to make.
+    instance_time: Duration,
+    /// They are of its type's CPU implementation.
+    is_on_cpu: bool,
     /// `None` if nothing that can run needs it.
     pub node: Option<u32>,
 }
@@ -109,6 +118,8 @@ impl PlannedModule {
             serial: false,
             concurrency: None,
             instances: Mutex::default(),
+            instance_time: Duration::ZERO,
+            is_on_cpu: false,
             node: None,
         }
     }
@@ -140,8 +151,13 @@ impl PlannedModule {
 
     /// Whether it looks like a module with device work. Any module can have some.
     pub fn may_use_device(&self) -> bool {
+        self.action != Action::Call || self.has_device_work()
+    }
+
+    /// Whether it has a kernel, or puts a product on the device.
+    pub fn has_device_work(&self) -> bool {
         let puts_device_form = self.declared.products.iter().any(|(_, it)| it.download.is_some());
-        self.action != Action::Call || !self.common.kernels.is_empty() || puts_device_form
+        !self.common.kernels.is_empty() || puts_device_form
     }
 
     /// How many events may be inside it at once, if events have to queue for it.
@@ -212,6 +228,7 @@ impl Call {
 
 pub(crate) struct Plan {
     pub modules: Vec<PlannedModule>,
+    pub streams: StreamCount,
     pub conditions: Vec<PlannedConditions>,
     pub kernels: Vec<Arc<KernelCode>>,
     /// The source is first.
@@ -243,14 +260,22 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub fn new(registry: &Registry, description: &Description, job: &JobInfo) -> Result<Self> {
-        let (description, made) = variations::make_modules(registry, description, job)?;
+    /// It has instances for `job.streams`, and for up to `most_streams` if they may be of use.
+    pub fn new(
+        registry: &Registry,
+        description: &Description,
+        job: &JobInfo,
+        most_streams: usize,
+    ) -> Result<Self> {
+        let spares = spares::Spares::new(job, most_streams);
+        let (description, made, streams) =
+            variations::make_modules(registry, description, job, spares)?;
         let description = &*description;
         let mut parts = build::Parts::new(description, made);
         decisions::insert_modules(&mut parts);
-        let slots = bind::inputs(&mut parts, job.streams)?;
+        let slots = bind::inputs(&mut parts, streams.streams)?;
         tallies::connect(&mut parts, &slots, description)?;
-        let mut plan = order::nodes(parts, slots, description)?;
+        let mut plan = order::nodes(parts, slots, description, streams)?;
         tallies::check_shard(&plan.modules, job)?;
         columns::narrow_source(&mut plan.modules)?;
         columns::locate_picked(&mut plan.modules)?;

@@ -3,7 +3,7 @@
 use super::bind::Slot;
 use super::build::Parts;
 use super::graph::{Graph, Runs, sorted_set};
-use super::{Action, List, Node, Plan};
+use super::{Action, List, Node, Plan, StreamCount};
 use crate::config::Description;
 use crate::error::Result;
 use crate::module::Role;
@@ -12,6 +12,7 @@ pub(super) fn nodes(
     mut parts: Parts<'_>,
     slots: Vec<Slot>,
     description: &Description,
+    streams: StreamCount,
 ) -> Result<Plan> {
     let mut graph = Graph::new(&parts, &slots, description)?;
     for (number, &module) in (0..).zip(&graph.order) {
@@ -90,6 +91,7 @@ pub(super) fn nodes(
     }
     let configured = (0..).zip(&parts.modules).filter(|(_, module)| module.role.is_some());
     Ok(Plan {
+        streams,
         calls: Vec::new(),
         configured: configured.filter_map(|(index, module)| Some((index, module.node?))).collect(),
         counted: (0..nodes.len() as u32).filter(|&it| !nodes[it as usize].conditional).collect(),

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use super::device::{Completion, Devices, Dispatcher, Submission};
-use super::event::{Schedule, Services, Task, Waiter, Worker};
+use super::event::{Roster, Schedule, Services, Task, Waiter, Worker};
 use super::input::InputSource;
 use super::observe::{Observer, name_this_worker};
 use super::output::Writer;
@@ -11,6 +11,7 @@ use super::periods::{Hooks, Periods};
 use super::pool::{Poller, Pool, Post, Runner, Threads};
 use super::setup::Blueprint;
 use super::status::Status;
+use crate::backend::DeviceSettings;
 use crate::config::Process;
 use crate::error::{Error, Result};
 use crate::module::{JobInfo, Role};
@@ -18,6 +19,7 @@ use crate::module::{JobInfo, Role};
 pub(super) struct Engine {
     pub schedule: Schedule,
     pub process: Process,
+    pub settings: DeviceSettings,
     pub info: JobInfo,
 }
 
@@ -45,14 +47,14 @@ impl Engine {
         let observer = Arc::new(Observer::new(plan.clone(), submitters.clone(), &process));
         let devices = Devices::new(
             submitters,
-            process.streams,
+            plan.streams.streams,
             plan.clone(),
             status.clone(),
             observer.clone(),
         );
         let devices = Arc::new(devices);
         let dispatcher = Dispatcher::new(
-            &settings,
+            (&settings, process.streams),
             devices.clone(),
             status.clone(),
             observer.clone(),
@@ -79,6 +81,7 @@ impl Engine {
             observer.clone(),
         );
         let writer = Writer::new(plan.clone(), hooks.clone(), status.clone(), observer.clone());
+        let roster = Roster::new(process.streams, plan.streams.streams, status.clone());
         let post_later = post(me, |engine, task| engine.services().pool.post(task));
         let services = Services {
             plan,
@@ -91,8 +94,9 @@ impl Engine {
             hooks,
             input,
             writer,
+            roster,
         };
-        Self { schedule: Schedule::new(services, &process), process, info }
+        Self { schedule: Schedule::new(services, &process), process, settings, info }
     }
 
     pub fn services(&self) -> &Services {
@@ -168,15 +172,19 @@ impl Engine {
     pub fn run_monitor(&self) {
         let Services { pool, dispatcher, .. } = self.services();
         let poller: &dyn Poller<Task> = dispatcher;
-        pool.monitor.run(dispatcher.patience(), || {
-            let is_unwatched = !pool.is_searching() && poller.needs_polling();
-            let pollers = usize::from(is_unwatched && dispatcher.is_polled_by_workers());
-            pool.notify(pool.queued().max(pollers));
-            if is_unwatched {
-                // With every thread busy, only a batch's deadline matters.
-                let fences = if pool.has_free_thread() { dispatcher.polled_launches() } else { 0 };
-                pool.post_all(poller.poll(fences, &|| pool.is_idle()));
-            }
-        });
+        pool.monitor.run(
+            || dispatcher.patience(),
+            || {
+                let is_unwatched = !pool.is_searching() && poller.needs_polling();
+                let pollers = usize::from(is_unwatched && dispatcher.is_polled_by_workers());
+                pool.notify(pool.queued().max(pollers));
+                if is_unwatched {
+                    // With every thread busy, only a batch's deadline matters.
+                    let fences =
+                        if pool.has_free_thread() { dispatcher.polled_launches() } else { 0 };
+                    pool.post_all(poller.poll(fences, &|| pool.is_idle()));
+                }
+            },
+        );
     }
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use super::choice::{Tuner, begin_streams};
 use super::engine::Engine;
 use super::event::Services;
 use super::observe::{AwakeClock, Summary, add_counters, summarize, write_trace};
@@ -16,7 +17,7 @@ use super::supervisor::supervise;
 use crate::config::{Config, Description, share};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::module::{JobInfo, Registry};
-use crate::plan::Outline;
+use crate::plan::{Outline, StreamCount};
 
 /// How long a job waits for a promise's thread or a callback to let go of it.
 const TEARDOWN_PATIENCE: Duration = Duration::from_secs(5);
@@ -146,10 +147,10 @@ impl Job {
     ) -> (Summary, Result) {
         let engine = self.engine().clone();
         let Services { plan, status, .. } = engine.services();
-        self.begin();
-        let (mut summary, end) = self.run_events();
+        let begun = self.begin();
+        let (mut summary, end) = self.run_events(&begun);
         if end == End::Drained {
-            self.end();
+            self.end(begun.streams);
         }
         add_counters(plan, &mut summary);
         summary.cut_short = status.was_cut_short();
@@ -165,25 +166,27 @@ impl Job {
         (summary, outcome)
     }
 
-    /// Tries the files, calls the first hooks, and loads the events to replay.
-    fn begin(&self) {
-        let schedule = &self.engine().schedule;
+    /// Tries the files, calls the first hooks, and loads the events to replay. Returns the streams
+    /// whose hooks it has called.
+    fn begin(&self) -> StreamCount {
+        let Engine { schedule, process, .. } = &**self.engine();
         let Services { plan, status, .. } = &schedule.services;
         if let Err(error) = self.files.probe() {
-            return status.fail(error);
+            status.fail(error);
         }
         // SAFETY: `execute` consumes the job, and posts the streams only after this.
-        unsafe { schedule.call_job_hooks(true) };
-        if status.has_failed() {
-            return;
-        }
-        // SAFETY: no stream has been posted yet.
-        if let Err(error) = unsafe { schedule.preload() } {
+        let begun =
+            schedule.call_job_hooks(true, || unsafe { begin_streams(schedule, process.streams) });
+        if !status.has_failed()
+            // SAFETY: no stream has been posted yet.
+            && let Err(error) = unsafe { schedule.preload(process.streams) }
+        {
             status.fail(plan.modules[0].blame("while loading events to replay", error));
         }
+        begun
     }
 
-    fn run_events(&self) -> (Summary, End) {
+    fn run_events(&self, begun: &StreamCount) -> (Summary, End) {
         let engine = self.engine();
         let Services { status, pool, observer, .. } = engine.services();
         let (builder, shared) =
@@ -197,9 +200,12 @@ impl Job {
                 }
             };
         pool.monitor.attach(monitor.thread());
-        pool.post_idle(0..engine.process.streams as u32);
-        let (end, timeline) = supervise(engine.services(), &engine.process, &self.events_ended);
-        let summary = Summary { timeline, ..summarize(observer, &engine.info) };
+        let (services, process) = (engine.services(), &engine.process);
+        let mut tuner = Tuner::new(services, (process, &engine.settings), begun);
+        pool.post_idle(0..process.streams as u32);
+        let (end, timeline) = supervise(services, process, tuner.as_mut(), &self.events_ended);
+        let mut summary = Summary { timeline, ..summarize(observer, &engine.info) };
+        tuner.inspect(|tuner| tuner.report(&mut summary));
         self.events_ended.store(summary.events.read, Relaxed);
         pool.monitor.close();
         if end == End::Drained {
@@ -208,12 +214,20 @@ impl Job {
         (summary, end)
     }
 
-    /// Calls the last hooks.
-    fn end(&self) {
+    /// Calls the last hooks, of so many streams.
+    fn end(&self, streams: usize) {
         let schedule = &self.engine().schedule;
         let Services { status, hooks, .. } = &schedule.services;
-        // SAFETY: the job has drained, so every stream has closed or was never posted.
-        unsafe { schedule.call_job_hooks(false) };
+        schedule.call_job_hooks(false, || {
+            for stream in 0..streams as u32 {
+                // SAFETY: the job has drained, so every stream has closed or was never posted.
+                hooks.call_stream_for_job(
+                    stream,
+                    &mut unsafe { schedule.instances(stream) },
+                    false,
+                );
+            }
+        });
         if !status.has_failed()
             && let Err(error) = hooks.finish_job()
         {

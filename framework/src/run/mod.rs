@@ -14,10 +14,12 @@
 //! | input/ | Reading, numbering, shards, replay, admission |
 //! | output/ | Putting events back in order, writing them, the job's files |
 //! | event/ | Streams, running an event's nodes, paths, gates |
+//! | choice/ | Choosing the number of streams and the batch |
 //! | setup, engine, supervisor, job | The wiring, the one `match` over tasks, and the job's life |
 //!
 //! docs/architecture.md follows an event through them, and gives the order of their locks.
 
+mod choice;
 mod device;
 mod engine;
 mod event;
@@ -33,7 +35,8 @@ mod supervisor;
 
 pub use job::{Control, Job};
 pub use observe::{
-    CutCounts, DeviceFigures, EventCounts, Latency, ModuleFigures, PathCounts, SteadyState, Summary,
+    Choice, CutCounts, DeviceFigures, EventCounts, Latency, ModuleFigures, PathCounts, SteadyState,
+    Summary,
 };
 #[cfg(feature = "cli")]
 pub(crate) use observe::{SPAN_TARGET, log_origin};

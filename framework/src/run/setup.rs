@@ -71,7 +71,9 @@ pub(super) fn blueprint(registry: &Registry, description: Description) -> Result
     let mut drivers = select::drivers(backend, &description.device, &devices_key)?;
     drivers.truncate(description.process.streams);
     let info = job_info(&description, backend);
-    let plan = Plan::new(registry, &description, &info)?;
+    let most_streams =
+        description.process.most_streams(description.device.largest_batch(), drivers.len());
+    let plan = Plan::new(registry, &description, &info, most_streams)?;
     Claims::check(&plan, &description.process, description.process.force)?;
     if !reason.is_empty() {
         tracing::info!("back end {backend}: {reason}");
@@ -93,7 +95,8 @@ pub(super) fn blueprint(registry: &Registry, description: Description) -> Result
             memory,
             kernels: plan.kernels.iter().cloned().zip(loaded).collect(),
         };
-        Submitter::new(device, &settings, timing, process.streams.div_ceil(count), labels.clone())
+        let streams = (process.streams.div_ceil(count), plan.streams.streams.div_ceil(count));
+        Submitter::new(device, &settings, timing, streams, labels.clone())
     };
     let submitters = drivers.into_iter().map(open).collect::<Result<_>>()?;
     Ok(Blueprint { plan, process, settings, input, info, submitters })
@@ -115,7 +118,7 @@ pub(super) fn outline(
     let (backend, reason) =
         select::choose(arch.map(|_| Backend::Cuda).or(description.device.backend));
     let info = JobInfo { streams: 1, ..job_info(description, backend) };
-    let plan = Plan::new(registry, description, &info)?;
+    let plan = Plan::new(registry, description, &info, 1)?;
     Claims::check(&plan, &description.process, true)?;
     let mut claims = Claims::of_inputs(&plan);
     for &(path, writer) in to_write {

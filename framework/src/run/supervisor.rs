@@ -2,11 +2,12 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use super::choice::Tuner;
 use super::event::Services;
 use super::observe::{AwakeClock, Watchdog};
-use super::status::End;
+use super::status::{End, Status};
 use crate::config::Process;
 
 const TICK: Duration = Duration::from_millis(20);
@@ -30,14 +31,27 @@ impl Samples {
     }
 }
 
+/// As [`Status::wait`], but lets the tuner look at the job as often as it wants to.
+fn wait(status: &Status, patience: Duration, tuner: Option<&mut Tuner<'_>>) -> Option<End> {
+    let Some(tuner) = tuner.filter(|_| !status.has_failed()) else { return status.wait(patience) };
+    let until = Instant::now() + patience;
+    loop {
+        let end = status.wait(tuner.look().min(until.saturating_duration_since(Instant::now())));
+        if end.is_some() || status.has_failed() || Instant::now() >= until {
+            return end;
+        }
+    }
+}
+
 /// Waits for the job's end, and keeps `events_ended` up to date. Returns samples of its progress too.
 pub(super) fn supervise(
     services: &Services,
     process: &Process,
+    mut tuner: Option<&mut Tuner<'_>>,
     events_ended: &AtomicU64,
 ) -> (End, Vec<(f64, u64)>) {
     let Services { plan, status, pool, observer, input, .. } = services;
-    let mut watchdog = Watchdog::new(&observer.activity, plan, process.timeout);
+    let mut watchdog = Watchdog::new(&observer.activity, plan, process);
     let mut samples = Samples { taken: Vec::new(), spacing: TICK.as_secs_f64() };
     let mut awake = AwakeClock::for_limit(process.timeout);
     // When `duration` is over, by that clock. It counts from the end of the warm-up.
@@ -56,9 +70,8 @@ pub(super) fn supervise(
         if status.refuses_input() {
             pool.post_idle(input.take_stalled());
         }
-        if let Some(end) =
-            status.wait(left.filter(|left| !left.is_zero()).unwrap_or(TICK).min(TICK))
-        {
+        let tick = left.filter(|left| !left.is_zero()).unwrap_or(TICK).min(TICK);
+        if let Some(end) = wait(status, tick, tuner.as_deref_mut()) {
             return (end, samples.taken);
         }
         let count = observer.events_ended();
@@ -67,7 +80,8 @@ pub(super) fn supervise(
             samples.add(measured.as_secs_f64(), count);
         }
         services.wake(input.rescue());
-        if let Some(error) = watchdog.check(awake.now(), pool.queued()) {
+        let streams = tuner.as_ref().map_or(process.streams, |tuner| tuner.most_used());
+        if let Some(error) = watchdog.check(awake.now(), pool.queued(), streams) {
             status.abandon(error);
         }
     }

@@ -206,6 +206,15 @@ impl Driver for Cuda {
         });
     }
 
+    fn free_bytes(&self) -> Option<u64> {
+        // Opening the GPU takes half a second, and this job may never use it.
+        self.context.get().and_then(|_| self.enter().ok())?;
+        let (mut free, mut total) = (0usize, 0usize);
+        // SAFETY: the call writes these two numbers.
+        unsafe { cu!(cuMemGetInfo_v2(&mut free, &mut total)).ok()? };
+        Some(free as u64)
+    }
+
     fn stream(&self) -> Result<StreamHandle> {
         self.enter()?;
         let mut stream = null_mut();

@@ -1,6 +1,6 @@
 //! Gathering the submissions of several events that can share their launches.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
@@ -19,7 +19,7 @@ struct Group<T> {
 
 /// Part-filled batches, one for each shape. `T` is a submission with whatever waits for it.
 pub(crate) struct Batcher<T> {
-    size: usize,
+    size: AtomicUsize,
     patience: Duration,
     epoch: Instant,
     /// The oldest is first.
@@ -31,21 +31,30 @@ pub(crate) struct Batcher<T> {
 impl<T: AsRef<Work>> Batcher<T> {
     pub fn new(size: usize, patience: Duration) -> Self {
         let (groups, deadline) = (CachePadded::default(), AtomicU64::new(NEVER).into());
-        Self { size, patience, epoch: Instant::now(), groups, deadline }
+        Self { size: size.into(), patience, epoch: Instant::now(), groups, deadline }
+    }
+
+    pub fn size(&self) -> usize {
+        self.size.load(Relaxed)
+    }
+
+    /// A part-filled batch that is too large for the new size goes with its next member.
+    pub fn resize(&self, size: usize) {
+        self.size.store(size, Relaxed);
     }
 
     /// Returns the batch that this fills. Shapes with equal digests can still differ.
     pub fn add(&self, member: T) -> Option<Vec<T>> {
-        let digest = member.as_ref().steps.digest();
+        let (digest, size) = (member.as_ref().steps.digest(), self.size());
         let mut groups = self.groups.lock();
         let index = groups.iter().position(|group| group.digest == digest).unwrap_or_else(|| {
             let deadline = (self.epoch.elapsed() + self.patience).as_nanos() as u64;
-            groups.push(Group { digest, deadline, members: Vec::with_capacity(self.size) });
+            groups.push(Group { digest, deadline, members: Vec::with_capacity(size) });
             self.deadline.store(groups[0].deadline, Relaxed);
             groups.len() - 1
         });
         groups[index].members.push(member);
-        (groups[index].members.len() >= self.size).then(|| self.remove(&mut groups, index))
+        (groups[index].members.len() >= size).then(|| self.remove(&mut groups, index))
     }
 
     fn remove(&self, groups: &mut Vec<Group<T>>, index: usize) -> Vec<T> {

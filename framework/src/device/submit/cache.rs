@@ -86,7 +86,9 @@ impl Shape {
                 && graph.blocks.iter().zip(needs).all(|(has, needs)| has >= needs)
                 && !is_wasteful((&graph.blocks, graph.members), (needs, members))
         };
-        self.idle.iter().rposition(|graph| fits(graph)).map(|index| self.idle.remove(index))
+        let fitting = self.idle.iter().enumerate().rev().filter(|(_, graph)| fits(graph));
+        let (index, _) = fitting.min_by_key(|(_, graph)| graph.members)?;
+        Some(self.idle.remove(index))
     }
 
     /// The blocks for each step of a new graph with `rows` rows.

@@ -29,6 +29,8 @@ use super::{Device, Recording};
 use crate::backend::*;
 use crate::error::{ErrorKind, Result};
 
+/// As many as a GPU has hardware queues.
+const MOST_BATCH_LANES: usize = 32;
 /// Under `auto`: fewer commands are quicker one by one than behind a table.
 const FEWEST_COMMANDS: usize = 3;
 /// Under `auto`: above this time per step, a launch is a few percent at most.
@@ -130,15 +132,18 @@ pub(crate) struct Submitter {
 }
 
 impl Submitter {
+    /// The job starts with `first_streams` on this device, and may come to have `streams`.
     pub fn new(
         device: Device,
         settings: &DeviceSettings,
         timing: bool,
-        streams: usize,
+        (first_streams, streams): (usize, usize),
         labels: Arc<[String]>,
     ) -> Result<Self> {
-        let batches =
-            if settings.batch > 1 { (2 * streams.div_ceil(settings.batch)).min(32) } else { 0 };
+        let batches = match settings.batch {
+            Some(1) => 0,
+            batch => (2 * streams.div_ceil(batch.unwrap_or(2))).min(MOST_BATCH_LANES),
+        };
         let this = Self {
             device,
             settings: settings.clone(),
@@ -152,7 +157,8 @@ impl Submitter {
             epoch: OnceLock::new(),
         };
         if !this.device.kernels.is_empty() {
-            let busy = if batches > 0 { this.batch_lanes.clone() } else { 0..streams };
+            let is_batched = settings.batch.is_some_and(|batch| batch > 1);
+            let busy = if is_batched { this.batch_lanes.clone() } else { 0..first_streams };
             this.lanes[busy]
                 .iter()
                 .try_for_each(|slot| slot.lane.lock().stream(&*this.device.driver).map(drop))?;
@@ -344,7 +350,8 @@ impl Submitter {
             submitted.shapes.push((id, None));
             return Ok(Some(if long { Reason::LongKernels } else { Reason::FirstSight }));
         }
-        let rows = members.next_power_of_two().min(self.settings.batch as u32).max(members);
+        let rows =
+            members.next_power_of_two().min(self.settings.largest_batch() as u32).max(members);
         let found = shape.take(&needs, members).ok_or_else(|| shape.sizes(&needs, members, rows));
         drop(spare);
         let mut graph = match found {

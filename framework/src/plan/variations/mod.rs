@@ -12,6 +12,7 @@ use std::borrow::Cow;
 use self::dependence::Dependence;
 use super::build::{self, Made, Parts};
 use super::names;
+use super::spares::{Spares, StreamCount};
 use crate::config::{Description, Variation};
 use crate::error::Result;
 use crate::module::{JobInfo, Registry};
@@ -21,14 +22,16 @@ pub(super) fn make_modules<'d>(
     registry: &Registry,
     description: &'d Description,
     job: &JobInfo,
-) -> Result<(Cow<'d, Description>, Made)> {
+    spares: Spares,
+) -> Result<(Cow<'d, Description>, Made, StreamCount)> {
     let description = outputs::take_keys(registry, description)?;
     let kinds = build::find_types(registry, &description)?;
     let mut parts = Parts::new(&description, Made::default());
     if description.variations.is_empty() {
         build::modules(&mut parts, &kinds, &description, job)?;
+        let streams = spares.make(&mut parts, &kinds, &description, job);
         let made = parts.into_made();
-        return Ok((description, made));
+        return Ok((description, made, streams));
     }
     for Variation { name, changed, outputs } in &description.variations {
         if changed.is_empty() && outputs.is_empty() {
@@ -65,11 +68,12 @@ pub(super) fn make_modules<'d>(
         build::modules(&mut parts, &kinds, &expanded, job)?;
 
         if dependence.admit_consumers(&parts, &originals, &expanded) {
+            let streams = spares.make(&mut parts, &kinds, &expanded, job);
             tables.for_each(|table| parts.modules[table].role = None);
             names::resolve_inputs(&mut parts, &expanded.variations)?;
             let made = parts.into_made();
             outputs::select_shared_paths(&mut expanded);
-            return Ok((Cow::Owned(expanded), made));
+            return Ok((Cow::Owned(expanded), made, streams));
         }
         made = parts.into_made();
         made.truncate(nominal);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::backend::Fence;
 use crate::device::submit::Submitter;
-use crate::device::{Arena, Device, Recording};
+use crate::device::{Arena, Device, Memory, Recording};
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::Plan;
 use crate::run::observe::{Observer, work_in_flight};
@@ -65,6 +65,10 @@ impl Devices {
 
     pub fn streams(&self) -> usize {
         self.placements.len()
+    }
+
+    pub fn memories(&self) -> impl Iterator<Item = &Memory> {
+        self.submitters.iter().map(|submitter| &*submitter.device.memory)
     }
 
     #[inline]

@@ -1,6 +1,8 @@
 //! From a stream's outbox to a launch, and from a launch that has ended back to its waiters.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
@@ -23,13 +25,19 @@ use crate::run::status::Status;
 /// Under `auto`: how long an idle worker polls before it leaves that to the monitor.
 const POLL_FOR: Duration = Duration::from_micros(500);
 
+/// No batch can have more events than its device has streams.
+fn fillable(batch: usize, streams: usize, devices: &Devices) -> usize {
+    batch.min(streams.div_ceil(devices.count()))
+}
+
 /// Every method that takes a stream and a waiter has one contract, which is what makes submitting
 /// safe: the waiter keeps the stream's event, or that event's memory, until it is given back.
 pub struct Dispatcher<W> {
     /// By stream.
     outboxes: Box<[CachePadded<Mutex<Outbox<W>>>]>,
-    /// One for each device, or none without batching.
+    /// One for each device, or none if the job can have no batches.
     batchers: Vec<Batcher<Submission<W>>>,
+    sharable_launches: CachePadded<AtomicU64>,
     batch_wait: Duration,
     fence: FenceMode,
     completions: Completions<W>,
@@ -42,18 +50,21 @@ pub struct Dispatcher<W> {
 
 impl<W: Send + 'static> Dispatcher<W> {
     pub fn new(
-        settings: &DeviceSettings,
+        (settings, streams): (&DeviceSettings, usize),
         devices: Arc<Devices>,
         status: Arc<Status>,
         observer: Arc<Observer>,
         monitor: Arc<Monitor>,
         post: Post<Completion<W>>,
     ) -> Self {
-        let size = settings.batch.min(devices.streams().div_ceil(devices.count()));
-        let batchers = if size > 1 { devices.count() } else { 0 };
+        let largest = fillable(settings.largest_batch(), devices.streams(), &devices);
+        let can_batch = largest > 1 && !devices.submitter(0).device.can.runs_at_once;
+        let batchers = if can_batch { devices.count() } else { 0 };
+        let size = fillable(settings.batch.unwrap_or(1), streams, &devices);
         Self {
             outboxes: (0..devices.streams()).map(|_| Mutex::new(Outbox::new()).into()).collect(),
             batchers: (0..batchers).map(|_| Batcher::new(size, settings.batch_wait)).collect(),
+            sharable_launches: CachePadded::default(),
             batch_wait: settings.batch_wait,
             fence: settings.fence,
             completions: Completions::new(
@@ -70,6 +81,24 @@ impl<W: Send + 'static> Dispatcher<W> {
         }
     }
 
+    pub fn can_batch(&self) -> bool {
+        !self.batchers.is_empty()
+    }
+
+    fn is_batching(&self) -> bool {
+        self.batchers.first().is_some_and(|batcher| batcher.size() > 1)
+    }
+
+    /// From now on so many events share a launch, as far as so many `streams` can fill it.
+    pub fn set_batch(&self, batch: usize, streams: usize) {
+        self.batchers.iter().for_each(|it| it.resize(fillable(batch, streams, &self.devices)));
+    }
+
+    /// How many launches there have been that more events could have shared.
+    pub fn sharable_launches(&self) -> u64 {
+        self.sharable_launches.load(Relaxed)
+    }
+
     fn outbox(&self, stream: u32) -> MutexGuard<'_, Outbox<W>> {
         self.outboxes[stream as usize].lock()
     }
@@ -80,7 +109,9 @@ impl<W: Send + 'static> Dispatcher<W> {
         let mut outbox = self.outbox(stream);
         // Read under the lock: a follower that comes later finds the commands in the outbox.
         let followed = commands.recording.turns().iter().find(|turn| turn.is_followed()).cloned();
-        outbox.event = event;
+        if outbox.event != event {
+            (outbox.event, outbox.is_batched) = (event, self.is_batching());
+        }
         outbox.committed.push(commands);
         followed
     }
@@ -135,10 +166,11 @@ impl<W: Send + 'static> Dispatcher<W> {
         while sent_early && let Some(earlier) = outbox.held.pop_front() {
             self.launch_alone(earlier);
         }
+        let is_batched = outbox.is_batched;
         drop(outbox);
         if self.fence == FenceMode::Blocking {
             self.launch_and_block(submission);
-        } else if sent_early {
+        } else if sent_early || !is_batched {
             self.launch_alone(submission);
         } else {
             self.send(submission);
@@ -188,7 +220,7 @@ impl<W: Send + 'static> Dispatcher<W> {
 
     /// Sends a submission that later ones of its event may depend on.
     fn send_in_order(&self, mut outbox: MutexGuard<'_, Outbox<W>>, mut submission: Submission<W>) {
-        if self.batchers.is_empty() {
+        if !outbox.is_batched {
             return self.launch_alone(submission);
         }
         if outbox.is_held_up {
@@ -205,7 +237,7 @@ impl<W: Send + 'static> Dispatcher<W> {
 
     /// Adds a submission to a batch if it can share one, and else launches it.
     fn send(&self, submission: Submission<W>) {
-        if self.batchers.is_empty() || !submission.work.can_batch() {
+        if !submission.work.can_batch() {
             return self.launch_alone(submission);
         }
         let device = self.devices.placement(submission.stream).device;
@@ -252,6 +284,9 @@ impl<W: Send + 'static> Dispatcher<W> {
         lane: usize,
         mut members: Members<W>,
     ) -> Option<Box<Launch<W>>> {
+        if members[0].work.can_batch() {
+            self.sharable_launches.fetch_add(1, Relaxed);
+        }
         let mut works: SmallVec<[&mut Work; 1]> =
             members.iter_mut().map(|it| &mut it.work).collect();
         let submitted = match self.devices.fault() {
@@ -315,7 +350,7 @@ impl<W: Send + 'static> Dispatcher<W> {
 
     /// The longest that nobody may call `poll`, or a part-filled batch would leave late.
     pub fn patience(&self) -> Duration {
-        if self.batchers.is_empty() { Duration::MAX } else { self.batch_wait / 2 }
+        if self.is_batching() { self.batch_wait / 2 } else { Duration::MAX }
     }
 
     /// Ends its threads. All device work must have ended.

@@ -23,6 +23,8 @@ pub(super) struct Outbox<W> {
     pub committed: Vec<Committed>,
     /// Some of the event's commands were sent early, and no node waits for them.
     pub sent_early: bool,
+    /// Whether the event may join batches. That can change only from one event to the next.
+    pub is_batched: bool,
     /// A batch can run on any CUDA stream, so nothing on the device orders an event's submissions.
     /// While one is out, the later ones are held here.
     pub is_held_up: bool,
@@ -32,7 +34,7 @@ pub(super) struct Outbox<W> {
 impl<W> Outbox<W> {
     pub fn new() -> Self {
         let (event, committed, held) = Default::default();
-        Self { event, committed, sent_early: false, is_held_up: false, held }
+        Self { event, committed, sent_early: false, is_batched: false, is_held_up: false, held }
     }
 
     /// Takes the commands of the nodes that are `due`, as one recording in the plan's order.

@@ -11,7 +11,7 @@
 //! ```
 //!
 //! No worker waits in any of them: what waits is a task in some queue, and whatever ends the wait
-//! posts it.
+//! posts it. An idle stream can also *rest*, while the job wants fewer than it has (roster.rs).
 
 mod call;
 mod conditions;
@@ -24,6 +24,7 @@ mod gate;
 mod handle;
 mod nodes;
 mod progress;
+mod roster;
 mod schedule;
 mod services;
 mod shared_modules;
@@ -33,6 +34,7 @@ mod sweep;
 mod task;
 mod walk;
 
+pub(super) use roster::Roster;
 pub(super) use schedule::{Schedule, Worker};
 pub(super) use services::Services;
 pub(super) use task::{Task, Waiter};

@@ -15,9 +15,10 @@ use super::failures::Failures;
 use super::handle::EventHandle;
 use super::nodes::NodeRunner;
 use super::progress::Ancestry;
+use super::roster::Duty;
 use super::services::Services;
 use super::shared_modules::SharedModules;
-use super::stream::{CurrentEvent, Stream};
+use super::stream::{CurrentEvent, OwnInstances, Stream};
 use super::task::{Step, Task, Waiter};
 use super::walk::Walk;
 use crate::config::Process;
@@ -58,7 +59,7 @@ impl Schedule {
     pub fn new(services: Services, process: &Process) -> Self {
         let Services { plan, devices, status, .. } = &services;
         Self {
-            streams: Stream::all(process.streams, plan),
+            streams: Stream::all(plan.streams.streams, plan),
             shared: SharedModules::new(plan),
             costs: NodeCost::of_all(plan),
             failures: Failures::new(
@@ -122,7 +123,7 @@ impl Schedule {
     /// The caller has the stream.
     #[inline]
     unsafe fn begin_event(&self, stream: &Stream, worker: &Worker<'_>) -> Option<bool> {
-        let Services { input, observer, status, .. } = &self.services;
+        let Services { input, observer, status, roster, pool, .. } = &self.services;
         let request = {
             // SAFETY: the caller has the stream, and these are last used before it can be queued.
             let (between, lumi) = unsafe { (&mut *stream.between.get(), &*stream.lumi.get()) };
@@ -143,6 +144,9 @@ impl Schedule {
                 heartbeat: worker.heartbeat,
             }
         };
+        if roster.concerns(request.lumi) && !request.had_backlog && self.rests(&request) {
+            return None;
+        }
         let mut wakeups = Wakeups::default();
         let next = input.next(request, &mut wakeups);
         self.services.wake(wakeups);
@@ -153,6 +157,7 @@ impl Schedule {
                 observer.statistics.set_busy(stream.index, false);
                 // SAFETY: the stream is in no queue, so the caller still has it.
                 unsafe { self.change_lumi(stream, None, worker) };
+                pool.post_idle(roster.close());
                 status.close_one();
                 return None;
             }
@@ -177,6 +182,17 @@ impl Schedule {
         // SAFETY: the caller still has the stream.
         unsafe { stream.progress.reset() };
         Some(changes_lumi)
+    }
+
+    /// Whether the roster has taken the stream from the caller.
+    #[cold]
+    fn rests(&self, request: &Request<'_>) -> bool {
+        let Services { roster, input, observer, pool, .. } = &self.services;
+        observer.statistics.set_busy(request.stream, false);
+        let Duty::Rest(relief) = roster.duty(request.stream, request.lumi) else { return false };
+        pool.post_idle(relief);
+        self.services.wake(input.pass_turn());
+        true
     }
 
     /// # Safety
@@ -457,29 +473,32 @@ impl Schedule {
         pool.post_all(self.shared.call_due_hooks(module, admitted, hooks, worker.heartbeat));
     }
 
-    /// Calls `begin_job` or `end_job` of every instance.
-    ///
     /// # Safety
-    /// No stream has been posted yet, or all have closed.
-    pub unsafe fn call_job_hooks(&self, begins: bool) {
-        let Services { hooks, input, writer, .. } = &self.services;
-        input.with_reader(|reader| hooks.call_for_job(0, reader, begins));
-        for stream in &self.streams {
-            // SAFETY: no worker has the stream, or can get it while this runs.
-            hooks.call_stream_for_job(stream.index, &mut unsafe { stream.instances() }, begins);
-        }
-        self.shared.call_job_hooks(hooks, begins);
-        writer.call_job_hooks(begins);
+    /// No stream has been posted yet or all have closed, and the stream's instances are not lent already.
+    pub unsafe fn instances(&self, stream: u32) -> OwnInstances<'_> {
+        // SAFETY: no worker has the stream, or can get it.
+        unsafe { self.streams[stream as usize].instances() }
     }
 
-    /// Under replay, loads the events.
+    /// Calls `begin_job` or `end_job` of the instances that have no stream, and amid them `of_streams`.
+    pub fn call_job_hooks<T>(&self, begins: bool, of_streams: impl FnOnce() -> T) -> T {
+        let Services { hooks, input, writer, .. } = &self.services;
+        input.with_reader(|reader| hooks.call_for_job(0, reader, begins));
+        let result = of_streams();
+        self.shared.call_job_hooks(hooks, begins);
+        writer.call_job_hooks(begins);
+        result
+    }
+
+    /// Under replay, loads the events, on the first `streams`.
     ///
     /// # Safety
     /// No stream has been posted yet.
-    pub unsafe fn preload(&self) -> Result {
+    pub unsafe fn preload(&self, streams: usize) -> Result {
         let Services { input, pool, .. } = &self.services;
         // SAFETY: no worker has a stream, or can get one while this runs.
-        let sources = self.streams.iter().map(|stream| unsafe { stream.instances() }.into_source());
+        let sources =
+            (0..streams as u32).map(|stream| unsafe { self.instances(stream) }.into_source());
         input.preload(sources.collect(), &pool.threads)
     }
 }

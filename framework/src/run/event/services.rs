@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::roster::Roster;
 use super::task::{Task, Waiter};
 use crate::plan::Plan;
 use crate::run::device::{Devices, Dispatcher};
@@ -24,6 +25,7 @@ pub struct Services {
     pub hooks: Arc<Hooks>,
     pub input: InputSource,
     pub writer: Writer,
+    pub roster: Roster,
 }
 
 impl Services {

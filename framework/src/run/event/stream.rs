@@ -226,7 +226,7 @@ impl Stream {
 }
 
 /// A stream's instances, between its events.
-pub(super) struct OwnInstances<'s>(&'s [StreamNode]);
+pub struct OwnInstances<'s>(&'s [StreamNode]);
 
 impl<'s> OwnInstances<'s> {
     pub fn into_source(self) -> &'s mut dyn Instance {

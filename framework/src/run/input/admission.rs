@@ -22,15 +22,24 @@ pub(super) struct Admission {
 }
 
 impl Admission {
-    pub fn new(has_outputs: bool, memory_limit: Option<u64>, devices: Arc<Devices>) -> Self {
+    pub fn new(
+        has_outputs: bool,
+        streams: usize,
+        memory_limit: Option<u64>,
+        devices: Arc<Devices>,
+    ) -> Self {
         Self {
             in_flight: vec![0; devices.count()],
-            window: has_outputs.then_some(WINDOW_PER_STREAM * devices.streams()),
+            window: has_outputs.then_some(WINDOW_PER_STREAM * streams),
             memory_limit,
             largest_event: None,
             stalled: VecDeque::new(),
             devices,
         }
+    }
+
+    pub fn set_streams(&mut self, streams: usize) {
+        self.window = self.window.map(|_| WINDOW_PER_STREAM * streams);
     }
 
     /// If not, only the events of the warm-up are counted.

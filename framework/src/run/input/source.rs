@@ -99,14 +99,15 @@ impl InputSource {
             let most = most_reads(&input, &process, &plan);
             source = Box::new(PipeReader::new(source, most, status.clone()));
         }
-        let admission = Admission::new(!plan.outputs.is_empty(), memory_limit, devices);
+        let admission =
+            Admission::new(!plan.outputs.is_empty(), process.streams, memory_limit, devices);
         let reading = Reading {
             reader: Reader::new(source, input, &process, periods),
-            pace: Pace::new(process.threads > 1 && process.streams > 1),
+            pace: Pace::new(process.threads > 1 && plan.streams.streams > 1),
         };
         Self {
             reading: ReaderLock::new(reading),
-            backlogs: Backlogs::new(process.streams),
+            backlogs: Backlogs::new(plan.streams.streams),
             has_limits: admission.has_limits(),
             admission: Mutex::new(admission),
             replayed: OnceLock::new(),
@@ -391,6 +392,19 @@ impl InputSource {
     #[must_use]
     pub fn take_stalled(&self) -> SmallVec<[u32; 4]> {
         self.admission.lock().stalled.drain(..).collect()
+    }
+
+    /// For a stream that will not ask for an event after all. It may have been woken in the place of
+    /// others, who would then stay queued.
+    #[must_use]
+    pub fn pass_turn(&self) -> Wakeups {
+        let stalled = self.admission.lock().stalled.pop_front().into_iter().collect();
+        Wakeups { for_reader: self.reading.take_queued(), stalled }
+    }
+
+    /// So many streams work from now on.
+    pub fn set_streams(&self, streams: usize) {
+        self.admission.lock().set_streams(streams);
     }
 
     /// For the supervisor, now and then: finds streams for events that were read ahead and are stuck.

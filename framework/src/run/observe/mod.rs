@@ -26,7 +26,8 @@ pub(super) use observer::{EventWatch, Observer};
 pub(super) use statistics::{Stop, ThreadStatistics};
 pub(super) use summarize::{add_counters, summarize};
 pub use summary::{
-    CutCounts, DeviceFigures, EventCounts, Latency, ModuleFigures, PathCounts, SteadyState, Summary,
+    Choice, CutCounts, DeviceFigures, EventCounts, Latency, ModuleFigures, PathCounts, SteadyState,
+    Summary,
 };
 pub(super) use timeline::{Call, Phase};
 pub(super) use trace::{trace_file, write_trace};

@@ -1,6 +1,7 @@
 //! What the other parts report to.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -34,6 +35,8 @@ pub struct Observer {
     pub(super) plan: Arc<Plan>,
     pub(super) submitters: Arc<[Submitter]>,
     has_warmup: bool,
+    /// `process.max_latency`, and how many events have taken longer, in the warm-up too.
+    late: Option<(Duration, AtomicU64)>,
 }
 
 /// What is kept of an event from its start to the end of its device work.
@@ -55,10 +58,11 @@ impl Observer {
         Self {
             clock: Clock::new(),
             statistics: Statistics::new(&plan, process, has_timeline),
-            activity: Arc::new(Activity::new(process.threads, process.streams)),
+            activity: Arc::new(Activity::new(process.threads, plan.streams.streams)),
             timeline: has_timeline.then(|| Timeline::new(plan.modules.len(), traces)),
             ranges: Ranges::new(&plan),
             has_warmup: process.warmup > 0,
+            late: process.max_latency.map(|bound| (bound, 0.into())),
             plan,
             submitters,
         }
@@ -88,6 +92,15 @@ impl Observer {
         }
         let totals = self.statistics.streams.iter().map(|stream| stream.events.lock());
         totals.map(|totals| totals.completed + totals.failed).sum()
+    }
+
+    /// The events that have begun, since warm-up if that has ended.
+    pub fn events_begun(&self) -> u64 {
+        self.statistics.threads.iter().map(|thread| thread.runs[0].get()).sum()
+    }
+
+    pub fn late_events(&self) -> u64 {
+        self.late.as_ref().map_or(0, |(_, count)| count.load(Relaxed))
     }
 
     /// Starts to watch the `nth` event of a stream, whose last one took `last_took` on the host for
@@ -124,6 +137,9 @@ impl Observer {
         failed: bool,
     ) {
         self.statistics.streams[stream as usize].count(failed, (began, now), &self.clock);
+        if let Some((_, count)) = self.late.as_ref().filter(|(bound, _)| now - began > *bound) {
+            count.fetch_add(1, Relaxed);
+        }
         if let Some(timeline) = &self.timeline {
             let call = Call { phase: Phase::Event, module: 0, stream, event, thread: None };
             timeline.add(call, began, now - began);

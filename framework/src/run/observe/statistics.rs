@@ -177,7 +177,7 @@ impl Statistics {
     pub(super) fn new(plan: &Plan, process: &Process, has_timeline: bool) -> Self {
         let noted_nodes = if has_timeline { plan.nodes.len() } else { 0 };
         Self {
-            streams: (0..process.streams)
+            streams: (0..plan.streams.streams)
                 .map(|_| StreamStatistics::new(noted_nodes).into())
                 .collect(),
             threads: (0..process.threads).map(|_| ThreadStatistics::new(plan).into()).collect(),

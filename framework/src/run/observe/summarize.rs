@@ -23,7 +23,7 @@ pub fn summarize(observer: &Observer, info: &JobInfo) -> Summary {
     let mut totals = EventTotals::new();
     statistics.streams.iter().for_each(|stream| totals.add(&stream.events.lock()));
     // After those, so that no event is seen to have completed without having been read.
-    let read: u64 = statistics.threads.iter().map(|thread| thread.runs[0].get()).sum();
+    let read = observer.events_begun();
     let completed = totals.completed;
     let (seconds, cpu_seconds) = clock.began.get().map_or((0.0, 0.0), |began| end.since(*began));
     let figures: Vec<ModuleFigures> =
@@ -40,6 +40,7 @@ pub fn summarize(observer: &Observer, info: &JobInfo) -> Summary {
         backend: info.backend.to_string(),
         threads: observer.activity.heartbeats.len(),
         streams: info.streams,
+        batch: observer.submitters[0].settings.batch.unwrap_or(1),
         shard: info.shard,
         fingerprint: info.fingerprint.clone(),
         events: EventCounts { read, completed, failed: read.saturating_sub(completed) },

@@ -17,8 +17,13 @@ pub struct Summary {
     pub backend: String,
     /// Worker threads.
     pub threads: usize,
-    /// EDM streams.
+    /// EDM streams. If the framework chose their number, the one that it ended with.
     pub streams: usize,
+    /// The most events in one launch, likewise. Zero in the files of release 0.1.0.
+    pub batch: usize,
+    /// How the framework chose `streams` or `batch`, if it chose either.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub choice: Option<Choice>,
     /// Index and count, if the job was one shard of several.
     pub shard: Option<(u32, u32)>,
     /// Equal for jobs that compute the same thing, whatever their threads, streams, device or shard.
@@ -58,6 +63,23 @@ pub struct Summary {
     pub critical_path_seconds: f64,
     /// What was asked of the devices.
     pub device: DeviceFigures,
+}
+
+/// How the framework chose the streams and the batch while the job ran, warm-up included.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Choice {
+    /// Whether it chose the number of streams.
+    pub chose_streams: bool,
+    /// Whether it chose the batch.
+    pub chose_batch: bool,
+    /// The most streams that it tried.
+    pub most_streams: usize,
+    /// How long after the first event it had no more settings to try, if the job lasted that long.
+    pub settled_seconds: Option<f64>,
+    /// Why it went no further, for people to read.
+    pub reason: String,
 }
 
 /// How many events met which end. `read` is always the sum of the other two.

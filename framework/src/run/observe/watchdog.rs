@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use super::activity::{Activity, Pulse, Waiting};
+use crate::config::Process;
 use crate::error::{Error, ErrorKind};
 use crate::plan::Plan;
 
@@ -13,24 +14,41 @@ pub struct Watchdog<'a> {
     activity: &'a Activity,
     plan: &'a Plan,
     timeout: Duration,
+    first_streams: usize,
     /// The time of the last check.
     now: Duration,
     /// Each worker's last pulse, and since when it has been that.
     workers: Vec<(Pulse, Duration)>,
     /// When there was last no task queued, or some worker moved.
     queues_moved: Duration,
+    /// When some worker last moved.
+    workers_moved: Duration,
 }
 
 impl<'a> Watchdog<'a> {
-    pub fn new(activity: &'a Activity, plan: &'a Plan, timeout: Duration) -> Self {
+    pub fn new(activity: &'a Activity, plan: &'a Plan, process: &Process) -> Self {
+        let (timeout, first_streams) = (process.timeout, process.streams);
         let workers = vec![Default::default(); activity.heartbeats.len()];
         let zero = Duration::ZERO;
-        Self { activity, plan, timeout, now: zero, workers, queues_moved: zero }
+        Self {
+            activity,
+            plan,
+            timeout,
+            first_streams,
+            now: zero,
+            workers,
+            queues_moved: zero,
+            workers_moved: zero,
+        }
     }
 
     /// The error for a job in which something has taken too long. `now` is the time for which the
     /// job has been awake, and `queued` tasks wait for a worker.
-    pub fn check(&mut self, now: Duration, queued: usize) -> Option<Error> {
+    ///
+    /// The job has used so many `streams`. If the framework has added some, their events queue for
+    /// the device, and so may wait that much longer, as long as others still move.
+    pub fn check(&mut self, now: Duration, queued: usize, streams: usize) -> Option<Error> {
+        let crowding = streams.div_ceil(self.first_streams) as u32;
         self.now = now;
         if queued == 0 {
             self.queues_moved = now;
@@ -39,7 +57,8 @@ impl<'a> Watchdog<'a> {
         for (heartbeat, (seen, since)) in self.activity.heartbeats.iter().zip(&mut self.workers) {
             let pulse = heartbeat.pulse();
             if pulse != *seen {
-                (*seen, *since, self.queues_moved) = (pulse, now, now);
+                (*seen, *since) = (pulse, now);
+                (self.queues_moved, self.workers_moved) = (now, now);
             }
             if pulse.module.is_some() {
                 oldest = oldest.min(*since);
@@ -47,13 +66,15 @@ impl<'a> Watchdog<'a> {
         }
         for stream in &self.activity.streams {
             for wait in &mut stream.waits.lock().open {
-                oldest = oldest.min(*wait.first_seen.get_or_insert(now));
+                let since = *wait.first_seen.get_or_insert(now);
+                let excused = since + self.timeout * (crowding - 1);
+                oldest = oldest.min(self.workers_moved.clamp(since, excused));
             }
         }
-        (now - oldest.min(self.queues_moved) > self.timeout).then(|| self.report(queued))
+        (now - oldest.min(self.queues_moved) > self.timeout).then(|| self.report(queued, streams))
     }
 
-    fn report(&self, queued: usize) -> Error {
+    fn report(&self, queued: usize, streams: usize) -> Error {
         let mut mentioned = vec![false; self.activity.streams.len()];
         let mut lines = self.running(&mut mentioned);
         if queued > 0 && self.queues_moved < self.now {
@@ -72,7 +93,7 @@ impl<'a> Watchdog<'a> {
         for (since, line) in lines.iter().take(MOST_LINES) {
             let _ = write!(message, "\n  {line}, for {:.1} s", (self.now - *since).as_secs_f64());
         }
-        let others = (0..mentioned.len()).filter(|&stream| !mentioned[stream]).take(MOST_LINES);
+        let others = (0..streams).filter(|&stream| !mentioned[stream]).take(MOST_LINES);
         let others: Vec<String> = others.map(|stream| stream.to_string()).collect();
         if !others.is_empty() {
             let _ = write!(

@@ -113,6 +113,15 @@ impl Hooks {
         }
     }
 
+    /// Calls `begin_job` on a stream that the job can do without. So a module's error does not end it.
+    pub fn begin_spare_stream(&self, stream: u32, instances: &mut impl StreamInstances) -> Result {
+        for (module, node) in self.defining(Level::Job, true) {
+            let Some(instance) = instances.at(node) else { continue };
+            self.attempt(module, instance, Some(stream), true, None)?;
+        }
+        Ok(())
+    }
+
     /// The modules that may define a hook, each with its node. In a large menu hardly any do.
     fn defining(&self, level: Level, begins: bool) -> impl Iterator<Item = (u32, u32)> {
         let bit = bit_of(level, begins);
@@ -129,9 +138,22 @@ impl Hooks {
         begins: bool,
         period: Option<&PeriodState>,
     ) {
-        if self.status.has_failed() {
-            return;
+        if !self.status.has_failed()
+            && let Err(error) = self.attempt(module, instance, stream, begins, period)
+        {
+            self.status.fail(error);
         }
+    }
+
+    /// Like `call`, but only a fault of the device or a time-out ends the job.
+    fn attempt(
+        &self,
+        module: u32,
+        instance: &mut dyn Instance,
+        stream: Option<u32>,
+        begins: bool,
+        period: Option<&PeriodState>,
+    ) -> Result {
         let (undefined, module) =
             (&self.undefined[module as usize], &self.plan.modules[module as usize]);
         let (level, at) = period.map_or((Level::Job, LumiId::default()), |it| (it.level, it.at));
@@ -170,16 +192,16 @@ impl Hooks {
         };
         let (transition, _span) = (Transition { level, begins, at }, module_span(module).entered());
         let called = Error::catch(|| instance.hook(transition, &mut hook));
-        if let Err(error) = called.and_then(|()| hook.flush()) {
-            let error = module.blame(format_args!("at {transition}"), error);
-            match error.kind() {
-                ErrorKind::Device => self.devices.fail(self.devices.placement(host).device, &error),
-                ErrorKind::Timeout => self.status.abandon(error),
-                _ => self.status.fail(error),
-            }
-        }
         if hook.default_of.is_some() {
             undefined.fetch_or(bit_of(level, begins), Relaxed);
         }
+        let Err(error) = called.and_then(|()| hook.flush()) else { return Ok(()) };
+        let error = module.blame(format_args!("at {transition}"), error);
+        match error.kind() {
+            ErrorKind::Device => self.devices.fail(self.devices.placement(host).device, &error),
+            ErrorKind::Timeout => self.status.abandon(error.clone()),
+            _ => {}
+        }
+        Err(error)
     }
 }

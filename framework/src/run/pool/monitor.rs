@@ -26,14 +26,14 @@ impl Monitor {
     }
 
     /// Calls `look` now and then, at most `patience` apart once it ticks, until it is closed.
-    pub fn run(&self, patience: Duration, mut look: impl FnMut()) {
-        let longest = LONGEST_NAP.min(patience);
+    pub fn run(&self, patience: impl Fn() -> Duration, mut look: impl FnMut()) {
         let mut since = Instant::now();
         while !self.is_closed() {
             if self.was_woken.swap(false, Relaxed) {
                 since = Instant::now();
             }
             if self.is_ticking.load(Relaxed) {
+                let longest = LONGEST_NAP.min(patience());
                 std::thread::park_timeout((since.elapsed() / 16).min(longest).max(SHORTEST_NAP));
             } else {
                 std::thread::park();

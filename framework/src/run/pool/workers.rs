@@ -102,6 +102,11 @@ impl<T: QueuedTask> Pool<T> {
         self.queues.offered() + self.queues.idle_streams() + 1 >= self.count
     }
 
+    /// The share of the threads that have a task at this moment.
+    pub fn busy_share(&self) -> f64 {
+        self.sleep.active().saturating_sub(self.sleep.searching()) as f64 / self.count as f64
+    }
+
     pub fn is_idle(&self) -> bool {
         self.sleep.searching() >= self.sleep.active() && self.queued() == 0
     }

@@ -1,0 +1,261 @@
+//! Jobs whose streams and batch the framework chooses. What it chooses depends on the clock, so each
+//! test runs until it has seen a change, and asserts only what must hold at any setting.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+
+use beamfence::prelude::*;
+use beamfence::{Config, Merged, Summary};
+
+use crate::capped::capped;
+use crate::pipeline::{Log, Pipeline, given};
+use crate::support;
+
+/// Its events wait for a millisecond, so that more streams always pay.
+fn waiting(backend: &str) -> Pipeline {
+    let mut pipeline = Pipeline::new(backend);
+    pipeline.config = Config::new();
+    beamfence_modules::register(&mut pipeline.registry);
+    pipeline.set(&format!("source.type=Empty process.threads=2 device.backend={backend}"));
+    pipeline.set("modules.wait.type=Sleep modules.wait.micros=1000");
+    pipeline
+}
+
+/// Runs ever longer jobs until one `has_changed`.
+fn run_until(pipeline: &Pipeline, mut has_changed: impl FnMut(&Summary) -> bool) -> Summary {
+    let job = |doublings| pipeline.with(&format!("process.duration={}ms", 300 << doublings)).run();
+    (0..7).map(job).find(|summary| has_changed(summary)).expect("the setting never changed")
+}
+
+fn most_streams(summary: &Summary) -> usize {
+    summary.choice.as_ref().map_or(summary.streams, |choice| choice.most_streams)
+}
+
+fn reason(summary: &Summary) -> &str {
+    &summary.choice.as_ref().unwrap().reason
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Seen {
+    Made,
+    Began,
+    FirstEvent,
+    Ended,
+    /// A block, and its events.
+    Total(u32, u64),
+}
+
+#[derive(Clone, Copy, Default)]
+struct Habits {
+    asks_for_job: bool,
+    /// `new` or `begin_job` fails from this instance on.
+    most_made: Option<usize>,
+    most_begun: Option<usize>,
+    lasting_bytes: usize,
+}
+
+/// Notes its instances' lives, and counts each block's events.
+struct Witness {
+    log: Log<Seen>,
+    habits: Habits,
+    total: Merged<u64>,
+    /// The last block that it has entered, and its events there unless it has left.
+    block: (u32, Option<u64>),
+    has_begun: bool,
+    _kept: Option<Buffer<u8>>,
+}
+
+impl Module for Witness {
+    type Params = NoParams;
+
+    fn new(_: &NoParams, setup: &mut Setup<'_>) -> Result<Self> {
+        let (log, habits) = (*given::<(Log<Seen>, Habits)>(setup)).clone();
+        let made = setup.shared(|| Ok(AtomicUsize::new(0)))?.fetch_add(1, SeqCst);
+        ensure!(habits.most_made.is_none_or(|most| made < most), "no licence is left");
+        ensure!(setup.seed() == 1 && (!habits.asks_for_job || setup.job().streams == 2), "wrong");
+        log.push(Seen::Made);
+        let totals = log.clone();
+        let total = setup.per_lumi(move |at, events| totals.note(Seen::Total(at.lumi, events)));
+        Ok(Self { log, habits, total, block: (0, None), has_begun: false, _kept: None })
+    }
+
+    fn begin_job(&mut self, hook: &mut Hook<'_>) -> Result {
+        ensure!(self.habits.most_begun.is_none_or(|most| hook.stream() < Some(most)), "too many");
+        if self.habits.lasting_bytes > 0 {
+            self._kept = Some(hook.queue().zeros(self.habits.lasting_bytes)?);
+        }
+        self.has_begun = true;
+        self.log.note(Seen::Began)
+    }
+
+    fn begin_lumi(&mut self, at: LumiId, _: &mut Hook<'_>) -> Result {
+        ensure!(self.has_begun && at.lumi > self.block.0, "it enters {at} out of turn");
+        self.block = (at.lumi, Some(0));
+        Ok(())
+    }
+
+    fn end_lumi(&mut self, _: LumiId, hook: &mut Hook<'_>) -> Result {
+        let events = self.block.1.take().expect("it is in a block");
+        hook.merge(&self.total, |total| *total += events)
+    }
+
+    fn end_job(&mut self, _: &mut Hook<'_>) -> Result {
+        ensure!(self.has_begun && self.block.1.is_none(), "it ends out of turn");
+        self.log.note(Seen::Ended)
+    }
+}
+
+impl Analyzer for Witness {
+    fn analyze(&mut self, event: &Event<'_>) -> Result {
+        *self.block.1.as_mut().expect("it is in a block") += 1;
+        if event.id().event == 1 {
+            self.log.push(Seen::FirstEvent);
+        }
+        Ok(())
+    }
+}
+
+fn witnessed(backend: &str, habits: Habits) -> (Pipeline, Log<Seen>) {
+    let (mut pipeline, log) = (waiting(backend), Log::new());
+    pipeline.registry.analyzer::<Witness>("Witness");
+    pipeline.add("modules.witness", "Witness", (log.clone(), habits));
+    pipeline.set("source.events_per_lumi=50");
+    (pipeline, log)
+}
+
+/// Checks one job's log. Returns its blocks in the order in which they ended.
+fn check_lives(seen: &[Seen], summary: &Summary) -> Vec<u32> {
+    let count = |what| seen.iter().filter(|&&it| it == what).count();
+    let place = |what| seen.iter().rposition(|&it| it == what);
+    assert!(place(Seen::Made) < seen.iter().position(|&it| it == Seen::Began));
+    assert!(place(Seen::Began) < place(Seen::FirstEvent));
+    assert_eq!(count(Seen::Began), count(Seen::Ended));
+    assert!(count(Seen::Began) >= most_streams(summary));
+    let total =
+        |seen: &Seen| if let Seen::Total(at, events) = *seen { Some((at, events)) } else { None };
+    let (totals, events) = (seen.iter().filter_map(total), summary.events.completed);
+    let expected = (0..events.div_ceil(50)).map(|it| (it as u32 + 1, 50.min(events - 50 * it)));
+    assert_eq!(totals.clone().count(), expected.clone().count());
+    assert_eq!(totals.clone().collect::<BTreeMap<_, _>>(), expected.collect());
+    totals.map(|(block, _)| block).collect()
+}
+
+#[test]
+fn streams_that_come_and_go_get_their_hooks_and_hold_no_block_open() {
+    let (pipeline, log) = witnessed("cpu", Habits::default());
+    // Beyond eight, more streams gain nothing, so the framework has to take some away again.
+    let pipeline = pipeline.with("modules.wait.concurrency=8");
+    run_until(&pipeline, |summary| {
+        let blocks = check_lives(&log.take(), summary);
+        // Were resting streams to stay in a block, it would end last.
+        let last = blocks.len() as u32;
+        assert!(blocks.iter().rev().take(3).all(|block| block + 30 > last), "{blocks:?}");
+        let choice = summary.choice.as_ref().unwrap();
+        assert!(choice.chose_streams && !choice.chose_batch);
+        let has_rested = choice.settled_seconds.is_some_and(|at| at + 0.4 < summary.seconds);
+        has_rested && summary.streams > 2 && choice.most_streams > summary.streams
+    });
+}
+
+#[test]
+fn a_module_that_cannot_have_more_instances_keeps_the_streams_few_and_the_job_whole() {
+    let none = Habits::default();
+    for (habits, limit, most, words) in [
+        (Habits { asks_for_job: true, ..none }, "", 2, "`Setup::job`"),
+        (Habits { most_made: Some(5), ..none }, "", 4, "no licence is left"),
+        (Habits { most_begun: Some(5), ..none }, "", 5, "too many"),
+        (Habits { lasting_bytes: 100, ..none }, "device.memory_limit=1MB", 2, "memory_limit"),
+    ] {
+        let (pipeline, log) = witnessed("sim", habits);
+        run_until(&pipeline.with(limit), |summary| {
+            check_lives(&log.take(), summary);
+            assert!(most_streams(summary) <= most, "{words}");
+            summary.streams == most && reason(summary).contains(words)
+        });
+    }
+}
+
+#[test]
+fn a_short_job_or_one_that_never_waits_makes_no_spare_instances() {
+    let (pipeline, log) = witnessed("sim", Habits::default());
+    for settings in ["process.events=100", "process.duration=50ms modules.wait.type=Busy"] {
+        let summary = pipeline.with(settings).run();
+        assert_eq!(log.take().iter().filter(|&&it| it == Seen::Made).count(), 2);
+        assert_eq!((summary.streams, summary.batch, summary.choice), (2, 1, None));
+    }
+}
+
+#[test]
+fn a_bound_on_latency_takes_streams_away() {
+    let pipeline = waiting("cpu").with("process.threads=4 process.max_latency=500us");
+    let summary =
+        run_until(&pipeline, |summary| summary.streams == 1 && reason(summary).contains("even so"));
+    assert_eq!(most_streams(&summary), 4);
+}
+
+/// Each event holds so many bytes, by its number, while it waits.
+fn holding(bytes: impl Fn(u64) -> usize + Copy + Send + Sync + 'static) -> Pipeline {
+    let mut pipeline = waiting("cpu").with("modules.wait.inputs=['large']");
+    pipeline.producer("large", move |setup| {
+        let out = setup.produces::<Vec<u8>>();
+        move |event| event.put(&out, vec![0; bytes(event.id().event)])
+    });
+    pipeline
+}
+
+#[test]
+fn added_streams_do_not_run_a_job_out_of_memory() {
+    const IS_CAPPED: &str = "BEAMFENCE_TEST_IS_CAPPED";
+    if std::env::var_os(IS_CAPPED).is_none() {
+        let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+        command.args(["--exact", std::thread::current().name().unwrap()]).env(IS_CAPPED, "1");
+        let output = capped(&mut command);
+        return assert!(output.status.success(), "{output:?}");
+    }
+    // Of the 1 GiB, two streams take a little, and 32 would take all.
+    run_until(&holding(|_| 40 << 20), |summary| reason(summary).contains("too much memory"));
+    let growing = holding(|event| (event.saturating_sub(20_000) << 10).min(40 << 20) as usize);
+    assert_eq!(growing.with("process.events=61000").run().events.completed, 61_000);
+}
+
+/// Two checked branches share their first kernels, and one of them is submitted much later.
+fn two_branches(backend: &str) -> Pipeline {
+    let mut pipeline = waiting(backend);
+    for (label, keys) in [
+        ("words", "type='ChainInput'"),
+        ("shared", "type='ChainSteps',src='words',kernels=2"),
+        ("left", "type='ChainSteps',src='shared',kernels=2"),
+        ("right", "type='ChainSteps',src='shared',kernels=3"),
+        ("early", "type='ChainCheck',src='left',kernels=4"),
+        ("late", "type='ChainCheck',src='right',kernels=5"),
+    ] {
+        pipeline.set(&format!("modules.{label}={{{keys}}}"));
+    }
+    pipeline.with("paths.a=['early'] paths.b=['wait','late'] modules.wait.micros=20000")
+}
+
+fn batches_come_and_go(backend: &str) {
+    let is_batched = |it: &Summary| it.device.event_submissions > it.device.submissions;
+    let summary = run_until(&two_branches(backend), is_batched);
+    assert!(summary.choice.is_some_and(|it| it.chose_streams && it.chose_batch));
+
+    let summary = run_until(&two_branches(backend).with("process.streams=8"), is_batched);
+    assert_eq!((summary.streams, most_streams(&summary)), (8, 8));
+
+    let unbatched = two_branches(backend).with("device.batch=1");
+    let summary = run_until(&unbatched, |summary| most_streams(summary) > 2);
+    assert!(summary.batch == 1 && !is_batched(&summary));
+}
+
+#[test]
+fn batches_come_and_go_unless_a_number_is_set() {
+    batches_come_and_go("sim");
+}
+
+#[test]
+fn batches_come_and_go_on_a_gpu() {
+    if support::gpu() {
+        batches_come_and_go("cuda");
+    }
+}
