@@ -64,6 +64,7 @@ impl Grid {
         self.blocks.iter().fold(1, |count: u64, &n| count.saturating_mul(n.into()))
     }
 
+    #[inline]
     pub(crate) fn threads_per_block(&self) -> u64 {
         self.threads.iter().fold(1, |count: u64, &n| count.saturating_mul(n.into()))
     }

@@ -148,6 +148,11 @@ impl Arena {
         }
     }
 
+    /// Its stream is going to rest.
+    pub fn give_up_spare_memory(&self) {
+        self.pool.give_up();
+    }
+
     pub(super) fn recording(&self) -> Box<Recording> {
         self.state.lock().spare_recordings.pop().unwrap_or_default()
     }
@@ -172,6 +177,6 @@ impl EventMemory {
     /// All of the event's submissions have ended, and the regions came from `arena`.
     pub unsafe fn release(&mut self, arena: &Arena) {
         // SAFETY: the device is done with the regions, and their handles are refused from now on.
-        self.regions.drain(..).for_each(|region| unsafe { arena.pool.give(region) });
+        unsafe { arena.pool.give(self.regions.drain(..)) };
     }
 }

@@ -84,7 +84,7 @@ impl Packer<'_, '_> {
     }
 
     /// For a twin, the length follows the address.
-    #[inline]
+    #[inline(always)]
     fn pointer<T: Pod>(&mut self, view: View<'_, T>, write: bool) -> Result {
         self.queue.touch(view, write)?;
         self.value(view.address);

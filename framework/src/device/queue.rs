@@ -11,7 +11,7 @@ use super::handle::Handle;
 use super::lasting::Lasting;
 use super::recording::{Op, Recording};
 use super::{Args, Buffer, Device, DevicePtr, Done, Kernel, Pending, View, ViewMut};
-use crate::backend::{Access, Grid, Limits, Move, POISON, RawStream, SIDE_STREAMS};
+use crate::backend::{Access, Grid, KernelCode, Limits, Move, POISON, RawStream, SIDE_STREAMS};
 use crate::error::{Context, Error, Result};
 use crate::id::{EventId, Identity};
 
@@ -30,6 +30,16 @@ pub(crate) enum Lifetime<'e> {
     /// With what runs each command as soon as it is recorded, if other hooks may be running too.
     Hook(Option<&'e dyn Fn(Box<Recording>)>),
     Condition,
+}
+
+impl Lifetime<'_> {
+    #[inline(never)]
+    fn new_recording(&self) -> Box<Recording> {
+        match self {
+            Self::Event(arena, _) => arena.recording(),
+            Self::Hook(_) | Self::Condition => Box::default(),
+        }
+    }
 }
 
 pub(crate) struct Scope<'e> {
@@ -90,10 +100,7 @@ impl<'e> Queue<'e> {
 
     #[inline]
     pub(super) fn recording(&mut self) -> &mut Recording {
-        self.recording.get_or_insert_with(|| match self.scope.lifetime {
-            Lifetime::Event(arena, _) => arena.recording(),
-            Lifetime::Hook(_) | Lifetime::Condition => Box::default(),
-        })
+        self.recording.get_or_insert_with(|| self.scope.lifetime.new_recording())
     }
 
     #[inline]
@@ -113,18 +120,21 @@ impl<'e> Queue<'e> {
             recording.accesses.extend(what.accesses());
         }
         recording.push(op, module);
-        if !self.forked {
-            self.run_if_in_hook();
-        }
+        self.run_if_in_hook();
     }
 
     /// A hook that waited for another's recorded commands would wait for that hook's code, which may
     /// need a lock that the first one holds. So a hook leaves no command recorded and not run.
     #[inline]
     fn run_if_in_hook(&mut self) {
-        if let Lifetime::Hook(Some(run)) = self.scope.lifetime
-            && let Some(recording) = self.recording.take()
-        {
+        if let Lifetime::Hook(Some(run)) = self.scope.lifetime {
+            self.run_unless_forked(run);
+        }
+    }
+
+    #[cold]
+    fn run_unless_forked(&mut self, run: &dyn Fn(Box<Recording>)) {
+        if let Some(recording) = self.recording.take_if(|_| !self.forked) {
             // What was declared with `address` may be for a later command.
             self.recording().lasting.clone_from(&recording.lasting);
             run(recording);
@@ -184,25 +194,33 @@ impl<'e> Queue<'e> {
 
     /// Launches `kernel` with a tuple of arguments.
     pub fn launch<S>(&mut self, kernel: &Kernel<S>, grid: Grid, args: impl Args<S>) -> Result {
-        let (index, start) = (kernel.index, self.begin_launch(kernel.index, &kernel.owner, &grid)?);
-        let code = &self.scope.device.kernels[index as usize].0;
+        let (code, start) = self.begin_launch(kernel.index, &kernel.owner, &grid)?;
         let packed = args.pack(&mut Packer { queue: self, start, declared: &code.params });
         packed.context(|| format!("kernel `{}`", code.name))?;
-        let args = start..self.recording().args.len();
-        self.push(Op::Launch { kernel: index, grid, args });
+        let module = self.who.module;
+        let recording = self.recording();
+        let args = start..recording.args.len();
+        recording.push(Op::Launch { kernel: kernel.index, grid, args }, module);
+        self.run_if_in_hook();
         Ok(())
     }
 
-    fn begin_launch(&mut self, kernel: u32, owner: &Identity, grid: &Grid) -> Result<usize> {
-        crate::ensure!(
-            owner.uid == self.who.uid,
-            "a kernel of module `{}` was launched by module `{}`",
-            owner.label,
-            self.who.label
-        );
+    /// Returns the kernel's code, and where its arguments begin in the recording.
+    #[inline(always)]
+    fn begin_launch(
+        &mut self,
+        kernel: u32,
+        owner: &Identity,
+        grid: &Grid,
+    ) -> Result<(&'e KernelCode, usize)> {
+        if owner.uid != self.who.uid {
+            return Err(foreign_kernel(owner, self.who));
+        }
         let (code, loaded) = &self.scope.device.kernels[kernel as usize];
-        check_grid(grid, &loaded.plain).context(|| format!("kernel `{}`", code.name))?;
-        Ok(self.recording().args.len())
+        if let Some(excess) = Excess::of(grid, &loaded.plain) {
+            return Err(excess.describe(code, grid, &loaded.plain));
+        }
+        Ok((code, self.recording().args.len()))
     }
 
     /// Calls `branch` for each item, and lets the branches' commands overlap on the device.
@@ -295,24 +313,51 @@ impl<'e> Queue<'e> {
     }
 }
 
-fn check_grid(grid: &Grid, limits: &Limits) -> Result {
-    let Grid { blocks, threads, shared_bytes } = *grid;
-    crate::ensure!(
-        (1..=limits.threads_per_block.into()).contains(&grid.threads_per_block())
-            && threads[2] <= 64,
-        "a block of {threads:?} threads cannot be launched: it takes 1 to {}, and 64 at most along z",
-        limits.threads_per_block
-    );
-    crate::ensure!(
-        blocks[0] <= i32::MAX as u32 && blocks[1].max(blocks[2]) <= 65_535,
-        "a grid of {blocks:?} blocks is beyond CUDA's limits of 2^31 - 1, 65535 and 65535"
-    );
-    crate::ensure!(
-        shared_bytes <= limits.shared_bytes,
-        "{shared_bytes} bytes of dynamic shared memory are more than the {} available",
-        limits.shared_bytes
-    );
-    Ok(())
+#[cold]
+fn foreign_kernel(owner: &Identity, user: &Identity) -> Error {
+    let (owner, user) = (&owner.label, &user.label);
+    Error::new(format_args!("a kernel of module `{owner}` was launched by module `{user}`"))
+}
+
+/// The part of a grid that cannot be launched.
+enum Excess {
+    Threads,
+    Blocks,
+    SharedBytes,
+}
+
+impl Excess {
+    #[inline]
+    fn of(grid: &Grid, limits: &Limits) -> Option<Self> {
+        let Grid { blocks, threads, shared_bytes } = *grid;
+        let allowed = 1..=limits.threads_per_block.into();
+        if !allowed.contains(&grid.threads_per_block()) || threads[2] > 64 {
+            Some(Self::Threads)
+        } else if blocks[0] > i32::MAX as u32 || blocks[1].max(blocks[2]) > 65_535 {
+            Some(Self::Blocks)
+        } else {
+            (shared_bytes > limits.shared_bytes).then_some(Self::SharedBytes)
+        }
+    }
+
+    #[cold]
+    fn describe(self, code: &KernelCode, grid: &Grid, limits: &Limits) -> Error {
+        let Grid { blocks, threads, shared_bytes } = *grid;
+        let problem = match self {
+            Self::Threads => format!(
+                "a block of {threads:?} threads cannot be launched: it takes 1 to {}, and 64 at most along z",
+                limits.threads_per_block
+            ),
+            Self::Blocks => format!(
+                "a grid of {blocks:?} blocks is beyond CUDA's limits of 2^31 - 1, 65535 and 65535"
+            ),
+            Self::SharedBytes => format!(
+                "{shared_bytes} bytes of dynamic shared memory are more than the {} available",
+                limits.shared_bytes
+            ),
+        };
+        Error::new(format_args!("kernel `{}`: {problem}", code.name))
+    }
 }
 
 /// Two branches with conflicting accesses. Branch `i`'s accesses begin at `starts[i]`.

@@ -111,6 +111,7 @@ impl Recording {
     }
 
     /// Adds a command, with the accesses noted since the last one.
+    #[inline(always)]
     pub(super) fn push(&mut self, op: Op, module: u32) {
         let start = self.commands.last().map_or(0, |last| last.accesses.end);
         self.commands.push(Command { op, module, accesses: start..self.accesses.len() });

@@ -10,10 +10,10 @@ use crate::backend::Space;
 use crate::error::Result;
 
 /// Only events this small come often enough for the pools' locks to matter.
-const LARGEST_REGION: u64 = 256 << 10;
-const MOST_BYTES: u64 = 1 << 20;
+const LARGEST_REGION: u64 = 2 << 20;
+const MOST_BYTES: u64 = 8 << 20;
 /// A region goes on to its pool once this many others have come in since it did.
-const LONGEST_STAY: u64 = 64;
+const LONGEST_STAY: u64 = 256;
 
 pub(crate) struct StreamPool {
     pub memory: Arc<Memory>,
@@ -50,33 +50,54 @@ impl StreamPool {
     }
 
     /// # Safety
-    /// As for [`Memory::give`].
-    pub unsafe fn give(&self, region: Region) {
-        let Some(free) = self.free.as_ref().filter(|_| region.bytes <= LARGEST_REGION) else {
-            // SAFETY: the region is from this memory, and the caller is done with it.
-            return unsafe { self.memory.give(region) };
-        };
-        let FreeRegions { regions, bytes, arrivals } = &mut *free.lock();
-        *arrivals += 1;
-        *bytes += region.bytes;
-        regions.push_back((region, *arrivals));
-        while let Some(&(oldest, arrived)) = regions.front()
-            && (*bytes > MOST_BYTES || *arrivals - arrived >= LONGEST_STAY)
-        {
-            regions.pop_front();
-            *bytes -= oldest.bytes;
-            // SAFETY: it was free when it came here.
-            unsafe { self.memory.give(oldest) };
+    /// As for [`Memory::give`], for each region.
+    pub unsafe fn give(&self, regions: impl IntoIterator<Item = Region>) {
+        let mut free = None;
+        for region in regions {
+            let Some(kept) = self.free.as_ref().filter(|_| region.bytes <= LARGEST_REGION) else {
+                // SAFETY: the region is from this memory, and the caller is done with it.
+                unsafe { self.memory.give(region) };
+                continue;
+            };
+            let free = free.get_or_insert_with(|| kept.lock());
+            free.push(region);
+            while let Some(oldest) = free.pop_stale() {
+                // SAFETY: it was free when it came here.
+                unsafe { self.memory.give(oldest) };
+            }
         }
+    }
+
+    /// Leaves what it keeps to the other streams.
+    pub fn give_up(&self) {
+        let Some(free) = &self.free else { return };
+        let FreeRegions { regions, .. } = std::mem::take(&mut *free.lock());
+        // SAFETY: each was free when it came here.
+        regions.into_iter().for_each(|(region, _)| unsafe { self.memory.give(region) });
+    }
+}
+
+impl FreeRegions {
+    fn push(&mut self, region: Region) {
+        self.arrivals += 1;
+        self.bytes += region.bytes;
+        self.regions.push_back((region, self.arrivals));
+    }
+
+    fn pop_stale(&mut self) -> Option<Region> {
+        let &(oldest, arrived) = self.regions.front()?;
+        if self.bytes <= MOST_BYTES && self.arrivals - arrived < LONGEST_STAY {
+            return None;
+        }
+        self.regions.pop_front();
+        self.bytes -= oldest.bytes;
+        Some(oldest)
     }
 }
 
 impl Drop for StreamPool {
     fn drop(&mut self) {
-        for (region, _) in self.free.take().into_iter().flat_map(|free| free.into_inner().regions) {
-            // SAFETY: it was free when it came here.
-            unsafe { self.memory.give(region) };
-        }
+        self.give_up();
     }
 }
 
@@ -103,7 +124,7 @@ impl OwnedRegion {
 impl Drop for OwnedRegion {
     fn drop(&mut self) {
         // SAFETY: every submission that uses the region holds it until its fence has passed.
-        unsafe { self.pool.give(self.region) };
+        unsafe { self.pool.give([self.region]) };
     }
 }
 

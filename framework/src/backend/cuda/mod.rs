@@ -75,8 +75,15 @@ impl Cuda {
     #[inline]
     fn enter(&self) -> Result<&Context> {
         let context = self.context.get_or_init(|| self.open()).as_ref().map_err(Clone::clone)?;
-        // SAFETY: the context is retained for the life of the process.
-        unsafe { cu!(cuCtxSetCurrent(context.handle as sys::CUcontext))? };
+        let mut current = null_mut();
+        // Asking takes no lock. A module's library may have changed it, so it is not remembered.
+        // SAFETY: the first call writes one handle, and the context is retained for the life of the process.
+        unsafe {
+            cu!(cuCtxGetCurrent(&mut current))?;
+            if current as usize != context.handle {
+                cu!(cuCtxSetCurrent(context.handle as sys::CUcontext))?;
+            }
+        }
         Ok(context)
     }
 

@@ -187,9 +187,12 @@ impl Schedule {
     /// Whether the roster has taken the stream from the caller.
     #[cold]
     fn rests(&self, request: &Request<'_>) -> bool {
-        let Services { roster, input, observer, pool, .. } = &self.services;
+        let Services { roster, input, observer, pool, devices, .. } = &self.services;
         observer.statistics.set_busy(request.stream, false);
         let Duty::Rest(relief) = roster.duty(request.stream, request.lumi) else { return false };
+        if relief.is_none() {
+            devices.placement(request.stream).arena.give_up_spare_memory();
+        }
         pool.post_idle(relief);
         self.services.wake(input.pass_turn());
         true
