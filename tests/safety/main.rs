@@ -26,6 +26,7 @@ mod raw;
 mod replay;
 mod shapes;
 mod sharing;
+mod siblings;
 mod spans;
 mod staging;
 mod tables;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::build::{Parts, place_of};
 use super::columns::ColumnUse;
-use super::copies::{Convert, ConvertOnDevice};
+use super::copies::{Convert, ConvertOnDevice, DOWNLOAD};
 use super::routes::{self, Route};
 use super::{Action, PlannedModule};
 use crate::error::{Error, ErrorKind, Result};
@@ -112,7 +112,7 @@ fn insert_copy(
 ) -> Result<usize> {
     let (suffix, type_name, mut action) = match &conversion {
         Conversion::Download(_) | Conversion::DownloadColumns(_) => {
-            ("host", "download", Action::Acquire)
+            ("host", DOWNLOAD, Action::Acquire)
         }
         Conversion::Upload(_) | Conversion::ColumnsAndUpload(..) => {
             ("device", "upload", Action::Call)

@@ -11,6 +11,9 @@ use crate::module::{Acquire, Acquired, Event, Instance, State};
 use crate::product::table::{CastKernel, Converting, DeviceConversion};
 use crate::product::{Boxed, Conversion};
 
+/// The type name of an inserted download.
+pub(super) const DOWNLOAD: &str = "download";
+
 const OWN_STATE: &str = "it gets back the state that it made";
 
 /// An upload, a download, or a conversion on the host.

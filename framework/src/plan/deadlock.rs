@@ -22,6 +22,7 @@ use super::paths::{Origin, Paths};
 use crate::error::Error;
 
 /// What the check knows of the modules. They consume each other in no cycle.
+#[derive(Clone, Copy)]
 pub(super) struct Dependencies<'a> {
     pub parts: &'a Parts<'a>,
     pub paths: &'a Paths,

@@ -11,7 +11,7 @@ use super::build::Parts;
 use super::cycles::cycle_error;
 use super::deadlock::{self, Dependencies};
 use super::paths::Paths;
-use super::{Action, PlannedModule};
+use super::{Action, PlannedModule, siblings};
 use crate::config::Description;
 use crate::error::Result;
 use crate::module::Role;
@@ -48,7 +48,11 @@ pub(super) struct Graph {
     pub runs: Vec<Runs>,
     /// Those whose products it consumes.
     pub producers: Vec<Vec<u32>>,
-    /// Its producers, and those before it on its paths as far as paths agree.
+    /// Those that it waits for: its producers, and what its sibling downloads add.
+    pub awaited: Vec<Vec<u32>>,
+    /// If it is a download, the next of its siblings.
+    pub next_sibling: Vec<Option<u32>>,
+    /// Those that it waits for, and those before it on its paths as far as paths agree.
     pub predecessors: Vec<Vec<u32>>,
     /// Its steps, or if it puts decisions, the last steps of those paths. Sorted.
     pub steps: Vec<Vec<u32>>,
@@ -77,14 +81,29 @@ impl Graph {
 
         let mut runs = own_reasons_to_run(&parts.modules, &steps, description);
         spread_demand(&mut runs, &order, &by_data);
+        let (mut awaited, mut next_sibling) = (producers.clone(), vec![None; producers.len()]);
+        for group in siblings::find(given, &runs) {
+            let inputs = group.iter().flat_map(|&it| producers[it as usize].iter().copied());
+            awaited[group[0] as usize] = sorted_set(inputs);
+            for pair in group.windows(2) {
+                next_sibling[pair[0] as usize] = Some(pair[1]);
+                awaited[pair[1] as usize].push(pair[0]);
+            }
+        }
         add_path_edges(&mut order, &parts.modules, &paths, &steps);
-        let sorted = sort_with_paths(&mut order, &ranks);
+        drop_disputed_edges(&mut order, &ranks);
+        for (module, awaited) in (0..).zip(&awaited) {
+            let added =
+                awaited.iter().filter(|it| producers[module as usize].binary_search(it).is_err());
+            order.extend_with_edges(added.map(|&it| (it, module, Edge::Other)));
+        }
+        let sorted = toposort(&order, None).expect("ranks leave no cycle, and siblings add none");
         let mut predecessors = vec![Vec::new(); parts.modules.len()];
         for edge in order.raw_edges() {
             predecessors[edge.target().index()].push(edge.source().index() as u32);
         }
         let order = by_urgency(&order, &sorted, &parts.modules, &runs);
-        Ok(Self { paths, order, runs, producers, predecessors, steps })
+        Ok(Self { paths, order, runs, producers, awaited, next_sibling, predecessors, steps })
     }
 }
 
@@ -164,16 +183,15 @@ fn add_path_edges(order: &mut Order, modules: &[PlannedModule], paths: &Paths, s
 }
 
 /// Where paths disagree, leaves out their edges that go against `ranks`.
-fn sort_with_paths(order: &mut Order, ranks: &[u32]) -> Vec<NodeIndex> {
-    if let Ok(sorted) = toposort(&*order, None) {
-        return sorted;
+fn drop_disputed_edges(order: &mut Order, ranks: &[u32]) {
+    if toposort(&*order, None).is_ok() {
+        return;
     }
     let keep = |index, &edge: &Edge| {
         let (earlier, later) = order.edge_endpoints(index)?;
         (edge == Edge::Other || ranks[earlier.index()] < ranks[later.index()]).then_some(edge)
     };
     *order = order.filter_map(|_, _| Some(()), keep);
-    toposort(&*order, None).expect("the modules can run in the order of their ranks")
 }
 
 fn by_urgency(

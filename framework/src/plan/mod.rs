@@ -22,6 +22,7 @@ mod paths;
 mod precedence;
 mod routes;
 mod segments;
+mod siblings;
 mod spares;
 mod tallies;
 mod variations;
@@ -160,6 +161,10 @@ impl PlannedModule {
         !self.common.kernels.is_empty() || puts_device_form
     }
 
+    fn is_download(&self) -> bool {
+        self.role.is_none() && self.type_name == copies::DOWNLOAD
+    }
+
     /// How many events may be inside it at once, if events have to queue for it.
     pub fn gate_places(&self) -> Option<usize> {
         self.concurrency.filter(|_| self.role.is_some_and(|role| role.section() == "modules"))
@@ -193,12 +198,16 @@ pub(crate) struct Node {
     pub consumers: List,
     /// The nodes that it counts down.
     pub successors: List,
-    /// Its producers, the source, and those before it on its paths as far as paths agree.
+    /// Those that it waits for, the source, and those before it on its paths as far as paths agree.
     predecessors: List,
     /// The nodes whose products it consumes.
     pub producers: List,
     /// Those of them that run only on demand.
     pub demands: List,
+    /// The nodes that it waits for: its producers, and what its sibling downloads add.
+    pub awaited: List,
+    /// If it is a download, the next of those that share its submission.
+    pub next_sibling: Option<u32>,
     /// The slots that it holds until it has ended.
     pub holds: List,
     /// Its steps in [`Plan::paths`], or if it puts decisions, the last steps of those paths. Sorted.
@@ -287,6 +296,12 @@ impl Plan {
     #[inline]
     pub fn list(&self, list: &List) -> &[u32] {
         &self.lists[list.start as usize..list.end as usize]
+    }
+
+    /// The downloads after `node` that share its submission.
+    pub fn later_siblings(&self, node: u32) -> impl Iterator<Item = u32> {
+        let next = |node: &u32| self.nodes[*node as usize].next_sibling;
+        std::iter::successors(next(&node), next)
     }
 
     pub fn precedence(&self) -> &Precedence {

@@ -49,17 +49,18 @@ pub(super) fn nodes(
     for (number, &index) in (0..).zip(&graph.order) {
         let (module, runs) = (&parts.modules[index as usize], graph.runs[index as usize]);
         let producers = numbers(&graph.producers[index as usize]);
+        let awaited = numbers(&graph.awaited[index as usize]);
         let conditional = runs != Runs::Always
             || matches!(module.action, Action::Decisions | Action::Decision(_))
-            || producers.iter().any(|&it| nodes[it as usize].conditional);
+            || awaited.iter().any(|&it| nodes[it as usize].conditional);
         // Nothing starts before the source has ended.
-        let awaited = if producers.is_empty() && number > 0 { &[0] } else { &producers[..] };
+        let counts = if awaited.is_empty() && number > 0 { &[0] } else { &awaited[..] };
         if conditional {
             wanted_always.extend((runs == Runs::Always).then_some(number));
-            awaited.iter().chain([&0]).for_each(|&it| nodes[it as usize].is_reported = true);
+            counts.iter().chain([&0]).for_each(|&it| nodes[it as usize].is_reported = true);
             producers.iter().for_each(|&it| followers[it as usize][1].push(number));
         } else {
-            awaited.iter().for_each(|&it| followers[it as usize][0].push(number));
+            counts.iter().for_each(|&it| followers[it as usize][0].push(number));
         }
 
         let products = (module.binding.first_product..).take(module.declared.products.len());
@@ -72,7 +73,7 @@ pub(super) fn nodes(
         nodes.push(Node {
             action: module.action,
             module: index,
-            waits: awaited.len() as u32,
+            waits: counts.len() as u32,
             conditional,
             is_reported: conditional,
             may_use_device: module.may_use_device() && !module.declared.products.is_empty(),
@@ -82,6 +83,9 @@ pub(super) fn nodes(
             predecessors: lists.add(numbers(&graph.predecessors[index as usize])),
             demands: lists.add(producers.iter().copied().filter(is_demand)),
             producers: lists.add(producers),
+            awaited: lists.add(awaited),
+            next_sibling: graph.next_sibling[index as usize]
+                .and_then(|it| parts.modules[it as usize].node),
             holds: lists.add(holds),
             steps: lists.add(graph.steps[index as usize].iter().copied()),
         });

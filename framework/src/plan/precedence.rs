@@ -17,7 +17,7 @@ const MOST_STEPS_BACK: usize = 64;
 pub(crate) struct Precedence {
     /// For each node, those that have run whenever a path reaches it. They have lower numbers.
     leaders: Vec<Vec<u32>>,
-    /// For each node: its leaders, its producers and the source.
+    /// For each node: its leaders, the nodes that it waits for in any case, and the source.
     awaited: Vec<Vec<u32>>,
     ancestors: Vec<OnceLock<FixedBitSet>>,
 }
@@ -27,7 +27,7 @@ impl Precedence {
         let nodes = || (0..).zip(&plan.nodes);
         let leaders: Vec<_> = nodes().map(|(number, node)| leaders(plan, number, node)).collect();
         let awaited = nodes().map(|(number, node)| {
-            let others = plan.list(&node.producers).iter().chain(&leaders[number as usize]);
+            let others = plan.list(&node.awaited).iter().chain(&leaders[number as usize]);
             sorted_set(others.copied().chain((number > 0).then_some(0)))
         });
         let ancestors = nodes().map(|_| OnceLock::new()).collect();

@@ -80,7 +80,9 @@ fn rivals(plan: &Plan, followers: &[Vec<u32>]) -> Vec<u32> {
     let may_submit = |&node: &u32| {
         let node = &plan.nodes[node as usize];
         let has_gate = plan.modules[node.module as usize].gate_places().is_some();
-        node.action == Action::Acquire || node.action == Action::Call && has_gate
+        // Sibling downloads submit once, with the ancestors of the last.
+        let is_last = node.next_sibling.is_none();
+        node.action == Action::Acquire && is_last || node.action == Action::Call && has_gate
     };
     let submitters: Vec<u32> = (0..plan.nodes.len() as u32).filter(may_submit).collect();
     let takers = find_takers(plan, followers, &submitters);

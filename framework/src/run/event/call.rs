@@ -161,9 +161,81 @@ impl<'h, 'a> ModuleCall<'h, 'a> {
         self.go_on(called)
     }
 
+    fn acquire(mut self) -> Verdict {
+        if let Some(prepared) = self.suspended().take() {
+            return self.go_on_from_sibling(prepared.suspension);
+        }
+        let mut called = self.call_acquire();
+        if let Ok((_, commands @ (Commands::Done | Commands::Committed { .. }))) = &mut called
+            && self.acquire_for_siblings()
+        {
+            *commands = Commands::Committed { are_exclusive: false };
+        }
+        self.go_on(called)
+    }
+
+    /// The calls of the later downloads that share this one's submission, and will run.
+    fn siblings(&self) -> impl Iterator<Item = Self> + use<'h, 'a> {
+        let handle @ &EventHandle { plan, stream, .. } = self.handle;
+        let runs = move |&node: &u32| !stream.progress.has_failed_input(plan, handle.node(node));
+        // SAFETY: by the stream's rule 3, this task includes theirs, and it has waited for their
+        // inputs. Their own tasks finish them.
+        plan.later_siblings(self.node)
+            .filter(runs)
+            .map(move |node| unsafe { Self::new(handle, node) })
+    }
+
+    /// Calls each sibling's `acquire`, and leaves the outcome for its own task. Returns whether any
+    /// has put commands in the outbox.
+    fn acquire_for_siblings(&self) -> bool {
+        let mut has_committed = false;
+        for mut sibling in self.siblings() {
+            let suspension = match sibling.call_acquire() {
+                Ok((returned, Commands::OutOfTurn(recording))) => {
+                    Suspension::Turn(recording, returned)
+                }
+                Ok((Returned::Acquired(state, None), commands)) => {
+                    has_committed |= matches!(commands, Commands::Committed { .. });
+                    Suspension::ExternalWork(state)
+                }
+                Ok(_) => unreachable!("a download waits for its commands alone"),
+                Err(error) => Suspension::Failed(error),
+            };
+            *sibling.suspended() = Some(Box::new(Suspended { suspension, since: None }));
+        }
+        has_committed
+    }
+
+    /// Takes up a download whose `acquire` an earlier sibling has called, and has waited for.
+    fn go_on_from_sibling(self, prepared: Suspension) -> Verdict {
+        match prepared {
+            Suspension::Turn(recording, returned) => {
+                self.go_on(Ok((returned, Commands::OutOfTurn(recording))))
+            }
+            ended => self.go_on_after(Ok(()), ended),
+        }
+    }
+
+    /// The submission that they share has failed, so their copies must not be opened.
+    #[cold]
+    fn fail_siblings(&self, error: &Error) {
+        for mut sibling in self.siblings() {
+            if let Some(prepared) = sibling.suspended() {
+                let failed = Suspension::Failed(error.clone());
+                let left_over = std::mem::replace(&mut prepared.suspension, failed);
+                let _ = Error::catch_panic(|| drop(left_over));
+            }
+        }
+    }
+
+    fn suspended(&mut self) -> &mut Option<Box<Suspended>> {
+        // SAFETY: by the stream's rule 3, this belongs to whoever has the node's task.
+        unsafe { &mut *self.handle.stream.suspended[self.node as usize].get() }
+    }
+
     /// After an error nobody waits for the latch, so the module's promises come to nothing.
-    fn acquire(self) -> Verdict {
-        let called = self.handle.watched(self.node, Phase::Acquire, || {
+    fn call_acquire(&self) -> Result<(Returned, Commands)> {
+        self.handle.watched(self.node, Phase::Acquire, || {
             // SAFETY: this is the node's task, and the view is dropped before a decision is returned.
             let event = unsafe { self.handle.view(self.node, true) };
             let mut event = Acquire { event, latch: None };
@@ -176,8 +248,7 @@ impl<'h, 'a> ModuleCall<'h, 'a> {
                 Err(error) => Err(error),
             };
             self.keep_commands(returned, event.event.queue.take_recording())
-        });
-        self.go_on(called)
+        })
     }
 
     /// Goes on with a module whose work has ended well.
@@ -244,15 +315,22 @@ impl<'h, 'a> ModuleCall<'h, 'a> {
     }
 
     /// Goes on after the wait that `suspend` began.
-    pub fn resume(self, outcome: Result) -> Verdict {
-        // SAFETY: by the stream's rule 3, this belongs to whoever has the node's task.
-        let suspended = unsafe { &mut *self.handle.stream.suspended[self.node as usize].get() };
-        let Suspended { suspension, since } = *suspended.take().expect("a node is resumed once");
+    pub fn resume(mut self, outcome: Result) -> Verdict {
+        let Suspended { suspension, since } =
+            *self.suspended().take().expect("a node is resumed once");
         if let Some(since) = since {
             self.handle.note_wait(self.node, since);
         }
+        if let (Err(error), Suspension::ExternalWork(_)) = (&outcome, &suspension) {
+            self.fail_siblings(error);
+        }
+        self.go_on_after(outcome, suspension)
+    }
+
+    fn go_on_after(self, outcome: Result, suspension: Suspension) -> Verdict {
         match (outcome, suspension) {
             (Err(error), suspension) => self.fail(error, suspension),
+            (Ok(()), Suspension::Failed(error)) => self.leave(Err(error)),
             (Ok(()), Suspension::ExternalWork(state)) => self.produce(state),
             (Ok(()), Suspension::Commands(passed)) => self.leave(Ok(passed)),
             (Ok(()), Suspension::Turn(recording, returned)) => {
@@ -383,12 +461,13 @@ impl<'h, 'a> ModuleCall<'h, 'a> {
         stream.holders.add(1);
     }
 
-    /// Submits the commands of this node, which is suspended, and of its ancestors.
+    /// Submits the commands of this node, which is suspended, and of its ancestors and siblings.
     fn submit(&self, waiter: Waiter) {
-        let EventHandle { services, stream, ancestry, .. } = self.handle;
-        let is_due = |other| ancestry.is_due(other, self.node);
-        // SAFETY: the suspended node holds the event until the waiter resumes it, and its commands
-        // depend only on those of the nodes that it has waited for.
+        let EventHandle { plan, services, stream, ancestry, .. } = self.handle;
+        let last = plan.later_siblings(self.node).last().unwrap_or(self.node);
+        let is_due = |other| ancestry.is_due(other, last);
+        // SAFETY: the suspended node holds the event until the waiter resumes it. Its commands and
+        // its siblings' depend only on those of the nodes that the last of them waits for.
         unsafe { services.dispatcher.submit(stream.index, is_due, waiter) };
     }
 

@@ -4,7 +4,8 @@
 //!    instances. It gives the stream up by putting it in a queue.
 //! 2. During an event, every holder may read `event`. Nobody writes it, or touches `between`.
 //! 3. During an event, a node's `instance` and `suspended` belong to the worker that has that node's
-//!    task, and `payload` to the one that has the source's.
+//!    task, and `payload` to the one that has the source's. A download's task includes those of its
+//!    later siblings, which cannot start before it has finished.
 //! 4. The rest is atomic or locked.
 
 use std::cell::UnsafeCell;
@@ -18,6 +19,7 @@ use parking_lot::Mutex;
 use super::counters::{Countdown, Holders};
 use super::progress::Progress;
 use crate::device::Recording;
+use crate::error::Error;
 use crate::id::{Identity, fresh_stamps};
 use crate::module::{Header, Instance, Latch, State};
 use crate::plan::Plan;
@@ -57,6 +59,8 @@ pub(super) enum Suspension {
     Commands(bool),
     /// What `acquire` has started.
     ExternalWork(State),
+    /// Nothing: it failed while a sibling download had its task.
+    Failed(Error),
 }
 
 pub(super) struct Suspended {

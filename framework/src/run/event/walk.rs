@@ -211,7 +211,7 @@ impl Walker<'_> {
             Action::Decisions | Action::Decision(_) => {
                 return self.look_out(number, node.steps.len() as u32);
             }
-            _ => &plan.list(&node.producers)[first as usize..],
+            _ => &plan.list(&node.awaited)[first as usize..],
         };
         for (&producer, next) in producers.iter().zip(first + 1..) {
             let state = self.states.get(producer);

@@ -169,14 +169,12 @@ impl Observer {
         let (result, start, took) = self.time(call, work);
         let times = &thread.times[node as usize];
         times.busy.add_time(took);
-        if call.phase != Phase::Resume {
-            times.samples.add(1);
-            let ready_at =
-                self.statistics.streams[call.stream as usize].ready_at.get(node as usize);
-            let ready = ready_at.map_or(0, |it| it.swap(0, Relaxed));
-            if ready != 0 {
-                times.queued.add(self.clock.nanos(start).saturating_sub(ready));
-            }
+        times.samples.add(u64::from(call.phase != Phase::Resume));
+        // In any phase, since a download becomes ready after its sibling has called its `acquire`.
+        let ready_at = self.statistics.streams[call.stream as usize].ready_at.get(node as usize);
+        let ready = ready_at.map_or(0, |it| it.swap(0, Relaxed));
+        if ready != 0 {
+            times.queued.add(self.clock.nanos(start).saturating_sub(ready));
         }
         (result, took)
     }
