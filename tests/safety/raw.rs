@@ -11,7 +11,10 @@ use crate::harness::SUBMIT_MODES;
 use crate::kernels::Kernels;
 use crate::pipeline::{Pipeline, then};
 
-on_every_back_end!(an_instances_raw_commands_do_not_interleave);
+on_every_back_end!(
+    an_instances_raw_commands_do_not_interleave,
+    independent_modules_raw_commands_do_not_interleave,
+);
 
 type Step = Box<dyn FnOnce() + Send>;
 
@@ -93,5 +96,25 @@ fn an_instances_raw_commands_do_not_interleave(backend: &str) {
             pipeline.with(mode).run();
             assert_eq!(clobbered.load(SeqCst), 0, "{kind} with {mode}");
         }
+    }
+}
+
+fn independent_modules_raw_commands_do_not_interleave(backend: &str) {
+    let (mut pipeline, library) = (Pipeline::new(backend), Library::default());
+    for (number, label) in (1..).zip(["first", "second", "third"]) {
+        let library = library.clone();
+        pipeline.producer(label, move |setup| {
+            let (kernels, library) = (Kernels::new(setup), library.clone());
+            move |event| {
+                use_library(event.queue(), &kernels, number, &library)?;
+                kernels.delay(event.queue(), 200)
+            }
+        });
+    }
+    // `cpu` runs each module's commands on that module's thread.
+    pipeline.set("process.events=20 process.threads=1 process.streams=1");
+    for mode in SUBMIT_MODES {
+        pipeline.with(mode).run();
+        assert_eq!(library.1.load(SeqCst), 0, "{mode}");
     }
 }

@@ -14,6 +14,8 @@ struct Slice {
     process: String,
     track: String,
     event: u64,
+    /// Of device work: how many it was for.
+    events: u64,
     start: u64,
     end: u64,
 }
@@ -50,6 +52,7 @@ impl Trace {
             process: processes[&entry["pid"].as_u64().unwrap()].clone(),
             track: track(entry),
             event: entry["args"]["event"].as_u64().unwrap(),
+            events: entry["args"]["events"].as_u64().unwrap_or(1),
             start: nanos(&entry["ts"]),
             end: nanos(&entry["ts"]) + nanos(&entry["dur"]),
         };
@@ -115,7 +118,7 @@ fn a_trace_has_every_call_on_its_track() {
         ("copies", "Device 0", "CUDA stream ", 24),
     ] {
         let slices = trace.of(category);
-        assert_eq!(slices.len(), count, "{category}");
+        assert_eq!(slices.iter().map(|it| it.events).sum::<u64>(), count, "{category}");
         let in_place =
             |slice: &&Slice| slice.process.starts_with(process) && slice.track.starts_with(track);
         assert!(slices.iter().all(|slice| in_place(slice) && slice.event > 5), "{slices:?}");
@@ -173,6 +176,87 @@ fn timing_gives_each_kind_of_time_to_its_module() {
     assert_eq!(times("copy"), [true, true, true, false, true]);
 }
 
+/// Three kernels of `micros` side by side, and a fourth after them.
+fn fan_in(micros: u32) -> Folder {
+    let spin = format!("type = 'Spin', micros = {micros}");
+    Folder::with(&format!(
+        "source.type = 'Empty'\n[modules]\na = {{ {spin} }}\nb = {{ {spin} }}\nc = {{ {spin} }}\n\
+         last = {{ {spin}, inputs = ['a', 'b', 'c'] }}\nfetch = {{ type = 'Fetch', products = ['last'] }}"
+    ))
+}
+
+fn a_trace_shows_graphs_batches_and_branches(backend: &str) {
+    let folder = fan_in(5000);
+    for (submit, batch) in [("auto", 1), ("graph", 4), ("eager", 1)] {
+        let line = format!(
+            "run job.toml --backend {backend} -t 1 -s {batch} -n 8 --warmup 8 --trace t.json --force \
+             --set device.submit={submit} --set device.batch={batch} --set device.batch_wait=20s"
+        );
+        exits(0, folder.command(&line));
+        let trace = Trace::check(&folder.json("t.json"));
+        let (graphs, kernels) = (trace.of("graph"), trace.of("kernels"));
+        assert_eq!(kernels.len(), 4 * 8 / batch, "{submit}");
+        assert!(kernels.iter().all(|it| it.end - it.start > 4_900_000), "{kernels:?}");
+        if submit == "graph" {
+            let names: Vec<_> = graphs.iter().map(|it| (&*it.name, it.events)).collect();
+            assert_eq!(names, [("batch of 4", 4); 2]);
+        }
+        let mut overlaps = 0;
+        for last in kernels.iter().filter(|it| it.name == "last") {
+            let [a, b, c] = ["a", "b", "c"].map(|name| {
+                kernels.iter().find(|it| it.name == name && it.event == last.event).unwrap()
+            });
+            assert!(a.track != b.track && b.track != c.track && c.track.contains("branch"));
+            assert!([a, b, c].iter().all(|it| it.end <= last.start + 2000), "{kernels:?}");
+            overlaps += u32::from(a.start.max(b.start).max(c.start) < a.end.min(b.end).min(c.end));
+        }
+        assert!(overlaps > 0, "{submit}: {kernels:?}");
+    }
+}
+
+/// Returns the times as multiples of what the kernels were told to last.
+fn timing_leaves_the_job_as_it_is_and_counts_every_launch(backend: &str) -> Vec<f64> {
+    let (folder, mut ratios) = (fan_in(60), Vec::new());
+    for (events, batch) in [(1, 1), (600, 1), (1200, 4)] {
+        let line = format!(
+            "run job.toml --backend {backend} -t 1 -s {batch} -n {events} --timing --summary s.json \
+             --force --set device.submit=graph --set device.batch={batch}"
+        );
+        exits(0, folder.command(&line));
+        let summary = folder.json("s.json");
+        let launches = number(&summary["device"]["submissions"]);
+        assert_eq!(number(&summary["device"]["graph_launches"]), launches);
+        assert!(launches < 2.0 * f64::from(events) / f64::from(batch));
+        for module in ["a", "b", "c", "last"] {
+            ratios.push(number(&summary["modules"][module]["kernel_seconds"]) / launches / 60e-6);
+        }
+        assert!(number(&summary["modules"]["last@host"]["copy_seconds"]) > 0.0);
+    }
+    assert!(ratios.iter().all(|ratio| *ratio > 0.97), "{ratios:?}");
+    ratios
+}
+
+#[test]
+fn sim_traces_the_job_that_runs() {
+    a_trace_shows_graphs_batches_and_branches("sim");
+}
+
+#[test]
+fn sim_times_the_job_that_runs() {
+    timing_leaves_the_job_as_it_is_and_counts_every_launch("sim");
+}
+
+#[test]
+fn gpu_traces_and_times_the_job_that_runs() {
+    if support::gpu() {
+        a_trace_shows_graphs_batches_and_branches("cuda");
+        let ratios = timing_leaves_the_job_as_it_is_and_counts_every_launch("cuda");
+        // A launch that was counted twice, or once for each event, would double them. The first four
+        // are of a cold start.
+        assert!(ratios[4..].iter().all(|ratio| *ratio < 1.9), "{ratios:?}");
+    }
+}
+
 #[test]
 fn gpu_copies_overlap_other_events_kernels() {
     if !support::gpu() {
@@ -181,7 +265,7 @@ fn gpu_copies_overlap_other_events_kernels() {
     let folder = mixed();
     exits(
         0,
-        folder.command("run job.toml --backend cuda -t 2 -s 4 -n 40 --warmup 16 --trace t.json"),
+        folder.command("run job.toml --backend cuda -t 2 -s 4 -n 40 --warmup 16 --trace t.json --set device.batch=1"),
     );
     if let Some(keep) = std::env::var_os("BEAMFENCE_RECORD") {
         std::fs::copy(folder.path("t.json"), std::path::Path::new(&keep).join("trace.json"))

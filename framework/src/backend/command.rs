@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 
 use bytemuck::{Pod, Zeroable};
 
+use super::Fence;
 use crate::error::Result;
 
 /// Packed kernel arguments. The padding of a struct stays uninitialized.
@@ -147,9 +148,23 @@ pub(crate) enum GraphNode {
     },
     /// Rows of [`Move`]s that do not depend on each other.
     Moves(RowTable),
-    /// The following nodes are on this side of a fork. The first one opens the fork.
-    Branch(u8),
-    Join,
+    Route(Route),
+    /// Records a timing fence.
+    Stamp(Fence),
+}
+
+/// A change of course in a sequence of commands that is dealt to *tracks*. Those of one track run in
+/// order, and tracks side by side. The sequence begins and ends on track 0, which all others have joined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Route {
+    /// What follows is on this track.
+    On(u8),
+    /// Gives a number to the point that the track has got to.
+    Signal(u8),
+    /// What follows on the track comes after the last point with this number.
+    Await(u8),
+    /// What follows on the track comes after all that this other one has been given.
+    Join(u8),
 }
 
 #[derive(Clone, Copy, Debug)]

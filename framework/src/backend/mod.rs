@@ -109,6 +109,8 @@ pub(crate) trait Driver: Send + Sync {
     fn announce(&self, _stream: StreamHandle, _module: &str, _accesses: &[Access]) -> Result {
         Ok(())
     }
+    /// The same for this node of a graph, in its next launch.
+    fn announce_node(&self, _: (GraphHandle, usize), _module: &str, _accesses: &[Access]) {}
     /// A pool is about to hand out memory. A simulation can make that fail.
     fn handing_out(&self) -> Result {
         Ok(())

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::allocation::Allocation;
 use super::stream_pool::OwnedRegion;
 use super::turn::{Earlier, Ending, Recorder, Turn};
-use crate::backend::{Access, Args, Grid, Move, RawWork};
+use crate::backend::{Access, Args, Grid, Move, RawWork, Route};
 
 #[derive(Clone, Debug)]
 pub(super) enum Op {
@@ -22,6 +22,16 @@ pub(super) enum Op {
     /// The following commands are on this side stream. The first one opens a fork.
     Branch(u8),
     Join,
+    /// Between the commands of two calls that may overlap.
+    Route(Route),
+    /// Between those of two calls that must not share a graph.
+    Cut,
+}
+
+impl Op {
+    pub fn is_between_calls(&self) -> bool {
+        matches!(self, Self::Route(_) | Self::Cut)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -42,8 +52,8 @@ pub(crate) struct Recording {
     pub(super) lasting: Vec<LastingUse>,
     /// One for each module's call that has used lasting memory, until that turn ends.
     turns: Vec<Arc<Turn>>,
-    /// The commands before which a graph must end.
-    pub(super) cuts: Vec<usize>,
+    /// It has calls that would overlap if they took long enough.
+    pub(super) has_independent_calls: bool,
 }
 
 #[derive(Clone)]
@@ -105,9 +115,18 @@ impl Recording {
         self.turns.drain(..).for_each(|turn| turn.end(ending));
     }
 
-    /// Keeps the commands so far out of the graph of those that follow.
-    pub fn cut(&mut self) {
-        self.cuts.push(self.commands.len());
+    /// The module of its first command. It must have one.
+    pub(super) fn first_module(&self) -> u32 {
+        self.commands[0].module
+    }
+
+    /// Adds what goes between two calls, before or after all of its commands. It must have some.
+    pub(super) fn add_marks(&mut self, in_front: bool, marks: impl Iterator<Item = Op>) {
+        for (count, op) in marks.enumerate() {
+            let at = if in_front { count } else { self.commands.len() };
+            let module = self.commands[at.saturating_sub(1)].module;
+            self.commands.insert(at, Command { op, module, accesses: 0..0 });
+        }
     }
 
     /// Adds a command, with the accesses noted since the last one.
@@ -121,14 +140,14 @@ impl Recording {
         &self.args[range.clone()]
     }
 
-    /// Moves `other`'s commands, which have no cuts, to the end of these.
-    pub fn append(&mut self, other: &mut Self) {
+    /// Moves `other`'s commands to the end of these.
+    pub(super) fn append(&mut self, other: &mut Self) {
         for command in &mut other.commands {
             command.accesses = shifted(&command.accesses, self.accesses.len());
             match &mut command.op {
                 Op::Launch { args, .. } => *args = shifted(args, self.args.len()),
                 Op::Raw(index) => *index += self.closures.len(),
-                Op::Move(_) | Op::Branch(_) | Op::Join => {}
+                _ => {}
             }
         }
         self.commands.append(&mut other.commands);
@@ -147,13 +166,8 @@ impl Recording {
         self.closures.clear();
         self.pinned.clear();
         self.lasting.clear();
-        self.cuts.clear();
+        self.has_independent_calls = false;
         self.end_turns(Ending::Dropped);
-    }
-
-    /// The modules with commands here, in order.
-    pub fn modules(&self) -> smallvec::SmallVec<[u32; 8]> {
-        self.commands.chunk_by(|a, b| a.module == b.module).map(|run| run[0].module).collect()
     }
 }
 

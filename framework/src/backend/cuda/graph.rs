@@ -1,14 +1,14 @@
-//! Building an executable CUDA graph, all of whose nodes are kernels.
+//! Building an executable CUDA graph, whose nodes are kernels and time stamps.
 
 use std::ffi::c_void;
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 
 use cudarc::driver::sys::{self, CUgraph, CUgraphExec, CUgraphNode};
 
 use super::MOVE_THREADS;
 use super::kernels::{Entry, Function};
 use super::status::cu;
-use crate::backend::{GraphNode, RowTable, SIDE_STREAMS};
+use crate::backend::{GraphNode, Route, RowTable};
 use crate::error::Result;
 
 /// The context must be current.
@@ -36,25 +36,42 @@ unsafe fn add_nodes(
     kernels: &[Entry],
     moves: Function,
 ) -> Result {
-    let mut trunk: Vec<CUgraphNode> = Vec::new();
-    let mut tips = [None; SIDE_STREAMS];
-    let mut side = None;
+    // For each track and each signal, the nodes that whatever comes next there has to follow.
+    let mut tracks: Vec<Vec<CUgraphNode>> = vec![Vec::new(); 1 << u8::BITS];
+    let (mut signals, mut on) = (tracks.clone(), 0);
     for node in nodes {
+        let after = &tracks[on];
+        let (first, mut added) = (after.first().map_or(null(), |_| after.as_ptr()), null_mut());
         let (function, threads, shared_bytes, table) = match *node {
             GraphNode::Kernel { kernel, threads, shared_bytes, table } => {
                 (kernels[kernel as usize].wrapped, threads, shared_bytes, table)
             }
             GraphNode::Moves(table) => (moves, [MOVE_THREADS, 1, 1], 0, table),
-            GraphNode::Branch(index) => {
-                side = Some(usize::from(index));
+            GraphNode::Stamp(fence) => {
+                // SAFETY: `after` are nodes of this graph, and a fence lives as long as the driver.
+                unsafe {
+                    cu!(cuGraphAddEventRecordNode(
+                        &mut added,
+                        graph,
+                        first,
+                        after.len(),
+                        fence.raw()
+                    ))?
+                };
+                tracks[on] = vec![added];
                 continue;
             }
-            GraphNode::Join => {
-                let ends: Vec<_> = tips.iter_mut().filter_map(Option::take).collect();
-                if !ends.is_empty() {
-                    trunk = ends;
+            GraphNode::Route(route) => {
+                let mut more = Vec::new();
+                match route {
+                    Route::On(track) => on = track.into(),
+                    Route::Signal(signal) => signals[usize::from(signal)].clone_from(after),
+                    Route::Await(signal) => more.clone_from(&signals[usize::from(signal)]),
+                    Route::Join(track) => more.append(&mut tracks[usize::from(track)]),
                 }
-                side = None;
+                // The driver refuses an edge that is given twice.
+                more.retain(|node| !tracks[on].contains(node));
+                tracks[on].append(&mut more);
                 continue;
             }
         };
@@ -74,16 +91,9 @@ unsafe fn add_nodes(
             kern: null_mut(),
             ctx: null_mut(),
         };
-        let tip = side.and_then(|side| tips[side]);
-        let after = if tip.is_some() { tip.as_slice() } else { &trunk };
-        let (first, mut added) =
-            (after.first().map_or(std::ptr::null(), |_| after.as_ptr()), null_mut());
         // SAFETY: table kernels take these two arguments, which the driver copies.
         unsafe { cu!(cuGraphAddKernelNode_v2(&mut added, graph, first, after.len(), &params))? };
-        match side {
-            Some(side) => tips[side] = Some(added),
-            None => trunk = vec![added],
-        }
+        tracks[on] = vec![added];
     }
     Ok(())
 }

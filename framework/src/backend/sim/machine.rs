@@ -1,6 +1,6 @@
 //! The simulated device's streams, and the seeded choice of what runs next.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::mem::MaybeUninit;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -31,8 +31,14 @@ pub(super) struct Stream {
     running: bool,
     busy_until: Option<Instant>,
     pub waited: Clock,
-    /// The streams that its graphs' branches run on.
-    pub sides: Vec<usize>,
+    /// The streams that its graphs' other tracks run on.
+    sides: BTreeMap<u8, usize>,
+}
+
+pub(super) struct Graph {
+    pub nodes: Arc<[GraphNode]>,
+    /// What nodes will access in the next launch, and for which modules.
+    pub announced: Vec<(usize, String, Vec<Access>)>,
 }
 
 /// A point in a stream.
@@ -52,7 +58,7 @@ pub(super) struct Machine {
     /// The streams with tasks left.
     pending: Vec<usize>,
     pub fences: Vec<Option<Mark>>,
-    pub graphs: Vec<Option<Arc<[GraphNode]>>>,
+    pub graphs: Vec<Option<Graph>>,
     pub races: Races,
     pub fault: Option<Error>,
     pub fail: Option<(Operation, u64)>,
@@ -117,6 +123,58 @@ impl Machine {
     pub fn wait(&mut self, stream: usize, mark: &Mark) {
         self.streams[stream].waited.join(&mark.clock);
         self.push(stream, Task::Wait(mark.stream, mark.count));
+    }
+
+    /// The stream for a track of the graphs that are launched on `main`.
+    fn track(&mut self, main: usize, track: u8) -> usize {
+        if track == 0 {
+            return main;
+        }
+        let known = self.streams[main].sides.get(&track).copied();
+        let side = known.unwrap_or_else(|| self.new_stream());
+        self.streams[main].sides.insert(track, side);
+        side
+    }
+
+    /// Checks the accesses of the stream's next task.
+    pub fn check(&mut self, stream: usize, module: &str, accesses: &[Access]) -> Result {
+        let own = &self.streams[stream];
+        let checked = self.races.check((stream, own.issued), &own.waited, module, accesses);
+        self.faulted(checked)
+    }
+
+    pub fn launch_graph(&mut self, main: usize, graph: GraphHandle) -> Result {
+        let graph = self.graphs[graph.0].as_mut().expect("a live graph");
+        let (nodes, mut announced) = (graph.nodes.clone(), std::mem::take(&mut graph.announced));
+        announced.sort_by_key(|it| it.0);
+        let mut announced = announced.into_iter().peekable();
+        let (mut on, mut signals) = (main, BTreeMap::new());
+        for (index, &node) in nodes.iter().enumerate() {
+            while let Some((_, module, accesses)) = announced.next_if(|it| it.0 == index) {
+                self.check(on, &module, &accesses)?;
+            }
+            match node {
+                GraphNode::Kernel { .. } => self.push_node(on, node, Operation::Launch)?,
+                GraphNode::Moves(_) => self.push_node(on, node, Operation::Copy)?,
+                GraphNode::Stamp(fence) => self.fences[fence.0] = Some(self.mark(on)),
+                GraphNode::Route(Route::On(track)) => on = self.track(main, track),
+                GraphNode::Route(Route::Signal(signal)) => {
+                    drop(signals.insert(signal, self.mark(on)))
+                }
+                GraphNode::Route(Route::Await(signal)) => self.wait(on, &signals[&signal]),
+                GraphNode::Route(Route::Join(track)) => {
+                    let side = self.track(main, track);
+                    let end = self.mark(side);
+                    self.wait(on, &end);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn push_node(&mut self, stream: usize, node: GraphNode, operation: Operation) -> Result {
+        let injected = self.inject(operation);
+        self.faulted(injected).map(|()| self.push(stream, Task::Node(node)))
     }
 
     fn can_run(&self, index: usize) -> bool {

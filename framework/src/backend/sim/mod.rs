@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use self::machine::{Machine, Task};
+use self::machine::{Graph, Machine, Task};
 use super::*;
 
 const NAP: Duration = Duration::from_micros(50);
@@ -215,43 +215,12 @@ impl Driver for Sim {
             graphs.push(None);
             graphs.len() - 1
         });
-        graphs[index] = Some(nodes.into());
+        graphs[index] = Some(Graph { nodes: nodes.into(), announced: Vec::new() });
         Ok(GraphHandle(index))
     }
 
-    unsafe fn launch_graph(&self, StreamHandle(main): StreamHandle, graph: GraphHandle) -> Result {
-        let mut machine = self.working(&[])?;
-        let nodes = machine.graphs[graph.0].clone().expect("a live graph");
-        let (mut current, mut forked) = (main, Vec::new());
-        for &node in nodes.iter() {
-            let operation = match node {
-                GraphNode::Kernel { .. } => Operation::Launch,
-                GraphNode::Moves(_) => Operation::Copy,
-                GraphNode::Branch(side) => {
-                    while machine.streams[main].sides.len() <= side.into() {
-                        let stream = machine.new_stream();
-                        machine.streams[main].sides.push(stream);
-                    }
-                    current = machine.streams[main].sides[usize::from(side)];
-                    let start = machine.mark(main);
-                    machine.wait(current, &start);
-                    forked.push(current);
-                    continue;
-                }
-                GraphNode::Join => {
-                    for side in forked.drain(..) {
-                        let end = machine.mark(side);
-                        machine.wait(main, &end);
-                    }
-                    current = main;
-                    continue;
-                }
-            };
-            let injected = machine.inject(operation);
-            machine.faulted(injected)?;
-            machine.push(current, Task::Node(node));
-        }
-        Ok(())
+    unsafe fn launch_graph(&self, stream: StreamHandle, graph: GraphHandle) -> Result {
+        self.working(&[])?.launch_graph(stream.0, graph)
     }
 
     unsafe fn destroy_graph(&self, graph: GraphHandle) {
@@ -259,10 +228,18 @@ impl Driver for Sim {
     }
 
     fn announce(&self, stream: StreamHandle, module: &str, accesses: &[Access]) -> Result {
-        let machine = &mut *self.working(&[])?;
-        let own = &machine.streams[stream.0];
-        let checked = machine.races.check((stream.0, own.issued), &own.waited, module, accesses);
-        machine.faulted(checked)
+        self.working(&[])?.check(stream.0, module, accesses)
+    }
+
+    fn announce_node(
+        &self,
+        (graph, node): (GraphHandle, usize),
+        module: &str,
+        accesses: &[Access],
+    ) {
+        let mut machine = self.machine();
+        let graph = machine.graphs[graph.0].as_mut().expect("a live graph");
+        graph.announced.push((node, module.to_owned(), accesses.to_vec()));
     }
 
     fn handing_out(&self) -> Result {

@@ -80,9 +80,16 @@ fn size_class(blocks: u32) -> u32 {
 }
 
 impl Shape {
-    pub fn take(&mut self, needs: &[u32], members: u32) -> Option<Box<Graph>> {
+    /// `stamps`: the places at which it must have time stamps.
+    pub fn take(
+        &mut self,
+        needs: &[u32],
+        members: u32,
+        stamps: Option<&[usize]>,
+    ) -> Option<Box<Graph>> {
         let fits = |graph: &Graph| {
             graph.members >= members
+                && graph.stamps.as_ref().map(|(places, _)| &places[..]) == stamps
                 && graph.blocks.iter().zip(needs).all(|(has, needs)| has >= needs)
                 && !is_wasteful((&graph.blocks, graph.members), (needs, members))
         };

@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::super::recording::Op;
 use super::Work;
 use super::steps::Reason;
-use crate::backend::Move;
 
 #[derive(Clone, Default)]
 pub(crate) struct Figures {
@@ -26,13 +24,10 @@ impl Figures {
     pub(super) fn count(&mut self, members: &[&mut Work], started: Instant) {
         self.submissions += 1;
         self.event_submissions += members.len() as u64;
-        for command in members.iter().flat_map(|work| &work.recording.commands) {
-            match &command.op {
-                Op::Launch { .. } => self.kernels += 1,
-                Op::Move(what) if what.kind == Move::UPLOAD => self.uploaded += what.bytes,
-                Op::Move(what) if what.kind == Move::DOWNLOAD => self.downloaded += what.bytes,
-                _ => {}
-            }
+        for load in members.iter().map(|work| work.steps.load) {
+            self.kernels += load.kernels;
+            self.uploaded += load.uploaded;
+            self.downloaded += load.downloaded;
         }
         self.time += started.elapsed();
     }

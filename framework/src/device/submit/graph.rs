@@ -12,7 +12,9 @@ use super::super::recording::{Command, Op};
 use super::super::stream_pool::OwnedRegion;
 use super::super::{Memory, Recording};
 use super::Work;
+use super::stamps::{Fences, Stamps};
 use super::steps::Kind;
+use super::tracks::Router;
 use crate::backend::{GraphHandle, GraphNode, Move, ROW_HEADER, RowTable, Space};
 use crate::error::Result;
 
@@ -22,7 +24,6 @@ const MOVE_BYTES: u32 = size_of::<Move>() as u32;
 pub(super) type GridSizes = SmallVec<[u32; 64]>;
 
 /// The same run of replayable steps in each of some events.
-#[derive(Clone)]
 pub(super) struct Segment<'a> {
     pub members: &'a [&'a mut Work],
     pub steps: Range<usize>,
@@ -33,26 +34,45 @@ impl<'a> Segment<'a> {
         &self.members[0].steps.kinds[self.steps.clone()]
     }
 
-    /// One member's commands, step by step.
-    fn commands(&self, work: &'a Work) -> impl Iterator<Item = &'a [Command]> {
-        work.steps.each(self.steps.clone()).map(|commands| &work.recording.commands[commands])
+    pub fn commands(&self, member: usize) -> &'a [Command] {
+        let work = &self.members[member];
+        &work.recording.commands[work.steps.commands(self.steps.clone())]
+    }
+
+    /// Where each step's commands are among a member's.
+    pub fn places(&self) -> impl Iterator<Item = Range<usize>> {
+        let mut start = 0;
+        self.kinds().iter().map(move |kind| {
+            let end = start + kind.rows().max(1) as usize;
+            std::mem::replace(&mut start, end)..end
+        })
+    }
+
+    /// The launches and moves that each member has.
+    pub fn rows(&self) -> u32 {
+        self.kinds().iter().map(Kind::rows).sum()
     }
 
     pub fn needs(&self) -> GridSizes {
         let mut needs: GridSizes = smallvec::smallvec![1; self.steps.len()];
         for work in self.members {
-            for (need, commands) in needs.iter_mut().zip(self.commands(work)) {
-                for command in commands {
-                    *need = (*need).max(match &command.op {
-                        Op::Launch { grid, .. } => grid.block_count() as u32,
-                        Op::Move(what) => what.blocks(),
-                        _ => 0,
-                    });
-                }
-            }
+            let blocks = work.steps.blocks(self.steps.clone());
+            needs.iter_mut().zip(blocks).for_each(|(need, blocks)| *need = blocks.max(*need));
         }
         needs
     }
+}
+
+/// Where a command's row is in the staging memory, and which node reads it.
+#[derive(Clone, Copy)]
+struct Row {
+    /// For the first member.
+    offset: usize,
+    /// From one member's to the next's.
+    pitch: usize,
+    /// Zero if the command has no row.
+    bytes: usize,
+    node: usize,
 }
 
 pub(super) struct Graph {
@@ -60,8 +80,10 @@ pub(super) struct Graph {
     /// The events that it has room for.
     pub members: u32,
     pub blocks: GridSizes,
-    /// Each step's first row in the staging memory, and the bytes between its rows.
-    rows: Vec<(usize, u32)>,
+    /// The places of its time stamps, and their fences.
+    pub stamps: Option<(Vec<usize>, Arc<Fences>)>,
+    /// For each command.
+    rows: Vec<Row>,
     /// The members whose rows hold a launch.
     filled: usize,
     staging: OwnedRegion,
@@ -74,22 +96,22 @@ impl Graph {
         segment: &Segment<'_>,
         members: u32,
         blocks: GridSizes,
+        stamps: Option<(&Stamps, Arc<Fences>)>,
     ) -> Result<Self> {
         let kinds = segment.kinds();
-        let mut strides = vec![MOVE_BYTES; kinds.len()];
-        for (stride, commands) in strides.iter_mut().zip(segment.commands(segment.members[0])) {
-            if let [Command { op: Op::Launch { args, .. }, .. }] = commands {
-                *stride = (ROW_HEADER + args.len()).next_multiple_of(16) as u32;
-            }
+        let (mut rows, mut end) = (Vec::new(), MOVE_BYTES as usize);
+        for (kind, place) in kinds.iter().zip(segment.places()) {
+            let bytes = match &segment.commands(0)[place.start].op {
+                Op::Launch { args, .. } => (ROW_HEADER + args.len()).next_multiple_of(16),
+                Op::Move(_) => MOVE_BYTES as usize,
+                _ => 0,
+            };
+            let pitch = kind.rows() as usize * bytes;
+            let row = |index| Row { offset: end + index * bytes, pitch, bytes, node: 0 };
+            rows.extend((0..place.len()).map(row));
+            end += pitch * members as usize;
         }
         let row_count = |kind: &Kind| kind.rows() * members;
-        let mut end = MOVE_BYTES as usize;
-        let place = |(kind, stride): (&Kind, u32)| {
-            let start = end;
-            end += row_count(kind) as usize * stride as usize;
-            (start, stride)
-        };
-        let rows: Vec<(usize, u32)> = kinds.iter().zip(strides).map(place).collect();
         let leading = usize::from(matches!(kinds[0], Kind::Moves(_)));
         let head_rows = 1 + kinds[..leading].iter().map(row_count).sum::<u32>();
         let head_bytes = u64::from(head_rows * MOVE_BYTES);
@@ -107,32 +129,51 @@ impl Graph {
 
         let head_blocks =
             blocks[..leading].iter().fold(table_copy.blocks().max(1), |most, &it| most.max(it));
-        let mut nodes = vec![GraphNode::Moves(RowTable {
+        let head = GraphNode::Moves(RowTable {
             address: host,
             stride: MOVE_BYTES,
             rows: head_rows,
             blocks: head_blocks,
-        })];
-        for (step, kind) in kinds.iter().enumerate().skip(leading) {
-            let (offset, stride) = rows[step];
-            let table = RowTable {
+        });
+        let stamps = stamps.map(|(stamps, fences)| (stamps.places.clone(), fences));
+        let stamp_before = |command: usize| {
+            let (places, fences) = stamps.as_ref()?;
+            Some(GraphNode::Stamp(fences[places.binary_search(&command).ok()?]))
+        };
+        let mut nodes = Vec::from_iter((leading == 0).then_some(head));
+        let mut router = Router::default();
+        for (step, (kind, place)) in kinds.iter().zip(segment.places()).enumerate() {
+            nodes.extend(stamp_before(place.start));
+            let Row { offset, bytes, .. } = rows[place.start];
+            rows[place].iter_mut().for_each(|row| row.node = nodes.len());
+            let table = || RowTable {
                 address: device + offset as u64 - head_bytes,
-                stride,
+                stride: bytes as u32,
                 rows: row_count(kind),
                 blocks: blocks[step],
             };
-            nodes.push(match *kind {
+            match *kind {
                 Kind::Kernel { kernel, threads, shared_bytes } => {
-                    GraphNode::Kernel { kernel, threads, shared_bytes, table }
+                    nodes.push(GraphNode::Kernel { kernel, threads, shared_bytes, table: table() });
                 }
-                Kind::Moves(_) => GraphNode::Moves(table),
-                Kind::Branch(side) => GraphNode::Branch(side),
-                Kind::Join => GraphNode::Join,
-                Kind::Cut | Kind::Eager(_) => unreachable!("these steps end a segment"),
-            });
+                Kind::Moves(_) if step == 0 => nodes.push(head),
+                Kind::Moves(_) => nodes.push(GraphNode::Moves(table())),
+                Kind::Flow(flow) => {
+                    nodes.extend(router.routes(flow).into_iter().map(GraphNode::Route))
+                }
+                Kind::Cut | Kind::Eager(_) | Kind::EagerFlow(_) => {
+                    unreachable!("these end a segment")
+                }
+            }
         }
+        nodes.extend(stamp_before(rows.len()));
         let handle = memory.driver.build_graph(&nodes)?;
-        Ok(Self { handle, members, blocks, rows, filled: 0, staging, _table: table })
+        Ok(Self { handle, members, blocks, stamps, rows, filled: 0, staging, _table: table })
+    }
+
+    /// The node of each command.
+    pub fn nodes(&self) -> impl Iterator<Item = usize> {
+        self.rows.iter().map(|row| row.node)
     }
 
     /// Writes the members' rows, and empties those that an earlier launch left.
@@ -142,29 +183,19 @@ impl Graph {
     pub unsafe fn fill(&mut self, segment: &Segment<'_>) {
         let base =
             std::ptr::with_exposed_provenance_mut::<u8>(self.staging.region.address as usize);
+        let at = |row: &Row, member: usize| base.wrapping_add(row.offset + member * row.pitch);
         for (member, work) in segment.members.iter().enumerate() {
-            for (&(offset, stride), commands) in self.rows.iter().zip(segment.commands(work)) {
-                for (index, command) in commands.iter().enumerate() {
-                    let row = base
-                        .wrapping_add(offset + (member * commands.len() + index) * stride as usize);
-                    // SAFETY: a step has an aligned row for each launch or move of each of the graph's
-                    // members, and one kernel's arguments always have the length that its stride was made for.
-                    unsafe { write_row(row, &command.op, &work.recording) };
-                }
+            for (row, command) in self.rows.iter().zip(segment.commands(member)) {
+                // SAFETY: there is an aligned row for each launch or move of each of the graph's
+                // members, and one kernel's arguments always have the length that its row was made for.
+                unsafe { write_row(at(row, member), &command.op, &work.recording) };
             }
         }
-        let count = segment.members.len();
-        if count < self.filled {
-            for (&(offset, stride), kind) in self.rows.iter().zip(segment.kinds()) {
-                let per_member = (kind.rows() * stride) as usize;
-                // SAFETY: these are the step's rows of members that an earlier launch had.
-                unsafe {
-                    let stale = base.add(offset + count * per_member);
-                    stale.write_bytes(0, (self.filled - count) * per_member);
-                }
-            }
+        for member in segment.members.len()..self.filled {
+            // SAFETY: these are the rows of a member that an earlier launch had.
+            self.rows.iter().for_each(|row| unsafe { at(row, member).write_bytes(0, row.bytes) });
         }
-        self.filled = count;
+        self.filled = segment.members.len();
     }
 }
 
@@ -181,7 +212,7 @@ unsafe fn write_row(row: *mut u8, op: &Op, recording: &Recording) {
                 row.add(ROW_HEADER).copy_from_nonoverlapping(args.as_ptr().cast(), args.len());
             }
             Op::Move(what) => row.cast::<Move>().write(*what),
-            Op::Raw(_) | Op::Branch(_) | Op::Join => {}
+            _ => {}
         }
     }
 }

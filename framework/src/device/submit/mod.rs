@@ -3,11 +3,16 @@
 //! None of this knows a back end, so `sim` runs the same planning, merging and caching as `cuda`.
 
 mod batch;
+mod branches;
 mod cache;
 mod eager;
 mod figures;
 mod graph;
+mod lane;
+mod stamps;
 mod steps;
+mod times;
+mod tracks;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -19,11 +24,15 @@ use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
 pub(crate) use self::batch::Batcher;
+pub(crate) use self::branches::Layout;
 use self::cache::Cache;
-use self::eager::Mark;
 use self::figures::Figures;
 use self::graph::{Graph, Segment};
+use self::lane::{Course, Lane};
+pub(crate) use self::stamps::{DeviceSpan, Doing};
+use self::stamps::{FencePool, Stamped, Stamps};
 use self::steps::{Kind, Reason, Steps};
+use self::times::{DeviceTimes, Weights};
 use super::allocation::Allocation;
 use super::{Device, Recording};
 use crate::backend::*;
@@ -32,7 +41,7 @@ use crate::error::{ErrorKind, Result};
 /// As many as a GPU has hardware queues.
 const MOST_BATCH_LANES: usize = 32;
 /// Under `auto`: fewer commands are quicker one by one than behind a table.
-const FEWEST_COMMANDS: usize = 3;
+const FEWEST_COMMANDS: u32 = 3;
 /// Under `auto`: above this time per step, a launch is a few percent at most.
 const LONG_STEP: Duration = Duration::from_micros(150);
 
@@ -40,9 +49,15 @@ const LONG_STEP: Duration = Duration::from_micros(150);
 pub(crate) struct Work {
     pub recording: Box<Recording>,
     steps: Steps,
+    for_event: bool,
 }
 
 impl Work {
+    /// The modules with commands here, in order.
+    pub fn modules(&self) -> SmallVec<[u32; 8]> {
+        self.steps.modules.clone()
+    }
+
     pub fn has_shape_of(&self, other: &Self) -> bool {
         self.steps.kinds == other.steps.kinds
     }
@@ -65,44 +80,14 @@ pub(crate) struct Submitted {
     concurrent: u32,
     /// Each segment's shape, and its graph if it was replayed.
     shapes: SmallVec<[(u64, Option<Box<Graph>>); 1]>,
-    marks: Vec<Mark>,
+    /// `None` if it has no time stamps.
+    timed: Option<Box<Timed>>,
 }
 
-/// The time that a run of one module's commands took on the device.
-pub(crate) struct DeviceSpan {
-    pub module: u32,
-    pub is_copy: bool,
-    pub start: Instant,
-    pub duration: Duration,
-}
-
-/// A CUDA stream with its side streams. Its lock keeps a submission's commands together.
-#[derive(Default)]
-struct Lane {
-    stream: Option<StreamHandle>,
-    sides: Vec<StreamHandle>,
-    scratch_fence: Option<Fence>,
-    debug_fence: Option<Fence>,
-    figures: Figures,
-}
-
-impl Lane {
-    fn stream(&mut self, driver: &dyn Driver) -> Result<StreamHandle> {
-        Ok(*self.stream.insert(self.stream.map_or_else(|| driver.stream(), Ok)?))
-    }
-
-    fn side(&mut self, driver: &dyn Driver, index: usize) -> Result<StreamHandle> {
-        while self.sides.len() <= index {
-            self.sides.push(driver.stream()?);
-        }
-        Ok(self.sides[index])
-    }
-
-    fn scratch_fence(&mut self, driver: &dyn Driver) -> Result<Fence> {
-        Ok(*self
-            .scratch_fence
-            .insert(self.scratch_fence.map_or_else(|| driver.fence(FenceUse::Query), Ok)?))
-    }
+/// The time stamps of a submission.
+struct Timed {
+    weights: Weights,
+    runs: Vec<Stamped>,
 }
 
 #[derive(Default)]
@@ -118,7 +103,7 @@ struct LaneSlot {
 pub(crate) struct Submitter {
     pub device: Device,
     pub settings: DeviceSettings,
-    timing: bool,
+    pub times: DeviceTimes,
     labels: Arc<[String]>,
     /// One for each EDM stream on this device, then those for batches.
     lanes: Vec<CachePadded<LaneSlot>>,
@@ -126,7 +111,7 @@ pub(crate) struct Submitter {
     in_flight: CachePadded<AtomicU32>,
     /// In debug mode one submission runs at a time, so that a fault is its own.
     debugging: Mutex<()>,
-    timing_fences: Mutex<Vec<Fence>>,
+    timing_fences: FencePool,
     /// A timing fence that has passed, and when it did.
     epoch: OnceLock<Result<(Fence, Instant)>>,
 }
@@ -147,13 +132,13 @@ impl Submitter {
         let this = Self {
             device,
             settings: settings.clone(),
-            timing,
+            times: DeviceTimes::new(labels.len(), timing),
             labels,
             lanes: (0..streams + batches).map(|_| CachePadded::default()).collect(),
             batch_lanes: streams..streams + batches,
             in_flight: CachePadded::default(),
             debugging: Mutex::default(),
-            timing_fences: Mutex::default(),
+            timing_fences: FencePool::default(),
             epoch: OnceLock::new(),
         };
         if !this.device.kernels.is_empty() {
@@ -177,12 +162,12 @@ impl Submitter {
             _ if !for_event => Reason::Setup,
             Submit::Eager => Reason::Asked,
             _ if self.settings.debug => Reason::Debug,
-            _ if self.timing => Reason::Timing,
             submit => {
-                return Work { steps: Steps::plan(&recording, &self.device, submit), recording };
+                let steps = Steps::plan(&recording, &self.device, submit);
+                return Work { steps, recording, for_event };
             }
         };
-        Work { steps: Steps::eager(&recording, reason), recording }
+        Work { steps: Steps::eager(&recording, reason), recording, for_event }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -215,6 +200,8 @@ impl Submitter {
         };
         let spare = slot.spare.lock().1.pop();
         let fence = spare.map_or_else(|| self.device.driver.fence(usage), Ok)?;
+        lane.launches += 1;
+        let weights = self.times.sample(members, lane.launches + ((index as u64) << 32));
         let mut submitted = Submitted {
             lane: index,
             stream,
@@ -222,12 +209,12 @@ impl Submitter {
             started,
             concurrent: 0,
             shapes: SmallVec::new(),
-            marks: Vec::new(),
+            timed: weights.map(|weights| Box::new(Timed { weights, runs: Vec::new() })),
         };
         // SAFETY: the caller keeps the members until the fence. After an error it drops them at
         // once, so whatever did start is awaited here.
         if let Err(error) = unsafe { self.submit_in_order(lane, members, &mut submitted) } {
-            for &stream in lane.sides.iter().chain([&stream]) {
+            for stream in lane.streams() {
                 // After a fault both calls fail, and nothing runs any more.
                 let _ = self.device.driver.record(fence, stream);
                 let _ = self.synchronize(fence);
@@ -249,12 +236,13 @@ impl Submitter {
         let commands = 0..work.recording.commands.len();
         let ordered = ordered_buffers(&[work]);
         let alone = lock_last_uses(&ordered);
+        let place = (&mut Lane::default(), &mut Course::new(self.device.driver.stream()?));
         // SAFETY: the caller keeps the memory until this returns, and by then the commands have run.
-        unsafe { self.issue(&mut Lane::default(), &mut work.recording, commands.clone(), None)? };
+        let count = unsafe { self.issue(place, &mut work.recording, commands, [].into_iter())? };
         drop(alone);
         work.recording.note_run();
         let figures = &mut self.lanes[index].lane.lock().figures;
-        *figures.eager.entry(Reason::RunsAtOnce).or_default() += commands.len() as u64;
+        *figures.eager.entry(Reason::RunsAtOnce).or_default() += count;
         figures.count(&[work], Instant::now());
         Ok(())
     }
@@ -277,44 +265,49 @@ impl Submitter {
             .iter()
             .filter_map(|fence| **fence)
             .try_for_each(|fence| driver.wait(stream, fence))?;
-        if self.timing {
+        if self.times.is_tracing() {
             self.epoch.get_or_init(|| self.start_clock(stream)).clone()?;
         }
 
         let (mut step, steps) = (0, members[0].steps.kinds.len());
+        let course = &mut Course::new(stream);
         while step < steps {
             let kinds = &members[0].steps.kinds[step..];
             let replayable = kinds.iter().take_while(|kind| kind.is_replayable()).count();
             let range = step..step + replayable.max(1);
             step = range.end;
             let refused = match kinds[0] {
-                Kind::Cut => continue,
+                Kind::Cut => None,
+                Kind::EagerFlow(flow) => lane.follow(driver, course, flow).map(|()| None)?,
                 Kind::Eager(reason) => Some(reason),
                 // SAFETY: the caller keeps the members until the fence, which is recorded below.
                 _ => unsafe {
-                    self.replay(lane, &Segment { members, steps: range.clone() }, submitted)?
+                    let segment = Segment { members, steps: range.clone() };
+                    self.replay((lane, course), &segment, submitted)?
                 },
             };
-            for work in members.iter_mut() {
+            let Some(reason) = refused else { continue };
+            for (member, work) in members.iter_mut().enumerate() {
                 let commands = work.steps.commands(range.clone());
-                let Some(reason) = refused else {
-                    lane.figures.replayed += commands.len() as u64;
-                    continue;
-                };
-                *lane.figures.eager.entry(reason).or_default() += commands.len() as u64;
-                let marks = self.timing.then_some(&mut submitted.marks);
+                let mut stamps = Vec::new();
+                if let Some(timed) = &mut submitted.timed {
+                    let commands = &work.recording.commands[commands.clone()];
+                    let each = (0..commands.len()).map(|at| at..at + 1);
+                    let planned = Stamps::new(commands, each, course.router.branch);
+                    let fences = self.timing_fences.take(driver, planned.places.len())?;
+                    stamps.extend(planned.places.iter().copied().zip(fences.iter().copied()));
+                    timed
+                        .runs
+                        .push(Stamped::new(&planned, fences, member..member + 1, |_| commands));
+                }
                 // SAFETY: the caller keeps the members until the fence, which is recorded below.
-                unsafe { self.issue(lane, &mut work.recording, commands, marks)? };
+                let count = unsafe {
+                    self.issue((lane, course), &mut work.recording, commands, stamps.into_iter())?
+                };
+                *lane.figures.eager.entry(reason).or_default() += count;
             }
         }
 
-        if !submitted.marks.is_empty() {
-            submitted.marks.push(Mark {
-                fence: self.timing_fence(stream)?,
-                module: 0,
-                is_copy: false,
-            });
-        }
         for mut last_use in last_uses {
             let known = last_use.or_else(|| self.device.memory.spare_fences.lock().pop());
             driver.record(
@@ -331,62 +324,77 @@ impl Submitter {
     /// As for `submit`.
     unsafe fn replay(
         &self,
-        lane: &mut Lane,
+        (lane, course): (&mut Lane, &Course),
         segment: &Segment<'_>,
         submitted: &mut Submitted,
     ) -> Result<Option<Reason>> {
-        let (steps, members) = (segment.steps.len(), segment.members.len() as u32);
+        let (driver, members) = (&*self.device.driver, segment.members.len() as u32);
         let auto = self.settings.submit == Submit::Auto;
-        let commands = segment.members[0].steps.commands(segment.steps.clone()).len();
+        let commands = segment.rows();
         if auto && members == 1 && commands < FEWEST_COMMANDS {
             return Ok(Some(Reason::FewCommands));
         }
-        let needs = segment.needs();
+        let (needs, branch) = (segment.needs(), course.router.branch);
+        let stamp = |_| Stamps::new(segment.commands(0), segment.places(), branch);
+        let stamps = submitted.timed.as_ref().map(stamp);
         let mut spare = self.lanes[submitted.lane].spare.lock();
         let shape = spare.0.shape(segment.kinds());
         let id = shape.id;
-        let long = shape.fastest.is_some_and(|fastest| fastest > LONG_STEP * steps as u32);
+        let steps = || segment.kinds().iter().filter(|kind| kind.rows() > 0).count() as u32;
+        let long = shape.fastest.is_some_and(|it| it > LONG_STEP && it > LONG_STEP * steps());
         if auto && members == 1 && (long || !shape.seen_before) {
             submitted.shapes.push((id, None));
             return Ok(Some(if long { Reason::LongKernels } else { Reason::FirstSight }));
         }
         let rows =
             members.next_power_of_two().min(self.settings.largest_batch() as u32).max(members);
-        let found = shape.take(&needs, members).ok_or_else(|| shape.sizes(&needs, members, rows));
+        let found = shape.take(&needs, members, stamps.as_ref().map(|it| &it.places[..]));
+        let found = found.ok_or_else(|| shape.sizes(&needs, members, rows));
         drop(spare);
         let mut graph = match found {
             Ok(graph) => graph,
             Err(blocks) => {
                 lane.figures.graphs_built += 1;
-                Box::new(Graph::build(&self.device.memory, segment, rows, blocks)?)
+                let fences =
+                    stamps.as_ref().map(|it| self.timing_fences.take(driver, it.places.len()));
+                let stamps = stamps.as_ref().zip(fences.transpose()?);
+                Box::new(Graph::build(&self.device.memory, segment, rows, blocks, stamps)?)
             }
         };
         if self.device.can.checks_accesses {
-            for work in segment.members {
-                for command in &work.recording.commands[work.steps.commands(segment.steps.clone())]
-                {
+            for (member, work) in segment.members.iter().enumerate() {
+                for (command, node) in segment.commands(member).iter().zip(graph.nodes()) {
                     let accesses = &work.recording.accesses[command.accesses.clone()];
-                    self.device.driver.announce(
-                        submitted.stream,
+                    driver.announce_node(
+                        (graph.handle, node),
                         self.label(command.module),
                         accesses,
-                    )?;
+                    );
                 }
             }
+        }
+        if let (Some(timed), Some(stamps), Some((_, fences))) =
+            (&mut submitted.timed, &stamps, &graph.stamps)
+        {
+            let all = 0..segment.members.len();
+            let run = Stamped::new(stamps, fences.clone(), all, |member| segment.commands(member));
+            timed.runs.push(run.of_graph(branch));
         }
         // SAFETY: the graph is idle or new, and of this shape. `submitted` keeps it, and the caller
         // vouches for the memory that its rows point to.
         let launched = unsafe {
             graph.fill(segment);
-            self.device.driver.launch_graph(submitted.stream, graph.handle)
+            driver.launch_graph(course.stream, graph.handle)
         };
         submitted.shapes.push((id, Some(graph)));
         lane.figures.graph_launches += 1;
+        lane.figures.replayed += u64::from(commands) * u64::from(members);
         launched.map(|()| None)
     }
 
     fn start_clock(&self, stream: StreamHandle) -> Result<(Fence, Instant)> {
-        let fence = self.timing_fence(stream)?;
+        let fence = self.device.driver.fence(FenceUse::Timing)?;
+        self.device.driver.record(fence, stream)?;
         self.synchronize(fence).map(|()| (fence, Instant::now()))
     }
 
@@ -396,31 +404,32 @@ impl Submitter {
         self.device.driver.synchronize(fence)
     }
 
-    /// Takes back a submission whose fence has passed or failed. With timing, returns its device times.
+    /// Takes back a submission whose fence has passed or failed. Returns its times, if it has stamps.
     pub fn complete(&self, submitted: Submitted) -> Vec<DeviceSpan> {
         let slot = &self.lanes[submitted.lane];
         slot.in_flight.fetch_sub(1, Relaxed);
+        let concurrent = submitted.concurrent.max(self.in_flight.fetch_sub(1, Relaxed));
         // Its share of the time, or waiting behind many short submissions would look like a long one.
-        let took = submitted.started.elapsed()
-            / submitted.concurrent.max(self.in_flight.fetch_sub(1, Relaxed));
+        let took = submitted.started.elapsed() / concurrent;
+        // Before its graphs go back, since their next launch overwrites the stamps.
+        let spans = submitted.timed.and_then(|it| self.read(&it, submitted.lane, concurrent).ok());
         let mut spare = slot.spare.lock();
         submitted
             .shapes
             .into_iter()
             .for_each(|(shape, graph)| spare.0.completed(shape, graph, took));
         spare.1.push(submitted.fence);
-        drop(spare);
-        let Some(Ok((epoch, zero))) = self.epoch.get() else { return Vec::new() };
-        let driver = &self.device.driver;
-        let span = |pair: &[Mark]| {
-            let Mark { fence, module, is_copy } = pair[0];
-            let (start, duration) =
-                (driver.elapsed(*epoch, fence).ok()?, driver.elapsed(fence, pair[1].fence).ok()?);
-            Some(DeviceSpan { module, is_copy, start: *zero + start, duration })
-        };
-        let spans = submitted.marks.windows(2).filter_map(span).collect();
-        self.timing_fences.lock().extend(submitted.marks.iter().map(|mark| mark.fence));
-        spans
+        spans.unwrap_or_default()
+    }
+
+    fn read(&self, timed: &Timed, lane: usize, concurrent: u32) -> Result<Vec<DeviceSpan>> {
+        let epoch = self.epoch.get().filter(|_| self.times.is_tracing()).cloned().transpose()?;
+        let mut spans = Vec::new();
+        for run in &timed.runs {
+            run.read(&*self.device.driver, (lane, epoch), &mut spans)?;
+        }
+        self.times.learn(&timed.weights, &mut spans, concurrent);
+        Ok(spans)
     }
 
     /// Each lane's figures since the last call, with its eager commands by their reason. A lane

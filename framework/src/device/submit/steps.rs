@@ -1,10 +1,13 @@
 //! Sorting a recording's commands into the steps that make up its shape.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::super::Device;
-use super::super::recording::{Op, Recording};
+use super::super::recording::{Command, Op, Recording};
+use super::tracks::Flow;
 use crate::backend::{Grid, Move, Submit};
 
 /// Larger copies between host and device go to a copy engine, which takes no multiprocessor.
@@ -14,11 +17,10 @@ const MOST_MERGED_MOVES: usize = 32;
 const MOST_WAVES: u64 = 4;
 
 /// Why commands were issued one by one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Reason {
     Asked,
     RunsAtOnce,
-    Timing,
     Debug,
     Setup,
     Raw,
@@ -37,7 +39,6 @@ impl Reason {
         match self {
             Self::Asked => "submit = \"eager\"".into(),
             Self::RunsAtOnce => "the cpu back end runs each command at once".into(),
-            Self::Timing => "timing and tracing put a CUDA event between modules".into(),
             Self::Debug => "debug mode waits after each command".into(),
             Self::Setup => "hooks and conditions run once".into(),
             Self::Raw => "a raw command cannot be replayed".into(),
@@ -65,7 +66,7 @@ impl Reason {
 }
 
 /// What must be equal for two steps to share a graph node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
     Kernel {
         kernel: u32,
@@ -74,16 +75,17 @@ pub(super) enum Kind {
     },
     /// This many moves that do not depend on each other.
     Moves(u32),
-    Branch(u8),
-    Join,
-    /// Has no commands, and only ends a graph.
+    Flow(Flow),
+    /// One that is followed between graphs, since some branch has an eager step.
+    EagerFlow(Flow),
+    /// Only ends a graph.
     Cut,
     Eager(Reason),
 }
 
 impl Kind {
     pub fn is_replayable(&self) -> bool {
-        !matches!(self, Self::Cut | Self::Eager(_))
+        !matches!(self, Self::Cut | Self::Eager(_) | Self::EagerFlow(_))
     }
 
     /// The rows that it has in a graph's table, for each event.
@@ -96,82 +98,154 @@ impl Kind {
     }
 }
 
+/// What some commands amount to.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Load {
+    pub kernels: u64,
+    pub uploaded: u64,
+    pub downloaded: u64,
+}
+
+/// Where a step's commands end, and the most blocks that one of them has.
+#[derive(Clone, Copy)]
+struct Extent {
+    end: u32,
+    blocks: u32,
+}
+
+/// All that is asked about a recording on its way to the device. It is found in one pass, while the
+/// commands are in the cache of the thread that recorded them.
 #[derive(Default)]
 pub(super) struct Steps {
     pub kinds: Vec<Kind>,
-    /// Where each step's commands end.
-    ends: Vec<usize>,
+    extents: Vec<Extent>,
+    /// Those with commands here, in order.
+    pub modules: SmallVec<[u32; 8]>,
+    pub load: Load,
 }
 
 impl Steps {
     pub fn commands(&self, steps: Range<usize>) -> Range<usize> {
-        steps.start.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[steps.end - 1]
+        let end = |step: usize| self.extents[step].end as usize;
+        steps.start.checked_sub(1).map_or(0, end)..end(steps.end - 1)
     }
 
-    /// The commands of each of `steps`.
-    pub fn each(&self, steps: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-        let mut start = self.commands(steps.clone()).start;
-        self.ends[steps].iter().map(move |&end| std::mem::replace(&mut start, end)..end)
+    /// The blocks that each of `steps` needs.
+    pub fn blocks(&self, steps: Range<usize>) -> impl Iterator<Item = u32> {
+        self.extents[steps].iter().map(|extent| extent.blocks)
     }
 
+    /// Equal for equal shapes. It leaves out what seldom tells two apart.
     pub fn digest(&self) -> u64 {
-        foldhash::fast::FixedState::default().hash_one(&self.kinds)
+        let mut hasher = foldhash::fast::FixedState::default().build_hasher();
+        for kind in &self.kinds {
+            hasher.write_u64(match *kind {
+                Kind::Kernel { kernel, threads: [x, y, _], shared_bytes } => {
+                    u64::from(kernel + 1) << 44
+                        ^ u64::from(x << 11 | y) << 22
+                        ^ u64::from(shared_bytes)
+                }
+                Kind::Moves(count) => count.into(),
+                Kind::Flow(_) => 1 << 8,
+                Kind::EagerFlow(_) => 2 << 8,
+                Kind::Cut => 3 << 8,
+                Kind::Eager(_) => 4 << 8,
+            });
+        }
+        hasher.finish()
     }
 
-    fn push(&mut self, kind: Kind, end: usize) {
+    #[inline]
+    fn push(&mut self, kind: Kind, end: usize, blocks: u32) {
         self.kinds.push(kind);
-        self.ends.push(end);
+        self.extents.push(Extent { end: end as u32, blocks });
+    }
+
+    #[inline]
+    fn count(&mut self, command: &Command) {
+        if self.modules.last() != Some(&command.module) {
+            self.modules.push(command.module);
+        }
+        match &command.op {
+            Op::Launch { .. } => self.load.kernels += 1,
+            Op::Move(what) if what.kind == Move::UPLOAD => self.load.uploaded += what.bytes,
+            Op::Move(what) if what.kind == Move::DOWNLOAD => self.load.downloaded += what.bytes,
+            _ => {}
+        }
     }
 
     pub fn eager(recording: &Recording, reason: Reason) -> Self {
-        Self { kinds: vec![Kind::Eager(reason)], ends: vec![recording.commands.len()] }
+        let mut steps = Self::default();
+        recording.commands.iter().for_each(|command| steps.count(command));
+        steps.push(Kind::Eager(reason), recording.commands.len(), 0);
+        steps
     }
 
     /// Empty launches and moves keep their steps, so that an empty event has the usual shape.
     pub fn plan(recording: &Recording, device: &Device, submit: Submit) -> Self {
         let count = recording.commands.len();
-        let mut steps = Self { kinds: Vec::with_capacity(count), ends: Vec::with_capacity(count) };
-        let mut fork = None;
+        let (kinds, extents) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        let mut steps = Self { kinds, extents, ..Self::default() };
+        let (mut fork, mut has_routes) = (None, false);
         for (index, command) in recording.commands.iter().enumerate() {
-            if recording.cuts.contains(&index) {
-                steps.push(Kind::Cut, index);
-            }
-            let kind = match &command.op {
-                Op::Launch { kernel, grid, .. } => launch_kind(*kernel, grid, device, submit),
-                Op::Move(what) if needs_copy_engine(what) => Kind::Eager(Reason::LargeCopy),
+            steps.count(command);
+            let (kind, blocks) = match &command.op {
+                Op::Launch { kernel, grid, .. } => {
+                    (launch_kind(*kernel, grid, device, submit), grid.block_count() as u32)
+                }
+                Op::Move(what) if needs_copy_engine(what) => (Kind::Eager(Reason::LargeCopy), 0),
                 Op::Move(what) => {
-                    if let Some(&Kind::Moves(merged)) = steps.kinds.last()
-                        && joins(what, recording, index - merged as usize..index)
+                    if let Some(Kind::Moves(merged)) = steps.kinds.last_mut()
+                        && joins(what, recording, index - *merged as usize..index)
+                        && let Some(extent) = steps.extents.last_mut()
                     {
-                        let last = steps.kinds.len() - 1;
-                        (steps.kinds[last], steps.ends[last]) =
-                            (Kind::Moves(merged + 1), index + 1);
+                        (*merged, extent.end) = (*merged + 1, extent.end + 1);
+                        extent.blocks = extent.blocks.max(what.blocks());
                         continue;
                     }
-                    Kind::Moves(1)
+                    (Kind::Moves(1), what.blocks())
                 }
-                Op::Raw(_) => Kind::Eager(Reason::Raw),
+                Op::Raw(_) => (Kind::Eager(Reason::Raw), 0),
                 Op::Branch(side) => {
                     fork.get_or_insert(steps.kinds.len());
-                    Kind::Branch(*side)
+                    (Kind::Flow(Flow::Branch(*side)), 0)
                 }
-                Op::Join => {
-                    // A graph cannot end inside a fork, so one command can make all of it eager.
-                    let start = fork.take().unwrap_or(steps.kinds.len());
-                    let eager = steps.kinds[start..]
-                        .iter()
-                        .copied()
-                        .find(|kind| matches!(kind, Kind::Eager(_)));
-                    if eager.is_some() {
-                        steps.kinds.truncate(start);
-                        steps.ends.truncate(start);
-                    }
-                    eager.unwrap_or(Kind::Join)
+                Op::Join => (steps.close_fork(fork.take().unwrap_or(steps.kinds.len())), 0),
+                Op::Route(route) => {
+                    has_routes = true;
+                    (Kind::Flow(Flow::Route(*route)), 0)
                 }
+                Op::Cut => (Kind::Cut, 0),
             };
-            steps.push(kind, index + 1);
+            steps.push(kind, index + 1, blocks);
+        }
+        if has_routes {
+            steps.kinds.split_mut(|kind| *kind == Kind::Cut).for_each(keep_routes_out_of_graphs);
         }
         steps
+    }
+
+    /// A graph cannot end inside a module's fork, so one command can make all of it one eager step.
+    fn close_fork(&mut self, start: usize) -> Kind {
+        let eager = self.kinds[start..].iter().copied().find(|kind| matches!(kind, Kind::Eager(_)));
+        if eager.is_some() {
+            self.kinds.truncate(start);
+            self.extents.truncate(start);
+        }
+        eager.unwrap_or(Kind::Flow(Flow::Join))
+    }
+}
+
+/// Does so if there is an eager step among them. Each branch then has graphs of its own.
+fn keep_routes_out_of_graphs(kinds: &mut [Kind]) {
+    let is_route = |kind: &Kind| matches!(kind, Kind::Flow(Flow::Route(_)));
+    let ends = kinds.iter().position(is_route).zip(kinds.iter().rposition(is_route));
+    if ends.is_some_and(|(first, last)| !kinds[first..last].iter().all(Kind::is_replayable)) {
+        for kind in kinds {
+            if let Kind::Flow(route @ Flow::Route(_)) = *kind {
+                *kind = Kind::EagerFlow(route);
+            }
+        }
     }
 }
 
@@ -193,6 +267,7 @@ fn joins(what: &Move, recording: &Recording, run: Range<usize>) -> bool {
             .all(|command| matches!(&command.op, Op::Move(other) if independent(other)))
 }
 
+#[inline]
 fn launch_kind(kernel: u32, grid: &Grid, device: &Device, submit: Submit) -> Kind {
     let loaded = &device.kernels[kernel as usize].1;
     let Ok(wrapped) = &loaded.wrapped else { return Kind::Eager(Reason::Unwrapped(kernel)) };

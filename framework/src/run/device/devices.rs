@@ -36,7 +36,7 @@ pub struct Devices {
     /// By stream.
     placements: Box<[Placement]>,
     fault: OnceLock<Error>,
-    plan: Arc<Plan>,
+    pub(super) plan: Arc<Plan>,
     status: Arc<Status>,
     observer: Arc<Observer>,
 }

@@ -201,7 +201,7 @@ impl<W: Send + 'static> Dispatcher<W> {
         waiter: Option<W>,
     ) -> Submission<W> {
         let placement = self.devices.placement(stream);
-        let recording = outbox.take(&placement.arena, due);
+        let recording = outbox.take(&self.devices, stream, due);
         let work = self.devices.submitter(placement.device).plan(recording, true);
         self.submission(stream, outbox.event, work, waiter)
     }
@@ -214,7 +214,7 @@ impl<W: Send + 'static> Dispatcher<W> {
         waiter: Option<W>,
     ) -> Submission<W> {
         let activity = &self.observer.activity.streams[stream as usize];
-        let wait = activity.begin_wait(event, Waiting::Device(work.recording.modules()));
+        let wait = activity.begin_wait(event, Waiting::Device(work.modules()));
         Submission { work, stream, event, wait, waiter, holds_up_next: false }
     }
 
@@ -315,8 +315,7 @@ impl<W: Send + 'static> Dispatcher<W> {
             self.devices.fail(device, error);
         }
         let spans = self.devices.submitter(device).complete(submitted);
-        // Timed launches are never batches.
-        self.observer.note_device_times(&spans, members[0].stream, members[0].event);
+        self.observer.note_device_times(&spans, |it| (members[it].stream, members[it].event));
         members
     }
 

@@ -4,8 +4,10 @@ use std::collections::VecDeque;
 
 use smallvec::SmallVec;
 
+use super::devices::Devices;
 use super::submission::Submission;
-use crate::device::{Arena, Recording};
+use crate::device::Recording;
+use crate::device::submit::Layout;
 use crate::id::EventId;
 use crate::plan::Segment;
 
@@ -38,24 +40,34 @@ impl<W> Outbox<W> {
     }
 
     /// Takes the commands of the nodes that are `due`, as one recording in the plan's order.
-    pub fn take(&mut self, arena: &Arena, due: impl Fn(u32) -> bool) -> Box<Recording> {
+    pub fn take(
+        &mut self,
+        devices: &Devices,
+        stream: u32,
+        due: impl Fn(u32) -> bool,
+    ) -> Box<Recording> {
         let mut taken: SmallVec<[Committed; 8]> =
             self.committed.extract_if(.., |it| due(it.node)).collect();
         // A node's two calls are never here together, so no two keys are equal.
         taken.sort_unstable_by_key(|it| (it.segment, it.node));
-        let mut taken = taken.into_iter();
         // With nothing left, the submission is only a fence behind those that took the commands.
-        let Some(Committed { mut segment, recording: mut all, .. }) = taken.next() else {
-            return Box::default();
-        };
-        for mut next in taken {
-            if next.segment != segment {
-                all.cut();
-                segment = next.segment;
-            }
-            all.append(&mut next.recording);
-            arena.recycle(next.recording);
+        if taken.len() <= 1 {
+            return taken.pop().map(|it| it.recording).unwrap_or_default();
         }
+        let (placement, precedence) = (devices.placement(stream), devices.plan.precedence());
+        let mut layout = Layout::default();
+        for calls in taken.chunk_by(|a, b| a.segment == b.segment) {
+            let recordings: SmallVec<[_; 8]> = calls.iter().map(|it| &*it.recording).collect();
+            // A node uses the products and the memory only of nodes that it has waited for.
+            let follows = |earlier: usize, later: usize| {
+                let (earlier, later) = (calls[earlier].node, calls[later].node);
+                earlier == later || precedence.is_ancestor(earlier, later)
+            };
+            devices.submitter(placement.device).lay_out(&mut layout, &recordings, follows);
+        }
+        let mut all = taken.remove(0).recording;
+        layout.merge(&mut all, taken.iter_mut().map(|it| &mut *it.recording));
+        taken.into_iter().for_each(|it| placement.arena.recycle(it.recording));
         all
     }
 }

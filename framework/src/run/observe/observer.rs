@@ -76,12 +76,14 @@ impl Observer {
                 counter.0.store(0, Relaxed);
             }
         }
+        self.timeline.iter().for_each(Timeline::reset);
         for submitter in self.submitters.iter() {
+            submitter.times.reset();
+            submitter.times.set_tracing(self.timeline.as_ref().is_some_and(Timeline::has_room));
             submitter.take_figures().for_each(drop);
             submitter.device.memory.synchronizing_calls.store(0, Relaxed);
             submitter.device.memory.spilled.store(0, Relaxed);
         }
-        self.timeline.iter().for_each(Timeline::reset);
         self.clock.began.get_or_init(Moment::now);
     }
 
@@ -205,10 +207,25 @@ impl Observer {
         self.trace(call, since, waited);
     }
 
-    pub fn note_device_times(&self, spans: &[DeviceSpan], stream: u32, event: EventId) {
-        if let Some(timeline) = &self.timeline {
-            spans.iter().for_each(|span| timeline.add_device_span(span, stream, event));
+    /// Takes the spans of a launch. `member` gives the stream and the event of each of its members.
+    pub fn note_device_times(
+        &self,
+        spans: &[DeviceSpan],
+        member: impl Fn(usize) -> (u32, EventId),
+    ) {
+        let Some(timeline) = self.timeline.as_ref().filter(|_| !spans.is_empty()) else { return };
+        spans.iter().for_each(|span| timeline.add_device_span(span, member(span.members.start)));
+        if !timeline.has_room() {
+            self.submitters.iter().for_each(|submitter| submitter.times.set_tracing(false));
         }
+    }
+
+    /// The time of a module's kernels and of its copies, if the job keeps those.
+    pub(super) fn device_seconds(&self, module: u32) -> Option<[f64; 2]> {
+        let reported = self.timeline.as_ref()?.device_nanos(module);
+        let rest =
+            |kind: usize| self.submitters.iter().map(move |it| it.times.unreported(module)[kind]);
+        Some([0, 1].map(|kind| (reported[kind] + rest(kind).sum::<u64>()) as f64 / 1e9))
     }
 
     #[inline]

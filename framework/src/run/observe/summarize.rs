@@ -1,6 +1,5 @@
 //! Putting an observer's figures together as a [`Summary`].
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::clock::{Clock, Moment, peak_resident_bytes};
@@ -93,12 +92,11 @@ fn latency(totals: &EventTotals) -> Latency {
 
 fn module_figures(observer: &Observer, module: &PlannedModule) -> ModuleFigures {
     let Observer { statistics, timeline, .. } = observer;
-    let seconds = |nanos: &AtomicU64| nanos.load(Relaxed) as f64 / 1e9;
-    let on_device = timeline.as_ref().map(|it| &it.device_times[module.who.module as usize]);
+    let on_device = observer.device_seconds(module.who.module);
     let mut figures = ModuleFigures {
         concurrency: module.concurrency.filter(|_| module.role != Some(Role::Conditions)),
-        kernel_seconds: on_device.map(|times| seconds(&times.kernel_nanos)),
-        copy_seconds: on_device.map(|times| seconds(&times.copy_nanos)),
+        kernel_seconds: on_device.map(|[kernels, _]| kernels),
+        copy_seconds: on_device.map(|[_, copies]| copies),
         ..ModuleFigures::default()
     };
     let Some(node) = module.node.map(|node| node as usize) else { return figures };

@@ -1,12 +1,12 @@
 //! What `--timing` and `--trace` keep beyond the statistics: device times, and every call's span.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::device::submit::DeviceSpan;
+use crate::device::submit::{DeviceSpan, Doing};
 use crate::id::EventId;
 
 /// A trace keeps the first this many spans after warm-up.
@@ -24,9 +24,10 @@ pub enum Phase {
     Wait,
     Resume,
     Write,
-    /// On the CUDA stream of the EDM stream.
     Kernels,
     Copies,
+    /// One launch of a graph, on the device.
+    Graph,
 }
 
 /// One phase of one module in one event.
@@ -45,47 +46,79 @@ pub(super) struct Span {
     pub call: Call,
     pub start: Instant,
     pub duration: Duration,
+    pub on_device: Option<OnDevice>,
 }
 
-#[derive(Default)]
-pub(super) struct DeviceTimes {
-    pub kernel_nanos: AtomicU64,
-    pub copy_nanos: AtomicU64,
+/// Where a span of device work ran, and for how many events. Its call names the first of them.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct OnDevice {
+    pub lane: u32,
+    pub branch: u8,
+    pub events: u32,
 }
 
 pub(super) struct Timeline {
-    /// By module.
-    pub device_times: Vec<DeviceTimes>,
+    /// By module, the nanoseconds of its kernels and of its copies.
+    device_nanos: Vec<[AtomicU64; 2]>,
     /// `None` unless a trace was asked for.
     spans: Option<Mutex<Vec<Span>>>,
+    /// It spares the rest of a long job the lock.
+    has_room: AtomicBool,
 }
 
 impl Timeline {
     pub fn new(modules: usize, keeps_spans: bool) -> Self {
         Self {
-            device_times: (0..modules).map(|_| DeviceTimes::default()).collect(),
+            device_nanos: (0..modules).map(|_| Default::default()).collect(),
             // Growing would stop every worker for as long as the copy takes.
             spans: keeps_spans.then(|| Mutex::new(Vec::with_capacity(MOST_SPANS))),
+            has_room: keeps_spans.into(),
         }
     }
 
+    /// Whether a span that is added now may get into a trace.
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.has_room.load(Relaxed)
+    }
+
+    #[inline]
     pub fn add(&self, call: Call, start: Instant, duration: Duration) {
+        if self.has_room() {
+            self.push(Span { call, start, duration, on_device: None });
+        }
+    }
+
+    fn push(&self, span: Span) {
         let Some(spans) = &self.spans else { return };
         let mut spans = spans.lock();
         if spans.len() < MOST_SPANS {
-            spans.push(Span { call, start, duration });
+            spans.push(span);
+        } else {
+            self.has_room.store(false, Relaxed);
         }
     }
 
-    pub fn add_device_span(&self, span: &DeviceSpan, stream: u32, event: EventId) {
-        let &DeviceSpan { module, is_copy, start, duration } = span;
-        let times = &self.device_times[module as usize];
-        let (phase, nanos) = match is_copy {
-            true => (Phase::Copies, &times.copy_nanos),
-            false => (Phase::Kernels, &times.kernel_nanos),
+    pub fn add_device_span(&self, span: &DeviceSpan, (stream, event): (u32, EventId)) {
+        let &DeviceSpan { doing, lane, branch, ref members, start, duration, weight } = span;
+        let (phase, module) = match doing {
+            Doing::Kernels(module) => (Phase::Kernels, module),
+            Doing::Copies(module) => (Phase::Copies, module),
+            Doing::Graph => (Phase::Graph, 0),
         };
-        nanos.fetch_add(duration.as_nanos() as u64, Relaxed);
-        self.add(Call { phase, module, stream, event, thread: None }, start, duration);
+        if phase != Phase::Graph {
+            let total = &self.device_nanos[module as usize][usize::from(phase == Phase::Copies)];
+            total.fetch_add(duration.as_nanos() as u64 * weight, Relaxed);
+        }
+        if let Some(start) = start {
+            let call = Call { phase, module, stream, event, thread: None };
+            let on_device = OnDevice { lane: lane as u32, branch, events: members.len() as u32 };
+            self.push(Span { call, start, duration, on_device: Some(on_device) });
+        }
+    }
+
+    pub fn device_nanos(&self, module: u32) -> [u64; 2] {
+        self.device_nanos[module as usize].each_ref().map(|nanos| nanos.load(Relaxed))
     }
 
     pub fn take_spans(&self) -> Vec<Span> {
@@ -93,10 +126,8 @@ impl Timeline {
     }
 
     pub fn reset(&self) {
-        for times in &self.device_times {
-            times.kernel_nanos.store(0, Relaxed);
-            times.copy_nanos.store(0, Relaxed);
-        }
+        self.device_nanos.iter().flatten().for_each(|nanos| nanos.store(0, Relaxed));
         self.spans.iter().for_each(|spans| spans.lock().clear());
+        self.has_room.store(self.spans.is_some(), Relaxed);
     }
 }

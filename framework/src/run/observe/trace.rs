@@ -11,7 +11,7 @@ use std::time::Instant;
 use serde_json::json;
 
 use super::observer::Observer;
-use super::timeline::{Call, MOST_SPANS, Phase, Span};
+use super::timeline::{Call, MOST_SPANS, OnDevice, Phase, Span};
 use crate::config::Process;
 use crate::error::{Context, Result};
 use crate::module::{JobInfo, OutputFile};
@@ -28,7 +28,7 @@ pub fn trace_file(process: &Process) -> Option<OutputFile> {
 enum Track {
     Worker(usize),
     Stream { stream: u32, waits: bool },
-    Device { device: usize, stream: u32 },
+    Device { device: usize, lane: u32, branch: u8, graphs: bool },
 }
 
 impl Track {
@@ -45,7 +45,10 @@ impl Track {
             Self::Worker(thread) => format!("worker {thread}"),
             Self::Stream { stream, waits: false } => format!("stream {stream}"),
             Self::Stream { stream, waits: true } => format!("stream {stream} waits"),
-            Self::Device { stream, .. } => format!("CUDA stream {stream}"),
+            Self::Device { lane, branch, graphs, .. } => {
+                let branch = if branch > 0 { format!(" branch {branch}") } else { String::new() };
+                format!("CUDA stream {lane}{branch}{}", if graphs { " graphs" } else { "" })
+            }
         }
     }
 }
@@ -126,10 +129,16 @@ fn write_slices(
     let mut acquired = HashMap::new();
     for (index, slice) in slices.iter().enumerate() {
         let Call { phase, module, stream, event: id, .. } = slice.span.call;
-        let event = (phase == Phase::Event).then(|| format!("\"event {}\"", id.event));
-        let name = event.as_ref().unwrap_or(&names[module as usize]);
+        let events = slice.span.on_device.map(|it| it.events);
+        let name = match (phase, events) {
+            (Phase::Event, _) => &format!("\"event {}\"", id.event),
+            (Phase::Graph, Some(events @ 2..)) => &format!("\"batch of {events}\""),
+            (Phase::Graph, _) => "\"graph\"",
+            _ => &names[module as usize],
+        };
+        let events = events.map_or(String::new(), |events| format!(r#","events":{events}"#));
         entry(format_args!(
-            r#"{{"ph":"X","name":{name},"cat":"{}",{},"dur":{},"args":{{"run":{},"event":{},"stream":{stream}}}}}"#,
+            r#"{{"ph":"X","name":{name},"cat":"{}",{},"dur":{},"args":{{"run":{},"event":{},"stream":{stream}{events}}}}}"#,
             category(phase),
             place(slice),
             Micros(slice.end - slice.start),
@@ -171,6 +180,7 @@ fn category(phase: Phase) -> &'static str {
         Phase::Write => "write",
         Phase::Kernels => "kernels",
         Phase::Copies => "copies",
+        Phase::Graph => "graph",
     }
 }
 
@@ -178,12 +188,15 @@ fn category(phase: Phase) -> &'static str {
 fn arrange(spans: &[Span], device_of: impl Fn(u32) -> usize) -> Vec<Slice<'_>> {
     let zero = spans.iter().map(|span| span.start).min().unwrap_or_else(Instant::now);
     let slice = |span| {
-        let &Span { call: Call { phase, stream, thread, .. }, start, duration } = span;
-        let track = match (thread, phase) {
+        let &Span { call: Call { phase, stream, thread, .. }, start, duration, on_device } = span;
+        let track = match (thread, on_device) {
             (Some(thread), _) => Track::Worker(thread),
-            (_, Phase::Kernels | Phase::Copies) => {
-                Track::Device { device: device_of(stream), stream }
-            }
+            (_, Some(OnDevice { lane, branch, .. })) => Track::Device {
+                device: device_of(stream),
+                lane,
+                branch,
+                graphs: phase == Phase::Graph,
+            },
             _ => Track::Stream { stream, waits: phase == Phase::Wait },
         };
         let start = (start - zero).as_nanos() as u64;
@@ -200,7 +213,7 @@ fn arrange(spans: &[Span], device_of: impl Fn(u32) -> usize) -> Vec<Slice<'_>> {
             Track::Stream { .. } => {
                 slice.row = ends.iter().position(|end| *end <= slice.start).unwrap_or(ends.len());
             }
-            // A CUDA stream is in order. Its times overlap only by the driver's rounding.
+            // A track of a CUDA stream is in order. Its times overlap only by the driver's rounding.
             Track::Device { .. } => {
                 slice.start = slice.start.max(ends.first().copied().unwrap_or(0));
                 slice.end = slice.end.max(slice.start + 1);
