@@ -12,6 +12,7 @@ on_sim_and_gpu!(
     a_download_that_is_not_wanted_does_not_run,
     a_download_does_not_wait_for_what_depends_on_it,
     a_failure_stops_only_its_own_download,
+    a_tables_columns_stay_apart_while_it_grows_and_shrinks,
 );
 
 const EVENTS: u64 = 12;
@@ -150,4 +151,35 @@ fn a_fault_in_the_shared_submission_opens_no_copy() {
     let (pipeline, seen) = three("sim");
     pipeline.with("process.streams=1 device.sim.fail=completion").fail();
     assert!(seen.iter().all(|log| log.len() == 0));
+}
+
+beamfence::table! {
+    struct Triple / DeviceTriple { a: u32, b: u32, c: u32 }
+}
+
+/// The columns share pinned memory that was sized for the event before.
+fn a_tables_columns_stay_apart_while_it_grows_and_shrinks(backend: &str) {
+    let len = |event: u64| [100, 100, 101, 170, 0, 64, 9000, 20_000, 3][event as usize % 9];
+    let mut pipeline = Pipeline::new(backend);
+    pipeline.set("process.events=27 process.streams=1").producer("table", move |setup| {
+        let (kernels, out) = (Kernels::new(setup), setup.produces());
+        move |event| {
+            let len = len(event.id().event);
+            let mut table = DeviceTriple::alloc(event.queue(), Rows::exactly(len))?;
+            for (seed, column) in (0..).zip([&mut table.a, &mut table.b, &mut table.c]) {
+                *column = kernels.series(event.queue(), len, seed)?;
+            }
+            event.put(&out, table)
+        }
+    });
+    pipeline.analyzer("check", move |setup| {
+        let table = setup.consumes::<Triple>(&tag("table"));
+        move |event| {
+            let (Triple { a, b, c }, len) = (event.get(&table)?, len(event.id().event));
+            (0..).zip([a, b, c]).try_for_each(|(seed, column)| same(column, &series(len, seed)))
+        }
+    });
+    for mode in SUBMIT_MODES {
+        pipeline.with(mode).run();
+    }
 }

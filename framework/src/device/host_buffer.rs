@@ -24,7 +24,7 @@ enum Storage<T> {
 impl<T: Pod> HostBuffer<T> {
     /// # Safety
     /// `len` aligned elements at `address` lie in `memory`. No pending command writes them, and no
-    /// other `HostBuffer` has the same memory.
+    /// other `HostBuffer` has the same elements.
     pub(super) unsafe fn new(memory: Arc<OwnedRegion>, address: u64, len: usize) -> Self {
         Self(Storage::Pinned { memory, address, len })
     }

@@ -17,6 +17,7 @@ mod pool;
 mod queue;
 mod recording;
 mod rows;
+mod staging;
 mod stream_pool;
 pub(crate) mod submit;
 mod transfers;

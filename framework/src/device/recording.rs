@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::allocation::Allocation;
+use super::staging::Staging;
 use super::stream_pool::OwnedRegion;
 use super::turn::{Earlier, Ending, Recorder, Turn};
 use crate::backend::{Access, Args, Grid, Move, RawWork, Route};
@@ -49,6 +50,8 @@ pub(crate) struct Recording {
     pub(super) accesses: Vec<Access>,
     pub(super) closures: Vec<Option<RawWork>>,
     pub(super) pinned: Vec<Arc<OwnedRegion>>,
+    /// While a download is recorded whose copies share a region.
+    pub(super) staging: Option<Staging>,
     pub(super) lasting: Vec<LastingUse>,
     /// One for each module's call that has used lasting memory, until that turn ends.
     turns: Vec<Arc<Turn>>,
@@ -165,6 +168,7 @@ impl Recording {
         self.accesses.clear();
         self.closures.clear();
         self.pinned.clear();
+        self.staging = None;
         self.lasting.clear();
         self.has_independent_calls = false;
         self.end_turns(Ending::Dropped);

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::recording::Op;
+use super::staging::Staging;
 use super::stream_pool::OwnedRegion;
-use super::{Buffer, HostBuffer, Lifetime, Pending, Queue, Rows, View, ViewMut};
+use super::{Buffer, HostBuffer, Lifetime, Pending, Queue, Rows, Scope, View, ViewMut};
 use crate::backend::{ALIGNMENT, Move, Space};
 use crate::error::Result;
 
@@ -86,20 +87,39 @@ impl Queue<'_> {
     /// [`upload_pinned`](Self::upload_pinned). It can be a product.
     pub fn host_alloc<T: Pod>(&mut self, len: usize) -> Result<HostBuffer<T>> {
         const { assert!(align_of::<T>() <= 16, "elements are aligned to 16 bytes at most") };
-        let memory = self.pin((len as u64).saturating_mul(size_of::<T>() as u64))?;
+        let memory = pin(self.scope, (len as u64).saturating_mul(size_of::<T>() as u64))?;
         let address = memory.region.address;
         // SAFETY: the region is fresh, aligned and large enough, and any bytes are a valid `T`.
         Ok(unsafe { HostBuffer::new(memory, address, len) })
     }
 
-    fn pin(&self, bytes: u64) -> Result<Arc<OwnedRegion>> {
-        let memory = match self.scope.lifetime {
-            Lifetime::Event(arena, _) => {
-                OwnedRegion::from_pool(arena.pool.clone(), Space::Pinned, bytes)
-            }
-            _ => OwnedRegion::new(&self.scope.device.memory, Space::Pinned, bytes),
+    /// Records a download whose small copies share one region of pinned memory. `bytes` is what they
+    /// took in the last event, and becomes what they take in this one.
+    pub(crate) fn with_shared_staging<T>(
+        &mut self,
+        bytes: &mut u64,
+        record: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        // A memory checker must know the bounds of each copy.
+        let is_shared = self.scope.device.memory.is_plain();
+        self.recording().staging = is_shared.then(|| Staging::new(*bytes));
+        let recorded = record(self);
+        *bytes = self.recording().staging.take().map_or(0, |staging| staging.asked);
+        recorded
+    }
+
+    /// Pinned memory for a download, which the recording holds: its region and its address.
+    fn stage(&mut self, bytes: u64) -> Result<(Arc<OwnedRegion>, u64)> {
+        let (scope, recording) = (self.scope, self.recording());
+        let piece = recording.staging.as_mut().map(|it| it.piece(bytes, |bytes| pin(scope, bytes)));
+        let (memory, address) = match piece.transpose()?.flatten() {
+            Some(piece) => piece,
+            None => pin(scope, bytes).map(|memory| (memory.clone(), memory.region.address))?,
         };
-        memory.map(Arc::new)
+        if !recording.pinned.last().is_some_and(|last| Arc::ptr_eq(last, &memory)) {
+            recording.pinned.push(memory.clone());
+        }
+        Ok((memory, address))
     }
 
     /// A buffer with these values, copied straight from their pinned memory.
@@ -150,9 +170,8 @@ impl Queue<'_> {
         // A cast can give a view any alignment, and the host's slice must have it too.
         let align = align_of::<T>() as u64;
         let padding = header.next_multiple_of(align) + align.saturating_sub(ALIGNMENT);
-        let memory = self.pin(padding + from.bytes())?;
-        let to = (memory.region.address + header).next_multiple_of(align);
-        self.recording().pinned.push(memory.clone());
+        let (memory, address) = self.stage(padding + from.bytes())?;
+        let to = (address + header).next_multiple_of(align);
         self.push(Op::Move(Move {
             count: count.address,
             element_bytes: size_of::<T>() as u64,
@@ -167,6 +186,16 @@ impl Queue<'_> {
             Ok(unsafe { HostBuffer::new(memory, to, len) })
         }))
     }
+}
+
+fn pin(scope: &Scope<'_>, bytes: u64) -> Result<Arc<OwnedRegion>> {
+    let memory = match scope.lifetime {
+        Lifetime::Event(arena, _) => {
+            OwnedRegion::from_pool(arena.pool.clone(), Space::Pinned, bytes)
+        }
+        _ => OwnedRegion::new(&scope.device.memory, Space::Pinned, bytes),
+    };
+    memory.map(Arc::new)
 }
 
 fn same_length(from: usize, to: usize) -> Result {

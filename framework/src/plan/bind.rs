@@ -153,7 +153,7 @@ fn insert_copy(
                 Conversion::DeviceColumns(conversion) => {
                     Box::new(ConvertOnDevice { conversion, kernel: kernel.clone() })
                 }
-                other => Box::new(Convert(other)),
+                other => Box::new(Convert::new(other)),
             }
         };
         *module.instances.get_mut() = (0..streams).map(instance).collect();

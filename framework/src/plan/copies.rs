@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::device::{Done, Pending};
+use crate::device::{Done, Pending, Queue};
 use crate::error::Result;
 use crate::module::{Acquire, Acquired, Event, Instance, State};
 use crate::product::table::{CastKernel, Converting, DeviceConversion};
@@ -17,20 +17,33 @@ pub(super) const DOWNLOAD: &str = "download";
 const OWN_STATE: &str = "it gets back the state that it made";
 
 /// An upload, a download, or a conversion on the host.
-pub(super) struct Convert(pub Conversion);
+pub(super) struct Convert {
+    conversion: Conversion,
+    /// The pinned memory that its last download shared among its copies.
+    staged_bytes: u64,
+}
+
+impl Convert {
+    pub fn new(conversion: Conversion) -> Self {
+        Self { conversion, staged_bytes: 0 }
+    }
+}
 
 impl Instance for Convert {
     fn call(&mut self, event: &mut Event<'_>, _: &mut bool) -> Result {
         let Some(input) = event.sole_input() else { return Ok(()) };
         // SAFETY: the plan chose this conversion for the input's type.
-        let converted = unsafe { self.0.apply(input, event.queue()) }?;
+        let converted = unsafe { self.conversion.apply(input, event.queue()) }?;
         event.put_sole(converted)
     }
 
     fn acquire(&mut self, event: &mut Acquire<'_>) -> Result<Acquired> {
-        // SAFETY: the plan chose this conversion for the input's type.
-        let pending =
-            event.event.sole_input().map(|input| unsafe { self.0.download(input, event.queue()) });
+        let Self { conversion, staged_bytes } = self;
+        let pending = event.event.sole_input().map(|input| {
+            // SAFETY: the plan chose this conversion for the input's type.
+            let download = |queue: &mut Queue<'_>| unsafe { conversion.download(input, queue) };
+            event.queue().with_shared_staging(staged_bytes, download)
+        });
         Ok(Acquired::State(Box::new(pending.transpose()?)))
     }
 

@@ -74,14 +74,17 @@ impl Submitter {
         };
         // A driver that checks accesses finds more in branches, and does not run for speed.
         let always = self.device.can.checks_accesses && self.settings.submit != Submit::Auto;
+        layout.has_independent_calls = !always;
         for (start, calls) in (0..).step_by(WINDOW).zip(calls.chunks(WINDOW)) {
-            let order = Order::new(calls.len(), |a, b| follows(start + a, start + b));
             let time = |call: usize| {
                 let starts = START_OF_COMMAND * calls[call].commands.len() as u32;
                 self.times.pace(calls[call].first_module()).saturating_sub(starts)
             };
+            if !always && (0..calls.len()).filter(|&call| !time(call).is_zero()).count() < 2 {
+                continue;
+            }
+            let order = Order::new(calls.len(), |a, b| follows(start + a, start + b));
             for region in order.regions().filter(|region| region.len() > 1) {
-                layout.has_independent_calls |= !always;
                 let saved = order.saved_time(region.clone(), time);
                 if !always && saved.is_zero() {
                     continue;

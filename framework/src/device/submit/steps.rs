@@ -259,7 +259,12 @@ fn needs_copy_engine(what: &Move) -> bool {
 fn joins(what: &Move, recording: &Recording, run: Range<usize>) -> bool {
     let ours = what.accesses();
     let independent = |other: &Move| {
-        !other.accesses().iter().any(|theirs| ours.iter().any(|it| it.conflicts_with(theirs)))
+        // Each download writes pinned memory of its own.
+        [what.kind, other.kind] == [Move::DOWNLOAD; 2]
+            || !other
+                .accesses()
+                .iter()
+                .any(|theirs| ours.iter().any(|it| it.conflicts_with(theirs)))
     };
     run.len() < MOST_MERGED_MOVES
         && recording.commands[run]
