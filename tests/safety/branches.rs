@@ -2,7 +2,7 @@
 
 use beamfence::prelude::*;
 
-use crate::harness::SUBMIT_MODES;
+use crate::harness::{SUBMIT_MODES, gpu_turn};
 use crate::kernels::{Kernels, mixed, same, series};
 use crate::pipeline::{Dice, Pipeline, tag, then};
 
@@ -162,4 +162,30 @@ fn each_branch_keeps_its_own_lasting_buffer(backend: &str) {
     for mode in SUBMIT_MODES {
         assert_eq!(pipeline.with(mode).run().device.event_submissions, 20);
     }
+}
+
+/// No access to the variable is declared, and only a GPU's compiler sees it.
+#[test]
+fn gpu_modules_that_share_a_device_variable_do_not_overlap() {
+    let Some(_turn) = gpu_turn() else { return };
+    let mut pipeline = Pipeline::new("cuda");
+    for label in ["a", "b"] {
+        pipeline.producer(label, |setup| {
+            let twin = |_: &mut [u32]| unreachable!("it runs on a GPU");
+            // SAFETY: its one thread writes the one element that it is given.
+            let kernel: Kernel<(Out<u32>,)> =
+                unsafe { setup.kernel(cuda!("variable.cu"), "ticket_from_variable", twin) };
+            let out = setup.produces();
+            move |event| {
+                let mut ticket = event.queue().alloc::<u32>(1)?;
+                event.queue().launch(&kernel, Grid::new(1, 1), (&mut ticket,))?;
+                event.put(&out, ticket)
+            }
+        });
+    }
+    pipeline.analyzer("check", |setup| {
+        let [a, b] = ["a", "b"].map(|label| setup.consumes::<Vec<u32>>(&tag(label)));
+        move |event| same(&[event.get(&a)?[0].abs_diff(event.get(&b)?[0])], &[1])
+    });
+    pipeline.with("process.events=20 process.streams=1").run();
 }

@@ -162,6 +162,11 @@ impl Arena {
         recording.clear();
         self.state.lock().spare_recordings.push(recording);
     }
+
+    /// The same for those that have been appended to another, and so hold nothing.
+    pub fn recycle_emptied(&self, recordings: impl Iterator<Item = Box<Recording>>) {
+        self.state.lock().spare_recordings.extend(recordings);
+    }
 }
 
 /// The regions of an event whose host work has ended.

@@ -70,6 +70,14 @@ fn shifted(range: &Range<usize>, by: usize) -> Range<usize> {
     range.start + by..range.end + by
 }
 
+/// `Vec::append` calls `memcpy` even for nothing, and most of a recording's lists are empty.
+#[inline]
+fn append_if_any<T>(list: &mut Vec<T>, more: &mut Vec<T>) {
+    if !more.is_empty() {
+        list.append(more);
+    }
+}
+
 impl Recording {
     pub fn is_empty(&self) -> bool {
         self.commands.is_empty()
@@ -143,7 +151,7 @@ impl Recording {
         &self.args[range.clone()]
     }
 
-    /// Moves `other`'s commands to the end of these.
+    /// Moves `other`'s commands to the end of these, which leaves it empty.
     pub(super) fn append(&mut self, other: &mut Self) {
         for command in &mut other.commands {
             command.accesses = shifted(&command.accesses, self.accesses.len());
@@ -155,11 +163,11 @@ impl Recording {
         }
         self.commands.append(&mut other.commands);
         self.args.append(&mut other.args);
-        self.accesses.append(&mut other.accesses);
-        self.closures.append(&mut other.closures);
-        self.pinned.append(&mut other.pinned);
-        self.lasting.append(&mut other.lasting);
-        self.turns.append(&mut other.turns);
+        append_if_any(&mut self.accesses, &mut other.accesses);
+        append_if_any(&mut self.closures, &mut other.closures);
+        append_if_any(&mut self.pinned, &mut other.pinned);
+        append_if_any(&mut self.lasting, &mut other.lasting);
+        append_if_any(&mut self.turns, &mut other.turns);
     }
 
     pub fn clear(&mut self) {

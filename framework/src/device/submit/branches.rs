@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::super::recording::{Op, Recording};
+use super::super::recording::{Command, Op, Recording};
 use super::Submitter;
 use super::tracks::MOST_BRANCHES;
 use crate::backend::{Route, Submit};
@@ -35,6 +35,10 @@ pub(crate) struct Layout {
 impl Layout {
     /// Moves the commands of the calls, in their order, to the first of them.
     pub fn merge<'a>(self, all: &mut Recording, rest: impl Iterator<Item = &'a mut Recording>) {
+        all.has_independent_calls = self.has_independent_calls;
+        if self.marks.is_empty() {
+            return rest.for_each(|next| all.append(next));
+        }
         let mut marks = self.marks.into_iter().peekable();
         let mut add_marks = |position, all: &mut Recording| {
             let due = std::iter::from_fn(|| marks.next_if(|mark| mark.0 == position));
@@ -46,7 +50,6 @@ impl Layout {
             all.append(next);
         }
         add_marks(self.calls, all);
-        all.has_independent_calls = self.has_independent_calls;
     }
 }
 
@@ -67,11 +70,6 @@ impl Submitter {
         if self.settings.debug || (1..calls.len()).all(|call| follows(call - 1, call)) {
             return;
         }
-        // A library can have memory that nothing declares, so nothing runs beside a raw command.
-        let follows = |earlier: usize, later: usize| {
-            follows(earlier, later)
-                || [earlier, later].iter().any(|&it| calls[it].has_raw_commands())
-        };
         // A driver that checks accesses finds more in branches, and does not run for speed.
         let always = self.device.can.checks_accesses && self.settings.submit != Submit::Auto;
         layout.has_independent_calls = !always;
@@ -83,7 +81,16 @@ impl Submitter {
             if !always && (0..calls.len()).filter(|&call| !time(call).is_zero()).count() < 2 {
                 continue;
             }
-            let order = Order::new(calls.len(), |a, b| follows(start + a, start + b));
+            let sources: SmallVec<[_; 16]> =
+                calls.iter().map(|it| self.sources_with_state(it)).collect();
+            // A library can have memory that nothing declares, so nothing runs beside a raw command.
+            let may_share = |a: usize, b: usize| {
+                calls[a].has_raw_commands()
+                    || calls[b].has_raw_commands()
+                    || sources[a].iter().any(|source| sources[b].contains(source))
+            };
+            let order =
+                Order::new(calls.len(), |a, b| follows(start + a, start + b) || may_share(a, b));
             for region in order.regions().filter(|region| region.len() > 1) {
                 let saved = order.saved_time(region.clone(), time);
                 if !always && saved.is_zero() {
@@ -96,6 +103,16 @@ impl Submitter {
                 }
             }
         }
+    }
+
+    /// The sources whose `__device__` variables a call may use. A kernel that can be replayed uses none.
+    fn sources_with_state(&self, call: &Recording) -> Vec<&str> {
+        let source = |command: &Command| {
+            let Op::Launch { kernel, .. } = command.op else { return None };
+            let (code, loaded) = &self.device.kernels[kernel as usize];
+            loaded.wrapped.is_err().then_some(&*code.unit.name)
+        };
+        call.commands.iter().filter_map(source).collect()
     }
 }
 
