@@ -6,6 +6,8 @@ mod isolation;
 mod limits;
 mod measuring;
 mod nvtx;
+mod report;
+mod search;
 mod sites;
 mod starved;
 #[path = "../support/mod.rs"]
@@ -20,6 +22,9 @@ use serde_json::Value;
 
 /// One module that takes a moment.
 const WORK: &str = "source.type = 'Empty'\n[modules.work]\ntype = 'Busy'\nmicros = 50\n";
+/// An upload and a kernel.
+const DEVICE_WORK: &str = "source.type = 'Empty'\nmodules.words.type = 'ChainInput'\n\
+    modules.steps = { type = 'ChainSteps', src = 'words', kernels = 1 }\n";
 /// A label that is markup, unless it is escaped.
 const MARKUP: &str = "<b>&\"";
 

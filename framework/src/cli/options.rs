@@ -84,7 +84,7 @@ pub(super) fn minutes_to_seconds(minutes: f64) -> Option<f64> {
     }
 }
 
-fn parse_duration(text: &str) -> Result<Duration, String> {
+pub(super) fn parse_duration(text: &str) -> Result<Duration, String> {
     let time = keys::parse_time(text).filter(|time| !time.is_zero());
     time.ok_or_else(|| format!("expected {}", keys::Kind::Time(false)))
 }

@@ -5,22 +5,26 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use super::options::{RunOptions, minutes_to_seconds, set_flag};
+use super::options::{RunOptions, minutes_to_seconds, parse_duration, set_flag};
 use super::summary_file::SummaryFile;
 use super::{signals, terminal};
 use crate::error::{Error, Result};
 use crate::scan::analysis::Analysis;
-use crate::scan::grid::{self, Axis, Counts, Numbers, Setting, StreamCounts, Streams};
+use crate::scan::grid::{self, Axis, BATCH, Counts, Numbers, Setting, StreamCounts, Streams};
 use crate::scan::keys::Key;
 use crate::scan::machine::{Machine, allowed_cpus};
 use crate::scan::nvml::Devices;
-use crate::scan::record::{Measurement, Method};
+use crate::scan::record::Method;
+use crate::scan::runs::Ended;
+use crate::scan::search::{REPEATS, Search, Size};
 use crate::scan::{folder, units};
 use crate::{Config, Job, OutputFile, Registry, report};
 
 /// Enough events to vary as the input does, and few enough to load again for every run.
 const PRELOAD: u64 = 256;
+const BUDGET: Duration = Duration::from_secs(90);
 /// Each is a process, and all start at once.
 const MAX_JOBS: usize = 1024;
 
@@ -37,6 +41,9 @@ pub(super) struct Scan {
     /// The pipeline, as a TOML file
     #[arg(value_hint = clap::ValueHint::FilePath)]
     config: PathBuf,
+    /// The time for a search of threads, streams and the batch, which is made unless other options ask for a grid [default: 90s]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    budget: Option<Duration>,
     /// Thread counts, such as 1,2,4 or 1..8 [default: up to eight, from 1 to the cores]
     #[arg(short, long, value_name = "LIST")]
     threads: Option<Counts>,
@@ -46,12 +53,12 @@ pub(super) struct Scan {
     /// Adds a configuration key as an axis
     #[arg(long, value_name = "KEY=A,B")]
     vary: Vec<Axis>,
-    /// Counts of processes that run at once and share the GPUs
-    #[arg(long, value_name = "LIST", default_value = "1")]
-    jobs: Counts,
-    /// Runs of each point
-    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
-    repeat: u16,
+    /// Counts of processes that run at once and share the GPUs [default: 1]
+    #[arg(long, value_name = "LIST")]
+    jobs: Option<Counts>,
+    /// Runs of each point [default: 3]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    repeat: Option<u16>,
     /// The folder for the results [default: scan-NAME, for NAME.toml]
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     out: Option<PathBuf>,
@@ -112,23 +119,27 @@ impl Scan {
         signals::on_stop(move || heard.store(true, Ordering::Relaxed))?;
 
         let total = scan.grid.len() * scan.repeats;
-        let shown = tracing::enabled!(tracing::Level::INFO);
-        let bar = if shown {
-            terminal::bar(Some(total as u64))
-        } else {
-            indicatif::ProgressBar::hidden()
+        let (length, unit, of_total) = match scan.method.search {
+            Some(search) => (search.budget_seconds as u64, "s", String::new()),
+            None => (total as u64, "runs", format!("/{total}")),
         };
-        bar.set_message("runs");
-        let progress = |number: usize, setting: &Setting, outcome: Result<&Measurement, &Error>| {
+        let shown = tracing::enabled!(tracing::Level::INFO);
+        let bar =
+            if shown { terminal::bar(Some(length)) } else { indicatif::ProgressBar::hidden() };
+        bar.set_message(unit);
+        let progress = |Ended { number, setting, outcome, seconds }: Ended| {
             let outcome = match outcome {
                 Ok(result) => format!("{} events/s", units::number(result.throughput)),
                 Err(error) => {
                     format!("failed: {}", error.to_string().lines().next().unwrap_or_default())
                 }
             };
-            let line = format!("[{number}/{total}] {}: {outcome}", units::setting(setting));
-            tracing::info!("{}", report::printable(&line));
-            bar.set_position(number as u64);
+            let setting = setting.map_or("with no flags".to_owned(), units::setting);
+            tracing::info!(
+                "{}",
+                report::printable(&format!("[{number}{of_total}] {setting}: {outcome}"))
+            );
+            bar.set_position(seconds.map_or(number as u64, |seconds| seconds as u64).min(length));
         };
         let record = scan.run(&interrupted, &progress);
         bar.finish_and_clear();
@@ -205,6 +216,13 @@ impl Scan {
             keys.remove("trace");
             options.push(format!("--set=process={}", toml::Value::Table(keys)));
         }
+        let cpus = self.cpus()?;
+        let cores = Machine::detect(None, cpus.as_deref()).cores;
+        let budget = self.budget()?;
+        // A file that says "auto" leaves the batch as open as one that says nothing.
+        let sets_batch = config
+            .get(BATCH)
+            .is_none_or(|batch| budget.is_some() && batch.is_str() && !typed(BATCH));
         let method = Method {
             seconds: duration.map(|duration| duration.as_secs_f64()),
             settle_seconds: process.settle.as_secs_f64(),
@@ -212,13 +230,19 @@ impl Scan {
             warmup: self.options.warmup.unwrap_or(process.warmup),
             preload: replay
                 .then(|| self.preload.or(described.input.replay_events).unwrap_or(PRELOAD)),
-            cpus: self.cpus()?,
+            cpus,
             pin: self.pin,
             options,
+            sets_batch,
+            search: budget.map(|budget| Search {
+                budget_seconds: budget.as_secs_f64(),
+                cores,
+                batches: sets_batch,
+            }),
         };
 
-        let cores = Machine::detect(None, method.cpus.as_deref()).cores;
-        let most_jobs = self.jobs.0.iter().copied().max().unwrap_or(1);
+        let jobs = self.jobs.as_ref().map_or(&[1][..], |jobs| &jobs.0);
+        let most_jobs = jobs.iter().copied().max().unwrap_or(1);
         if most_jobs > MAX_JOBS {
             return Err(Error::config(format!(
                 "--jobs may be at most {MAX_JOBS}, not {most_jobs}"
@@ -240,12 +264,18 @@ impl Scan {
             _ if typed("process.streams") => vec![Streams::Fixed(process.streams)],
             _ => vec![Streams::PerThread(1)],
         };
-        let grid = grid::span(&threads, &streams, &self.jobs.0, &self.vary)?;
+        let (grid, checked) = match method.search {
+            Some(_) => (Vec::new(), vec![Size::one_stream_each(cores).setting()]),
+            None => {
+                let grid = grid::span(&threads, &streams, jobs, &self.vary)?;
+                (grid.clone(), grid)
+            }
+        };
         let trace = self.options.trace.clone().or(process.trace.filter(|_| typed("process.trace")));
         let files = [(&self.summary, "--summary"), (&trace, "--trace")];
         let files: Vec<_> =
             files.iter().filter_map(|(file, option)| Some((file.as_deref()?, *option))).collect();
-        let devices = validate(registry, &config, &grid, &files)?;
+        let devices = validate(registry, &config, &checked, &files)?;
         for (file, _) in files {
             let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty());
             if file.is_dir()
@@ -284,13 +314,36 @@ impl Scan {
             plot: report::scan::plot,
             page: report::scan::page,
             grid,
-            repeats: self.repeat.into(),
+            repeats: self.repeat.map_or(REPEATS, usize::from),
             devices,
             method,
             out: self.out.clone().unwrap_or_else(|| default_folder(&self.config)),
             force: self.options.force,
             trace,
         })
+    }
+
+    /// The time for a search, or `None` if an option says which points to measure or for how long.
+    fn budget(&self) -> Result<Option<Duration>> {
+        let (options, pixeltrack) = (&self.options, &self.pixeltrack);
+        let flags = [
+            ("--threads", self.threads.is_some() || pixeltrack.thread_counts.is_some()),
+            ("--streams", self.streams.is_some() || pixeltrack.stream_counts.is_some()),
+            ("--vary", !self.vary.is_empty()),
+            ("--jobs", self.jobs.is_some()),
+            ("--repeat", self.repeat.is_some()),
+            ("--duration", options.duration.is_some() || pixeltrack.minutes.is_some()),
+            ("--events", options.events.is_some() || pixeltrack.max_events.is_some()),
+        ];
+        let keys = ["process.threads", "process.streams", "process.duration", "process.events"];
+        let mut given = flags.into_iter().chain(keys.map(|key| (key, self.is_set(key))));
+        match (given.find(|option| option.1), self.budget) {
+            (None, budget) => Ok(budget.or(Some(BUDGET))),
+            (Some(_), None) => Ok(None),
+            (Some((option, _)), Some(_)) => Err(Error::config(format!(
+                "--budget is for a search, and {option} asks for a grid; drop one"
+            ))),
+        }
     }
 
     /// Whether `--set` gives `key` a value.
@@ -379,7 +432,9 @@ fn validate(
         config.set_from("process.streams", most(|setting| setting.streams), "--streams".into())?;
         let description = config.describe()?;
         Job::check(registry, &description, None, files)?;
-        devices.push((variant.clone(), description.device.devices));
+        let mut variant = variant.clone();
+        variant.remove(BATCH);
+        devices.push((variant, description.device.devices));
     }
     Ok(devices)
 }

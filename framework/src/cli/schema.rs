@@ -36,6 +36,7 @@ pub(super) fn schema(registry: &Registry) -> Value {
     });
     let properties = json!({
         "include": described(strings.clone(), "Files to read first. This file's keys win."),
+        "override": described(json!({"type": "object"}), "Dotted keys that win over the rest of this file."),
         "process": section(keys::PROCESS),
         "device": section(keys::DEVICE),
         "source": module("source", properties(keys::INPUT)),

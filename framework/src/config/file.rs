@@ -70,6 +70,12 @@ impl Loader {
         let parsed = DeTable::parse(&origin.text).map_err(|error| syntax_error(&error, &origin))?;
         let mut own = tree::from_parsed(parsed.into_inner(), &origin)?;
         variations::unfold_keys(&mut own, false)?;
+        // TOML lets no table be opened twice, so text that is pasted into a file needs one of its own.
+        if let Some(node) = own.shift_remove("override") {
+            let mut overrides = node.table("override")?.clone();
+            variations::unfold_keys(&mut overrides, false)?;
+            tree::merge(&mut own, overrides);
+        }
         let Some(includes) = own.shift_remove("include") else { return Ok(own) };
         let mut merged = Table::new();
         for include in includes.strings("include")? {

@@ -188,8 +188,8 @@ pub(super) fn insert(mut table: &mut Table, key: &str, node: Node) -> Result {
     })?;
     if parts.len() > MAX_DEPTH {
         return Err(limits::too_deep());
-    } else if parts[0] == "include" {
-        return Err(Error::config("`include` works only in a file"));
+    } else if let first @ ("include" | "override") = parts[0].as_str() {
+        return Err(Error::config(format_args!("`{first}` works only in a file")));
     }
     let last = parts.pop().unwrap_or_default();
     for part in parts {

@@ -8,7 +8,7 @@ use crate::scan::units;
 /// Text is laid out by this estimate of a character's width, since the viewer picks the font.
 const CHARACTER: f64 = 7.4;
 const LINE: f64 = 20.0;
-const GREY: &str = "#8892a0";
+pub(super) const GREY: &str = "#8892a0";
 
 /// One of `count` colours. A few are told apart also by colour-blind readers; many form a ramp.
 pub(super) fn colour(index: usize, count: usize) -> String {
@@ -25,6 +25,8 @@ pub(super) struct Style {
     pub colour: String,
     /// 0 is a solid line with filled dots.
     pub pattern: usize,
+    /// Whether a line runs through the dots.
+    pub is_joined: bool,
 }
 
 impl Style {
@@ -32,6 +34,9 @@ impl Style {
     pub const PATTERNS: usize = Self::DASHES.len();
 
     fn line(&self, path: &str) -> String {
+        if !self.is_joined {
+            return String::new();
+        }
         format!(
             r#"<path d="{path}" fill="none" stroke="{}" stroke-width="2" stroke-linejoin="round" stroke-dasharray="{}"/>"#,
             self.colour,
@@ -49,10 +54,12 @@ impl Style {
     }
 }
 
-/// The values that the curves are sampled at, each with its place from 0 to 1.
 pub(super) struct XAxis {
     title: String,
+    /// Labels, each with its place from 0 to 1.
     ticks: Vec<(String, f64)>,
+    /// The values at the first tick and the last, or their logarithms on such a scale.
+    ends: (f64, f64),
 }
 
 impl XAxis {
@@ -72,20 +79,44 @@ impl XAxis {
                 title += " (logarithmic)";
             }
         }
+        Self::spread(title, ticks)
+    }
+
+    /// A logarithmic scale with round times as its ticks, which reaches over all of `seconds`.
+    pub fn of_times(title: &str, seconds: impl Iterator<Item = f64>) -> Self {
+        let (least, most) = seconds.fold((f64::MAX, 0.0_f64), |(a, b), at| (a.min(at), b.max(at)));
+        let factors: &[f64] = if most > 1e3 * least { &[1.0] } else { &[1.0, 2.0, 5.0] };
+        let round = (-9..9).flat_map(|power| factors.iter().map(move |by| by * 10_f64.powi(power)));
+        let round: Vec<f64> = round.collect();
+        let first = round.iter().rposition(|time| *time <= least).unwrap_or(0);
+        let last = round.iter().position(|time| *time > most).unwrap_or(round.len() - 1);
+        let label = |time| units::time(time).replace(".00 ", " ").replace(".0 ", " ");
+        let ticks = round[first..=last].iter().map(|&time| (label(time), time.ln())).collect();
+        Self::spread(format!("{title} (logarithmic)"), ticks)
+    }
+
+    /// Turns the ticks' values, which rise, into places.
+    fn spread(title: String, mut ticks: Vec<(String, f64)>) -> Self {
         let (first, last) = ticks.first().zip(ticks.last()).map_or((0.0, 0.0), |(a, b)| (a.1, b.1));
         for tick in &mut ticks {
             tick.1 = if last > first { (tick.1 - first) / (last - first) } else { 0.5 };
         }
-        Self { title, ticks }
+        Self { title, ticks, ends: (first, last) }
     }
 
-    fn place(&self, label: &str) -> f64 {
+    /// On an axis that [`of_times`](Self::of_times) made.
+    pub fn place_of_time(&self, seconds: f64) -> f64 {
+        (seconds.ln() - self.ends.0) / (self.ends.1 - self.ends.0)
+    }
+
+    pub fn place(&self, label: &str) -> f64 {
         self.ticks.iter().find(|tick| tick.0 == label).map_or(0.5, |tick| tick.1)
     }
 }
 
 pub(super) struct Mark {
-    pub tick: String,
+    /// Along the horizontal axis, from 0 to 1.
+    pub place: f64,
     pub value: f64,
     /// The length of the error bar either way.
     pub margin: Option<f64>,
@@ -191,8 +222,7 @@ impl Chart {
         );
 
         for Curve { style, marks, .. } in &self.curves {
-            let mut marks: Vec<_> =
-                marks.iter().map(|mark| (x(self.x.place(&mark.tick)), mark)).collect();
+            let mut marks: Vec<_> = marks.iter().map(|mark| (x(mark.place), mark)).collect();
             marks.sort_by(|a, b| a.0.total_cmp(&b.0));
             let corners: Vec<_> =
                 marks.iter().map(|(at, mark)| format!("{at:.1} {:.1}", y(mark.value))).collect();

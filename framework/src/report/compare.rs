@@ -16,7 +16,17 @@ pub(crate) fn text(comparison: &Comparison) -> String {
     let mark = |pair: &Pair| if class(pair) == "bad" { '!' } else { ' ' };
     let [(before, _), (after, _)] = comparison.sides;
     let summary = format!("From {before} to {after}: {}. {INTERVALS}", headline(comparison));
-    format!("{}\n{}", table(comparison).text(mark), paragraph(&summary))
+    let mut text = format!("{}\n{}", table(comparison).text(mark), paragraph(&summary));
+    for (name, point) in recommendations(comparison) {
+        text += &paragraph(&format!("{name} recommends {point}."));
+    }
+    text
+}
+
+/// Two searches may end at different settings, which are then in no pair.
+fn recommendations<'a>(comparison: &Comparison<'a>) -> Vec<(&'a str, String)> {
+    let sides = comparison.sides.into_iter().filter(|_| comparison.has_search());
+    sides.filter_map(|(name, side)| Some((name, figures::tip(side.recommended()?)))).collect()
 }
 
 pub(crate) fn plot(comparison: &Comparison) -> String {
@@ -56,6 +66,7 @@ pub(crate) fn page(comparison: &Comparison) -> String {
     body += &html::columns(&comparison.sides.map(|(name, side)| {
         let header = &side.record.header;
         let mut facts = vec![("Scan of", header.args.clone()), ("Started", header.started.clone())];
+        facts.extend(side.recommended().map(|point| ("Recommended", figures::tip(point))));
         facts.extend(header.machine.facts());
         section(name, "", &html::facts(&facts))
     }));
@@ -115,7 +126,13 @@ fn table<'a>(comparison: &'a Comparison<'a>) -> Table<'a, Pair<'a>> {
 
 fn chart(comparison: &Comparison) -> Chart {
     let points = comparison.sides.iter().flat_map(|(_, side)| &side.points);
-    let layout = Layout::of(distinct(points.map(|point| point.setting)));
+    let settings = distinct(points.map(|point| point.setting));
+    let layout = if comparison.has_search() {
+        let compared: Vec<_> = comparison.pairs.iter().map(|pair| pair.before.setting).collect();
+        Layout::of_search(settings, &compared)
+    } else {
+        Layout::of(settings)
+    };
     let mut all = Vec::new();
     for (index, (name, side)) in comparison.sides.iter().enumerate() {
         let mut curves = figures::rate_curves(side, &layout, None);

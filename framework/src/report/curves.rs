@@ -4,12 +4,16 @@ use super::chart::{Style, XAxis, colour};
 use crate::scan::grid::{Setting, distinct};
 use crate::scan::units::{count, variant};
 
+const ONE_EACH: &str = "1 stream per thread";
+
 /// What runs along the horizontal axis, and what a curve holds fixed.
 #[derive(Clone, Copy)]
 enum Along<'a> {
     ThreadsWithStreams,
     Streams,
     Threads,
+    /// With one stream for each thread, or with the same streams for all.
+    ThreadsOfSearch,
     Jobs,
     Key(&'a str),
 }
@@ -38,7 +42,26 @@ impl<'a> Layout<'a> {
         Self { along, settings, curves }
     }
 
-    pub fn curve_of(&self, setting: &Setting) -> String {
+    /// The scaling over threads among the scattered points of a search: with a stream for each
+    /// thread, with the streams and batch of each of `chosen`, and with those that have the most points.
+    pub fn of_search(mut settings: Vec<&'a Setting>, chosen: &[&Setting]) -> Self {
+        let along = Along::ThreadsOfSearch;
+        let names: Vec<String> = settings.iter().map(|setting| along.curve(setting)).collect();
+        let points = |name: &&String| names.iter().filter(|other| other == name).count();
+        let others = names.iter().filter(|name| *name != ONE_EACH && points(name) > 2);
+        let mut shown = vec![ONE_EACH.to_owned()];
+        shown.extend(others.max_by_key(points).cloned());
+        shown.extend(chosen.iter().map(|setting| along.curve(setting)));
+        settings.retain(|setting| shown.contains(&along.curve(setting)));
+        let curves = distinct(settings.iter().map(|setting| along.curve(setting)));
+        Self { along, settings, curves }
+    }
+
+    pub fn is_on(&self, curve: &str, setting: &Setting) -> bool {
+        self.curve_of(setting) == curve && self.settings.contains(&setting)
+    }
+
+    fn curve_of(&self, setting: &Setting) -> String {
         self.along.curve(setting)
     }
 
@@ -52,15 +75,19 @@ impl<'a> Layout<'a> {
             let size = sizes.iter().position(|size| *size == self.along.size(own))?;
             Some((size, variants.iter().position(|variant| *variant == self.along.variant(own))?))
         });
-        match place.filter(|_| sizes.len() > 1 && variants.len() <= Style::PATTERNS) {
-            Some((size, pattern)) => Style { colour: colour(size, sizes.len()), pattern },
-            None => Style { colour: colour(curve, self.curves.len()), pattern: 0 },
-        }
+        let is_grid = !matches!(self.along, Along::ThreadsOfSearch);
+        let (colour, pattern) = match place
+            .filter(|_| is_grid && sizes.len() > 1 && variants.len() <= Style::PATTERNS)
+        {
+            Some((size, pattern)) => (colour(size, sizes.len()), pattern),
+            None => (colour(curve, self.curves.len()), 0),
+        };
+        Style { colour, pattern, is_joined: true }
     }
 
     pub fn axis(&self) -> XAxis {
         let title = match self.along {
-            Along::ThreadsWithStreams | Along::Threads => "threads",
+            Along::ThreadsWithStreams | Along::Threads | Along::ThreadsOfSearch => "threads",
             Along::Streams => "streams",
             Along::Jobs => "jobs",
             Along::Key(key) => key,
@@ -72,7 +99,9 @@ impl<'a> Layout<'a> {
     /// The label of the setting's place on the axis.
     pub fn tick_of(&self, setting: &Setting) -> String {
         match self.along {
-            Along::ThreadsWithStreams | Along::Threads => setting.threads.to_string(),
+            Along::ThreadsWithStreams | Along::Threads | Along::ThreadsOfSearch => {
+                setting.threads.to_string()
+            }
             Along::Streams => setting.streams.to_string(),
             Along::Jobs => setting.jobs.to_string(),
             Along::Key(key) => setting.vary.get(key).cloned().unwrap_or_default(),
@@ -93,7 +122,8 @@ impl Along<'_> {
                 format!("{} per thread", count(setting.streams / setting.threads, "stream"))
             }
             Self::Streams => threads,
-            Self::Threads => streams,
+            Self::ThreadsOfSearch if setting.streams == setting.threads => ONE_EACH.to_owned(),
+            Self::Threads | Self::ThreadsOfSearch => streams,
             _ => format!("{threads} × {streams}"),
         }
     }

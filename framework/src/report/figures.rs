@@ -1,4 +1,4 @@
-//! The pictures of a scan: its curves, its heat map and its bars.
+//! The pictures of a scan: its curves and its bars.
 
 use std::fmt::Write;
 
@@ -8,7 +8,6 @@ use super::html::{bar, escape};
 use crate::run::Summary;
 use crate::scan::analysis::{Analysis, Point};
 use crate::scan::diagnosis::Diagnosis;
-use crate::scan::grid::distinct;
 use crate::scan::record::Measurement;
 use crate::scan::units;
 
@@ -22,22 +21,33 @@ pub(super) fn rate(point: &Point) -> String {
     format!("{} events/s{}", units::number(estimate.mean), margin.unwrap_or_default())
 }
 
+/// A point's setting and rate.
+pub(super) fn tip(point: &Point) -> String {
+    format!("{}: {}", units::setting(point.setting), rate(point))
+}
+
 /// The curves of `analysis`, with the marks that `mark` makes of their points.
 fn curves(
     analysis: &Analysis,
     layout: &Layout,
-    mark: impl Fn(&Point, String) -> Option<Mark>,
+    mark: impl Fn(&Point, f64) -> Option<Mark>,
 ) -> Vec<Curve> {
+    let axis = layout.axis();
     let curve = |(index, name): (usize, &String)| {
-        let points = analysis.points.iter().filter(|point| layout.curve_of(point.setting) == *name);
-        let marks = points.filter_map(|point| mark(point, layout.tick_of(point.setting))).collect();
+        let points = analysis.points.iter().filter(|point| layout.is_on(name, point.setting));
+        let place = |point: &Point| axis.place(&layout.tick_of(point.setting));
+        let marks = points.filter_map(|point| mark(point, place(point))).collect();
         Curve { name: name.clone(), style: layout.style(index), marks }
     };
     layout.curves.iter().enumerate().map(curve).collect()
 }
 
 fn layout<'a>(analysis: &Analysis<'a>) -> Layout<'a> {
-    Layout::of(analysis.points.iter().map(|point| point.setting).collect())
+    let settings = analysis.points.iter().map(|point| point.setting).collect();
+    match analysis.recommended().filter(|_| analysis.record.is_search()) {
+        Some(recommended) => Layout::of_search(settings, &[recommended.setting]),
+        None => Layout::of(settings),
+    }
 }
 
 pub(super) fn rate_curves(
@@ -45,11 +55,10 @@ pub(super) fn rate_curves(
     layout: &Layout,
     ringed: Option<&Point>,
 ) -> Vec<Curve> {
-    curves(analysis, layout, |point, tick| {
-        let estimate = point.throughput?;
-        let tip = format!("{}: {}", units::setting(point.setting), rate(point));
+    curves(analysis, layout, |point, place| {
+        let (estimate, tip) = (point.throughput?, tip(point));
         let recommended = ringed.is_some_and(|ringed| ringed.setting == point.setting);
-        Some(Mark { tick, value: estimate.mean, margin: estimate.margin, tip, recommended })
+        Some(Mark { place, value: estimate.mean, margin: estimate.margin, tip, recommended })
     })
 }
 
@@ -66,10 +75,10 @@ pub(super) fn small(
     figure: impl Fn(&Measurement) -> Option<f64>,
 ) -> String {
     let layout = layout(analysis);
-    let mut curves = curves(analysis, &layout, |point, tick| {
+    let mut curves = curves(analysis, &layout, |point, place| {
         let value = figure(point.typical?)?;
         let tip = format!("{}: {} {unit}", units::setting(point.setting), units::number(value));
-        Some(Mark { tick, value, margin: None, tip, recommended: false })
+        Some(Mark { place, value, margin: None, tip, recommended: false })
     });
     if curves.iter().all(|curve| curve.marks.is_empty()) {
         return String::new();
@@ -79,77 +88,20 @@ pub(super) fn small(
     Chart { x: layout.axis(), y_title: unit.to_owned(), curves, size: NARROW }.inline()
 }
 
-/// A table of threads by streams for each variant, all on one scale of colour.
-pub(super) fn heat_maps(analysis: &Analysis) -> String {
-    let highest = analysis.points.iter().map(Point::rate).fold(0.0, f64::max);
-    let recommended = analysis.recommended().map(|point| point.setting);
-    let cell = |point: &Point| {
-        let tip = escape(&format!("{}: {}", units::setting(point.setting), rate(point)));
-        if point.throughput.is_none() {
-            return format!("<td class=\"bad\" title=\"{tip}\">failed</td>");
-        }
-        let class = if recommended == Some(point.setting) { "chosen" } else { "" };
-        let (style, figure) = (heat(point.rate() / highest), compact(point.rate()));
-        format!("<td class=\"{class}\" style=\"{style}\" title=\"{tip}\">{figure}</td>")
-    };
-    let mut html = String::from("<div class=\"maps\">");
-    for variant in distinct(analysis.points.iter().map(|point| units::variant(point.setting))) {
-        let points =
-            || analysis.points.iter().filter(|point| units::variant(point.setting) == variant);
-        let [threads, streams] =
-            [|point: &Point| point.setting.threads, |point: &Point| point.setting.streams]
-                .map(|count| points().map(count).collect::<std::collections::BTreeSet<_>>());
-        let (caption, columns) = (escape(&variant.join(", ")), streams.len());
-        _ = write!(
-            html,
-            "<div class=\"scroll\"><table class=\"heat\"><caption>{caption}</caption>"
-        );
-        _ = write!(
-            html,
-            "<tr><th></th><th class=\"axis\" colspan=\"{columns}\">streams</th></tr><tr><th class=\"axis\">threads</th>"
-        );
-        html.extend(streams.iter().map(|count| format!("<th>{count}</th>")));
-        for &threads in &threads {
-            _ = write!(html, "</tr>\n<tr><th>{threads}</th>");
-            for &streams in &streams {
-                let point = points().find(|point| {
-                    (point.setting.threads, point.setting.streams) == (threads, streams)
-                });
-                html += &point.map_or("<td></td>".to_owned(), cell);
-            }
-        }
-        html += "</tr></table></div>\n";
-    }
-    html + "</div>\n"
-}
-
-/// The colours of a cell at `share` of the highest rate: from pale yellow through green to deep blue.
-fn heat(share: f64) -> String {
-    const STOPS: [[f64; 3]; 4] =
-        [[250.0, 247.0, 215.0], [165.0, 219.0, 184.0], [52.0, 160.0, 194.0], [30.0, 62.0, 145.0]];
-    let at = share.clamp(0.0, 1.0) * 3.0;
-    let below = (at as usize).min(2);
-    let [red, green, blue] = [0, 1, 2].map(|channel| {
-        let (from, to) = (STOPS[below][channel], STOPS[below + 1][channel]);
-        from + (to - from) * (at - below as f64)
-    });
-    let ink = if share > 0.72 { "#fff" } else { "#10202c" };
-    format!("background:rgb({red:.0},{green:.0},{blue:.0});color:{ink}")
-}
-
-fn compact(value: f64) -> String {
-    let prefix = [(1e6, "M"), (1e3, "k")].into_iter().find(|prefix| value >= 0.9995 * prefix.0);
-    let (size, prefix) = prefix.unwrap_or((1.0, ""));
-    format!("{}{prefix}", units::number(value / size))
-}
-
-/// How busy each resource is.
+/// How busy each resource is. Work that overlaps itself is no share of anything, and gets no bar.
 pub(super) fn loads(diagnosis: &Diagnosis) -> String {
     let mut html = String::from("<div class=\"loads\">");
     for load in diagnosis.loads.iter().filter(|load| load.busy >= 0.005) {
         let colour = colour(usize::from(load.busy >= 0.8), 2);
-        let (name, bar) = (escape(&load.resource), bar(&[(load.busy, &colour)]));
-        _ = writeln!(html, "<span>{name}</span>{bar}<span>{:.0}%</span>", 100.0 * load.busy);
+        let figure = match load.overlap {
+            Some(events) => {
+                format!("<span>the work of {events:.1} events at once</span><span></span>")
+            }
+            None => {
+                format!("{}<span>{:.0}%</span>", bar(&[(load.busy, &colour)]), 100.0 * load.busy)
+            }
+        };
+        _ = writeln!(html, "<span>{}</span>{figure}", escape(&load.resource));
     }
     html + "</div>\n"
 }
@@ -218,7 +170,7 @@ pub(super) fn restyle(curves: &mut [Curve], scan: &str, baseline: bool) {
     for (index, curve) in curves.iter_mut().enumerate() {
         let colour =
             if count == 1 { colour(usize::from(baseline), 2) } else { colour(index, count) };
-        curve.style = Style { colour, pattern: usize::from(baseline) };
+        curve.style = Style { colour, pattern: usize::from(baseline), is_joined: true };
         curve.name = format!("{scan}: {}", curve.name);
     }
 }

@@ -7,9 +7,12 @@ mod chart;
 pub(crate) mod compare;
 mod curves;
 mod figures;
+mod heat;
 mod html;
+mod recipe;
 pub(crate) mod scan;
 mod table;
+mod tradeoff;
 
 /// `text` without the characters that would command a terminal, or that XML forbids.
 pub(crate) fn printable(text: &str) -> String {

@@ -1,32 +1,33 @@
 //! One scan, in a terminal, as `throughput.svg` and as `report.html`.
 
 use super::html::{self, escape, prose, section};
+use super::recipe::Recipe;
 use super::table::{Align, Table};
-use super::{figures, paragraph, printable};
-use crate::scan::analysis::{Analysis, Note, Point};
+use super::{figures, heat, paragraph, printable, tradeoff};
+use crate::scan::analysis::{Analysis, Point};
 use crate::scan::record::{Header, Measurement, Record};
 use crate::scan::units;
 
 const STARVED: &str = "The host was starved of CPU";
+const PASTE: &str = "To keep it, paste this at the end of the configuration:";
 
 /// Word of a starved host, the table of points, the notes, the recommendation and the diagnosis.
 pub(crate) fn text(analysis: &Analysis) -> String {
     let mark = |point: &Point| if is_recommended(analysis, point) { '*' } else { ' ' };
     let starved = analysis.starvation().map(|how| format!("{STARVED}\n{}\n", paragraph(&how)));
     let mut text = starved.unwrap_or_default() + &table(analysis).text(mark);
-    for (name, meaning) in analysis.notes().into_iter().map(Note::words) {
+    for (name, meaning) in notes(analysis) {
         text += &paragraph(&format!("{name}: {meaning}"));
     }
     for (setting, error) in failures(analysis) {
         text += &printable(&format!("\nFailed: {setting}\n  {}\n", error.replace('\n', "\n  ")));
     }
     if let Some(point) = analysis.recommended() {
-        text += &printable(&format!("\nRecommended: {}\n", command(point)));
-        text += &paragraph(&format!(
-            "{}. {}",
-            figures::rate(point),
-            analysis.reason().unwrap_or_default()
-        ));
+        let recipe = Recipe::of(point, &analysis.record.header.method);
+        text += &printable(&format!("\nRecommended: {}\n", recipe.options()));
+        text += &paragraph(&format!("{}. {}", figures::rate(point), reason(analysis)));
+        text.extend(no_flags(analysis).map(|finding| paragraph(&finding)));
+        text.extend(recipe.table().map(|table| printable(&format!("  {PASTE}\n\n{table}"))));
     }
     if let Some((best, Some(diagnosis))) = analysis.best().map(|best| (best, &best.diagnosis)) {
         let (cause, setting) = (diagnosis.cause(), units::setting(best.setting));
@@ -51,11 +52,10 @@ pub(crate) fn page(analysis: &Analysis) -> String {
     if analysis.best().is_some() {
         let caption = "The mean of the repeats, with its 95% confidence interval.";
         body += &section("Throughput", caption, &figures::throughput(analysis).inline());
-        body += &section(
-            "Heat map",
-            "Events per second by threads and streams.",
-            &figures::heat_maps(analysis),
-        );
+        let caption = "A dot for each point. Latency is the time from reading an event to its end.";
+        let chart = tradeoff::chart(analysis).map(|chart| chart.inline()).unwrap_or_default();
+        body += &section("Throughput against latency", caption, &chart);
+        body += &section("Heat map", "Events per second.", &heat::maps(analysis));
         body += &html::columns(&small_charts(analysis));
     }
     if let Some(typical) = analysis.recommended().and_then(|point| point.typical) {
@@ -74,8 +74,7 @@ pub(crate) fn page(analysis: &Analysis) -> String {
         Some(_) => "bad",
         None => "",
     };
-    let notes = analysis.notes().into_iter().map(Note::words);
-    let notes: Vec<_> = notes.map(|(name, meaning)| (name, meaning.to_owned())).collect();
+    let notes: Vec<_> = notes(analysis).map(|(name, meaning)| (name, meaning.to_owned())).collect();
     let caption = "Figures other than the rate are those of the median repeat.";
     body += &section("All points", caption, &(table(analysis).html(class) + &html::facts(&notes)));
     let failure = |(setting, error): (String, &str)| {
@@ -92,17 +91,14 @@ pub(crate) fn page(analysis: &Analysis) -> String {
     let caption = "After includes and `--set`. Each run overrides the keys that the scan controls.";
     body += &section("Configuration", caption, &format!("<pre>{}</pre>", escape(&configuration)));
 
-    let (done, total) = (
-        analysis.record.results.len() + analysis.record.failures.len(),
-        header.grid.len() * header.repeats,
-    );
     let mut subtitle = format!(
         "{} · {}",
         hardware(analysis.record),
         header.started.replace('T', " ").replace('Z', " UTC")
     );
-    if done < total {
-        subtitle += &format!(" · interrupted after {done} of {total} runs");
+    if !analysis.record.is_complete() {
+        let of_total = header.planned_runs().map_or(String::new(), |total| format!(" of {total}"));
+        subtitle += &format!(" · interrupted after run {}{of_total}", analysis.record.runs());
     }
     html::page("scan", &header.name, &subtitle, &body)
 }
@@ -111,11 +107,37 @@ fn is_recommended(analysis: &Analysis, point: &Point) -> bool {
     analysis.recommended().is_some_and(|recommended| recommended.setting == point.setting)
 }
 
-fn command(point: &Point) -> String {
-    match (units::options(point.setting), point.setting.jobs) {
-        (options, 1) => options,
-        (options, jobs) => format!("{options}  # in each of {jobs} jobs"),
+fn notes(analysis: &Analysis) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let in_search = analysis.record.is_search();
+    analysis.notes().into_iter().map(move |note| note.words(in_search))
+}
+
+fn reason(analysis: &Analysis) -> String {
+    let Record { header, results, .. } = analysis.record;
+    let mut reason = analysis.reason().unwrap_or_default();
+    let is_fixed = header.method.search.is_some_and(|search| !search.batches);
+    if is_fixed && results.iter().any(Measurement::uses_device) {
+        reason += " The batch was not searched, since `device.batch` is set.";
     }
+    reason
+}
+
+/// How the job does when it is left to itself.
+fn no_flags(analysis: &Analysis) -> Option<String> {
+    if let Some(error) = &analysis.record.no_flags_error {
+        return Some(format!("With no flags the job failed: {error}"));
+    }
+    let point = analysis.no_flags.as_ref()?;
+    let verdict = if analysis.needs_no_flags()? {
+        "That is as good as the best point, so nothing needs to be set.".to_owned()
+    } else {
+        format!(
+            "That is {} below the best point.",
+            units::part(1.0 - point.rate() / analysis.best()?.rate())
+        )
+    };
+    let (rate, setting) = (figures::rate(point), units::setting(point.setting));
+    Some(format!("With no flags the job does {rate}, at {setting}. {verdict}"))
 }
 
 /// Each distinct error, with the points that ended in it.
@@ -160,6 +182,7 @@ fn table<'a>(analysis: &'a Analysis<'a>) -> Table<'a, Point<'a>> {
         |title, cell: &dyn Fn(&Point) -> Option<String>| table.column(title, Align::Right, cell);
     figure("events/s", &|point| Some(units::number(point.throughput?.mean)));
     figure("±95%", &|point| point.throughput?.relative_margin().map(units::percent));
+    figure("runs", &|point| analysis.record.is_search().then(|| point.rates.len().to_string()));
     figure("CPU cores", &|point| Some(format!("{:.2}", point.typical?.cores_busy())));
     figure("p50", &|point| Some(units::time(latency(point.typical?, false))));
     figure("p99", &|point| Some(units::time(latency(point.typical?, true))));
@@ -173,7 +196,7 @@ fn table<'a>(analysis: &'a Analysis<'a>) -> Table<'a, Point<'a>> {
         Some(point.diagnosis.as_ref()?.brief().to_owned())
     });
     table.column("notes", Align::Left, |point| {
-        Some(point.notes.iter().map(|note| note.words().0).collect::<Vec<_>>().join(", "))
+        Some(point.notes.iter().map(|note| note.words(false).0).collect::<Vec<_>>().join(", "))
     });
     table
 }
@@ -192,11 +215,18 @@ fn recommendation(analysis: &Analysis) -> String {
         (units::time(latency(typical, true)), "p99 latency".to_owned()),
         (units::bytes(host_memory(typical)), "peak memory".to_owned()),
     ]);
+    let recipe = Recipe::of(point, &analysis.record.header.method);
+    let no_flags = no_flags(analysis).map(|finding| format!("<p>{}</p>", escape(&finding)));
+    let table = recipe
+        .table()
+        .map(|table| format!("<p class=\"muted\">{PASTE}</p><pre>{}</pre>", escape(&table)));
     format!(
-        "<section class=\"verdict good\"><p class=\"eyebrow\">Recommended</p><h2>{}</h2>{tiles}<p>{}</p><pre>{}</pre></section>\n",
+        "<section class=\"verdict good\"><p class=\"eyebrow\">Recommended</p><h2>{}</h2>{tiles}<p>{}</p>{}<pre>{}</pre>{}</section>\n",
         escape(&units::setting(point.setting)),
-        escape(&analysis.reason().unwrap_or_default()),
-        escape(&command(point))
+        prose(&reason(analysis)),
+        no_flags.unwrap_or_default(),
+        escape(&recipe.options()),
+        table.unwrap_or_default()
     )
 }
 
@@ -206,7 +236,7 @@ fn diagnosis(analysis: &Analysis) -> String {
     };
     format!(
         "<section class=\"verdict\"><p class=\"eyebrow\">Diagnosis</p><h2>Limited by {}</h2>\
-         <p>{}</p><p><strong>What to change.</strong> {}</p><p class=\"muted\">How busy each resource is at the best point, {} (above 100%, its work overlaps):</p>{}</section>\n",
+         <p>{}</p><p><strong>What to change.</strong> {}</p><p class=\"muted\">How busy each resource is at the best point, {}:</p>{}</section>\n",
         prose(&diagnosis.cause()),
         prose(&diagnosis.finding),
         prose(&diagnosis.advice),
@@ -257,8 +287,15 @@ fn method(header: &Header) -> Vec<(&'static str, String)> {
         let list = cpus.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
         format!("{} {list}", if method.pin { "one for each thread, from" } else { "confined to" })
     });
+    let repeats = match method.search {
+        Some(search) => format!(
+            "as a search of up to {} needed, each a process of its own",
+            units::time(search.budget_seconds)
+        ),
+        None => format!("{}, interleaved, each a process of its own", header.repeats),
+    };
     vec![
-        ("Repeats", format!("{}, interleaved, each a process of its own", header.repeats)),
+        ("Repeats", repeats),
         ("Each run", run),
         ("Warm-up", format!("{} events, and more where the start was slow", method.warmup)),
         ("Input", input.unwrap_or_else(|| "read as in a run".to_owned())),

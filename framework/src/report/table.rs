@@ -28,7 +28,7 @@ impl<'a, Row> Table<'a, Row> {
     pub fn of_settings(rows: &'a [Row], setting: impl Fn(&Row) -> &Setting) -> Self {
         let mut table = Self { rows, columns: Vec::new() };
         for key in distinct(rows.iter().flat_map(|row| setting(row).vary.keys())) {
-            table.column(key, Align::Left, |row| setting(row).vary.get(key).cloned());
+            table.column(key, Align::Left, |row| setting(row).value(key).map(str::to_owned));
         }
         if rows.iter().any(|row| setting(row).jobs > 1) {
             table.column("jobs", Align::Right, |row| Some(setting(row).jobs.to_string()));

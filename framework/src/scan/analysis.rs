@@ -6,14 +6,17 @@ use super::diagnosis::{Diagnosis, Evidence};
 use super::grid::Setting;
 use super::measure::FEW_EVENTS;
 use super::record::{Failure, Measurement, Record};
+use super::search::REPEATS;
 use super::starvation::Starvation;
-use super::stats::{Estimate, median_by};
+use super::stats::{CONFIDENCE, Estimate, median_by};
 use super::units;
 
 /// A setting this close to the best counts as equally good.
 pub(crate) const TOLERANCE: f64 = 0.02;
 /// An interval wider than this, either way, makes a point noisy.
 pub(super) const NOISY: f64 = 0.05;
+/// The best of a search's many single runs can be this far above its true rate.
+const LUCK: f64 = 0.15;
 const SHORT_SECONDS: f64 = 0.05;
 
 /// A reason not to take a point at face value.
@@ -33,8 +36,14 @@ pub(crate) enum Note {
 
 impl Note {
     /// Its name, and what that means.
-    pub fn words(self) -> (&'static str, &'static str) {
+    pub fn words(self, in_search: bool) -> (&'static str, &'static str) {
         match self {
+            Self::Noisy if in_search => {
+                ("noisy", "the interval is wider than ±5%; raise --budget, or free the machine")
+            }
+            Self::Short if in_search => {
+                ("short", "too few events or too little time for a steady rate; raise --budget")
+            }
             Self::Starved => ("starved", "a repeat's threads were kept waiting for a CPU"),
             Self::Failed => ("failed", "a repeat ended with an error, and is not in the mean"),
             Self::Skipped => ("skipped", "some events failed, and only the others are counted"),
@@ -87,24 +96,44 @@ impl Point<'_> {
 pub(crate) struct Analysis<'a> {
     pub record: &'a Record,
     pub points: Vec<Point<'a>>,
+    /// The job with no flags, which a search measures too. It is never recommended.
+    pub no_flags: Option<Point<'a>>,
 }
 
 impl<'a> Analysis<'a> {
     pub fn of(record: &'a Record) -> Self {
-        let points = record.settings().into_iter().map(|setting| point(record, setting));
+        let mut settings = record.settings();
+        if record.is_search() {
+            settings.sort_by_key(|setting| (setting.batch(), setting.threads, setting.streams));
+        }
+        let points = settings.into_iter().map(|setting| {
+            let repeats = record.results.iter().filter(|run| run.setting == *setting).collect();
+            let failure = record.failures.iter().find(|failure| failure.setting == *setting);
+            point(record, setting, repeats, failure)
+        });
         let mut points: Vec<Point> =
             points.filter(|point| point.typical.is_some() || point.failure.is_some()).collect();
         for index in 0..points.len() {
             points[index].diagnosis = diagnose(record, &points[index], &points);
         }
-        Self { record, points }
+        let no_flags = median_by(record.no_flags.iter(), |run| run.throughput)
+            .map(|typical| point(record, &typical.setting, record.no_flags.iter().collect(), None));
+        Self { record, points, no_flags }
     }
 
     /// The points that may be recommended: those that never failed, if there are any.
     fn candidates(&self) -> impl Iterator<Item = &Point<'a>> {
         let any_sound = self.points.iter().any(|point| point.failure.is_none());
         let measured = self.points.iter().filter(|point| point.throughput.is_some());
-        measured.filter(move |point| point.failure.is_none() || !any_sound)
+        let sound = measured.filter(move |point| point.failure.is_none() || !any_sound);
+        // Of a search's points, one with few runs counts only if luck cannot explain its lead.
+        let rivals = sound.clone().filter(|_| self.record.is_search());
+        sound.filter(move |point| {
+            !rivals.clone().any(|rival| {
+                rival.rates.len().min(REPEATS) > point.rates.len()
+                    && rival.rate() * (1.0 + LUCK) > point.rate()
+            })
+        })
     }
 
     pub fn best(&self) -> Option<&Point<'a>> {
@@ -125,6 +154,9 @@ impl<'a> Analysis<'a> {
         let (best, recommended) = (self.best()?, self.recommended()?);
         let mut text = if self.points.len() == 1 {
             "It is the only setting in this scan.".to_owned()
+        } else if std::ptr::eq(best, recommended) && self.record.is_search() {
+            "It is the fastest of the settings that were repeated, and no cheaper one comes within 2% of it."
+                .to_owned()
         } else if std::ptr::eq(best, recommended) {
             "It is the fastest, and no cheaper setting comes within 2% of it.".to_owned()
         } else {
@@ -140,6 +172,15 @@ impl<'a> Analysis<'a> {
             text += " The measurements are less precise than that margin; see the notes.";
         }
         Some(text)
+    }
+
+    /// Whether the job with no flags falls short of the best point by no more than the tolerance,
+    /// or than the noise if that is small.
+    pub fn needs_no_flags(&self) -> Option<bool> {
+        let (own, best) = (self.no_flags.as_ref()?.throughput?, self.best()?.throughput?);
+        let change = own.mean / best.mean - 1.0;
+        let is_noise = own.change_from(&best, CONFIDENCE).is_some_and(|(_, high)| high >= 0.0);
+        Some(change >= -TOLERANCE || (is_noise && change >= -NOISY))
     }
 
     /// What to know before any figure, if the host kept some runs waiting for a CPU.
@@ -166,11 +207,14 @@ impl<'a> Analysis<'a> {
     }
 }
 
-fn point<'a>(record: &'a Record, setting: &'a Setting) -> Point<'a> {
-    let repeats: Vec<_> = record.results.iter().filter(|run| run.setting == *setting).collect();
+fn point<'a>(
+    record: &Record,
+    setting: &'a Setting,
+    repeats: Vec<&'a Measurement>,
+    failure: Option<&'a Failure>,
+) -> Point<'a> {
     let rates: Vec<f64> = repeats.iter().map(|run| run.throughput).collect();
     let throughput = Estimate::of(&rates);
-    let failure = record.failures.iter().find(|failure| failure.setting == *setting);
     let any = |test: &dyn Fn(&Measurement) -> bool| repeats.iter().any(|run| test(run));
     let short = |run: &Measurement| {
         let details = &run.details;
@@ -186,7 +230,7 @@ fn point<'a>(record: &'a Record, setting: &'a Setting) -> Point<'a> {
         (Note::Failed, failure.is_some()),
         (Note::Skipped, any(&|run| run.sum(|job| job.events.failed) > 0)),
         (Note::Noisy, margin.is_some_and(|margin| margin > NOISY)),
-        (Note::Single, repeats.len() == 1),
+        (Note::Single, repeats.len() == 1 && !record.is_search()),
         (Note::Short, any(&short)),
         (Note::Rising, any(&|run| run.details.rising)),
         (Note::Oversubscribed, cores > 0 && setting.threads * setting.jobs > cores),
@@ -211,10 +255,18 @@ fn diagnose(record: &Record, point: &Point, points: &[Point]) -> Option<Diagnosi
             && 2 * other.setting.streams >= 3 * setting.streams
     });
     let wider = wider.filter_map(|other| other.throughput).map(|estimate| estimate.mean);
-    let with_more_threads = points.iter().filter(|other| {
+    let mut with_more_threads = points.iter().filter(|other| {
         other.setting.same_variant(setting) && other.setting.threads > setting.threads
     });
-    let with_more_threads = with_more_threads.filter_map(|other| Some(other.throughput?.mean));
+    let mut with_larger_batch = points.iter().filter(|other| {
+        other.setting.alone() == setting.alone()
+            && other.setting.batch() > setting.batch()
+            && other.setting.streams > setting.streams
+    });
+    let in_vain = |others: &mut dyn Iterator<Item = &Point>| {
+        let rates = others.filter_map(|other| Some(other.throughput?.mean));
+        rates.reduce(f64::max).is_some_and(|rate| point.rate() >= rate * (1.0 - TOLERANCE))
+    };
     let evidence = Evidence {
         setting,
         rate: typical.throughput,
@@ -224,9 +276,8 @@ fn diagnose(record: &Record, point: &Point, points: &[Point]) -> Option<Diagnosi
         cores_busy: typical.cores_busy(),
         starvation: Starvation::of(typical, record.header.machine.cores),
         gain_from_streams: wider.reduce(f64::max).map(|rate| rate / point.rate()),
-        more_threads_in_vain: with_more_threads
-            .reduce(f64::max)
-            .is_some_and(|rate| point.rate() >= rate * (1.0 - TOLERANCE)),
+        more_threads_in_vain: in_vain(&mut with_more_threads),
+        larger_batch_in_vain: in_vain(&mut with_larger_batch),
     };
     evidence.diagnose()
 }
@@ -236,6 +287,9 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::scan::search::Search;
+
+    const SEARCH: Search = Search { budget_seconds: 90.0, cores: 4, batches: true };
 
     fn record(points: &[(usize, usize, [f64; 2])]) -> Record {
         let repeats = points.iter().flat_map(|&(threads, streams, rates)| {
@@ -258,6 +312,32 @@ mod tests {
         let setting = record.results[4].setting.clone();
         record.failures.push(Failure { setting, repeat: 3, error: "killed".into() });
         assert_eq!(recommended(&record), (2, 8));
+    }
+
+    #[test]
+    fn a_search_does_not_recommend_a_lucky_single_run() {
+        for (single, expected) in [(110.0, (2, 2)), (150.0, (4, 4))] {
+            let mut record = record(&[(2, 2, [100.0; 2]), (4, 4, [single; 2])]);
+            record.results.pop();
+            assert_eq!(recommended(&record), (4, 4));
+            record.header.method.search = Some(SEARCH);
+            assert_eq!(recommended(&record), expected);
+        }
+    }
+
+    #[test]
+    fn no_flags_are_needed_unless_the_job_is_clearly_slower_without() {
+        for (rates, is_as_good) in [
+            ([120.0, 120.0], true),
+            ([98.5, 98.5], true),
+            ([92.0, 100.0], true),
+            ([96.0, 96.0], false),
+            ([60.0, 100.0], false),
+        ] {
+            let no_flags = record(&[(2, 8, rates)]).results;
+            let record = Record { no_flags, ..record(&[(2, 2, [100.0; 2])]) };
+            assert_eq!(Analysis::of(&record).needs_no_flags(), Some(is_as_good), "{rates:?}");
+        }
     }
 
     #[test]

@@ -36,6 +36,7 @@ pub(super) struct Outcome {
 }
 
 /// Starts this executable's `run` command.
+#[derive(Clone)]
 pub(super) struct Launcher<'a> {
     pub program: PathBuf,
     pub nvml: Option<&'a Nvml>,

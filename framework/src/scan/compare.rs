@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::analysis::{Analysis, NOISY, Note, Point};
 use super::grid::distinct;
 use super::record::Record;
+use super::search::REPEATS;
 use super::stats::{CONFIDENCE, Estimate};
 use crate::error::{Error, Result};
 
@@ -68,7 +69,17 @@ impl<'a> Comparison<'a> {
         let partner = |before: &'a Point| {
             Some((before, new.points.iter().find(|after| after.setting == before.setting)?))
         };
-        let common: Vec<_> = old.points.iter().filter_map(partner).collect();
+        let mut common: Vec<_> = old.points.iter().filter_map(partner).collect();
+        let any_search = old.record.is_search() || new.record.is_search();
+        if any_search {
+            // The points that a search only passed through have too few runs to be judged.
+            let runs =
+                |point: &Point| if point.failure.is_some() { REPEATS } else { point.rates.len() };
+            let fewer = |pair: &(&Point, &Point)| runs(pair.0).min(runs(pair.1)).min(REPEATS);
+            let sound = common.iter().filter(|pair| pair.0.failure.or(pair.1.failure).is_none());
+            let most = sound.map(fewer).max().unwrap_or(0);
+            common.retain(|pair| fewer(pair) >= most);
+        }
         if common.is_empty() {
             return Err(Error::config(format!(
                 "{old_name} and {new_name} have no point in common; \
@@ -80,7 +91,9 @@ impl<'a> Comparison<'a> {
         let pairs: Vec<_> =
             common.iter().map(|&(before, after)| pair(before, after, confidence)).collect();
         let mut warnings = differences(old.record, new.record);
-        for (name, side) in sides.iter().filter(|(_, side)| side.points.len() > pairs.len()) {
+        for (name, side) in
+            sides.iter().filter(|(_, side)| side.points.len() > pairs.len() && !any_search)
+        {
             let alone = super::units::count(side.points.len() - pairs.len(), "point");
             warnings.push(format!("{name} has {alone} that the other scan lacks"));
         }
@@ -107,6 +120,10 @@ impl<'a> Comparison<'a> {
         });
         let (before, after) = (before?, after?);
         Some((after.mean / before.mean - 1.0, after.change_from(&before, CONFIDENCE)))
+    }
+
+    pub fn has_search(&self) -> bool {
+        self.sides.iter().any(|(_, side)| side.record.is_search())
     }
 
     pub fn count(&self, verdict: Verdict) -> usize {

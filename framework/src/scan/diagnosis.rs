@@ -4,17 +4,19 @@
 //! the limit is one that is always busy. Several can seem so at once, since an event that waits
 //! for the GPU also holds its stream, so they are tried from cause to symptom.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::grid::Setting;
 use super::starvation::Starvation;
-use super::units::{bytes, count, number, percent, time};
+use super::units::{bytes, count, number, part, time};
 use crate::run::{ModuleFigures, Summary};
 
 /// A resource this busy is the limit. Hand-overs between threads keep it below 1.
 const SATURATED: f64 = 0.8;
 /// Where nothing is saturated, the busiest resource is named if it is this busy.
 const BUSY: f64 = 0.55;
+/// A device that seems busier than this does the work of several events at once.
+const OVERLAPPING: f64 = 1.1;
 /// A kernel shorter than this is mostly the cost of starting it.
 const SHORT_KERNEL: f64 = 12e-6;
 /// Copies at fewer bytes a second than this are so small that their number is what counts.
@@ -24,7 +26,7 @@ const SHORT_MODULE: f64 = 3e-6;
 const SOURCE: &str = "source";
 const IN_VAIN: &str = "This scan's points with more threads were no faster";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Limit {
     Source,
@@ -37,11 +39,26 @@ pub(crate) enum Limit {
     Unknown,
 }
 
-/// How busy a resource is. Above 1, its work overlapped itself.
+/// How busy a resource is.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Load {
     pub resource: String,
+    /// From 0 to 1.
     pub busy: f64,
+    /// If a GPU did more in a second than takes it a second with one event at a time: how many
+    /// times more. Events then overlap or share launches, and `busy` does not say what room is left.
+    pub overlap: Option<f64>,
+}
+
+impl Load {
+    /// The times are estimates from a sample, so their sum can pass the time that there was.
+    fn on_host(resource: &str, used: Use) -> Self {
+        Self { resource: resource.to_owned(), busy: used.busy.min(1.0), overlap: None }
+    }
+
+    fn on_device(resource: &str, used: Use) -> Self {
+        Self { overlap: used.overlap(), ..Self::on_host(resource, used) }
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -102,6 +119,8 @@ pub(super) struct Evidence<'a> {
     pub gain_from_streams: Option<f64>,
     /// The scan has points with more threads, and none of them is faster.
     pub more_threads_in_vain: bool,
+    /// Likewise with a larger batch and more streams.
+    pub larger_batch_in_vain: bool,
 }
 
 /// A total of `summary` over its modules, for one completed event.
@@ -151,6 +170,12 @@ struct Use {
     busy: f64,
 }
 
+impl Use {
+    fn overlap(self) -> Option<f64> {
+        (self.busy > OVERLAPPING).then_some(self.busy)
+    }
+}
+
 impl Evidence<'_> {
     pub fn diagnose(&self) -> Option<Diagnosis> {
         if self.summary.events.completed == 0 {
@@ -176,16 +201,15 @@ impl Evidence<'_> {
             finding = format!("The host was starved: {}. {finding}", starvation.describe());
             advice = "Free the machine, and scan again before you change anything.".into();
         }
-        let loads = [
-            ("Threads, in modules".to_owned(), demand.modules.busy),
-            ("Threads, submitting".to_owned(), demand.submitting.busy),
-            ("Streams, on the critical path".to_owned(), demand.path.busy),
-            (format!("Serial part of {}", demand.serial_label), demand.serial.busy),
-            ("GPU, kernels".to_owned(), demand.kernels.busy),
-            ("GPU, copies".to_owned(), demand.copies.busy),
+        let mut loads = vec![
+            Load::on_host("Threads, in modules", demand.modules),
+            Load::on_host("Threads, submitting", demand.submitting),
+            Load::on_host("Streams, on the critical path", demand.path),
+            Load::on_host(&format!("Serial part of {}", demand.serial_label), demand.serial),
+            Load::on_device("GPU, kernels", demand.kernels),
+            Load::on_device("GPU, copies", demand.copies),
         ];
-        let loads = loads.into_iter().filter(|load| load.1 > 0.0);
-        let loads = loads.map(|(resource, busy)| Load { resource, busy }).collect();
+        loads.retain(|load| load.busy > 0.0);
         let module = (limit == Limit::SerialModule).then(|| demand.serial_label.to_owned());
         Some(Diagnosis { limit, module, finding, advice, loads })
     }
@@ -292,7 +316,7 @@ impl Evidence<'_> {
         let share = largest(self.summary, |module| module.cpu_seconds).map_or(0.0, |most| most.1);
         let finding = format!(
             "Making the source's products takes {} of the {} of CPU time that an event needs.",
-            percent(share),
+            part(share),
             time(demand.modules.seconds)
         );
         let remedy = "use an input that is cheaper to decode";
@@ -325,8 +349,12 @@ impl Evidence<'_> {
             time(path),
             count(self.streams(), "stream"),
             number(self.streams() as f64 / path),
-            percent(host.min(1.0))
+            part(host)
         );
+        if self.gain_from_streams.is_some_and(|gain| gain <= 1.0) {
+            let advice = "This scan's points with more streams were no faster: shorten that chain.";
+            return (finding, advice.into());
+        }
         // A guess from far away is worth little, so it stops at eight times as many.
         let room = (1.0 / host.max(demand.serial.busy)).clamp(2.0, 8.0);
         let streams = (self.setting.streams as f64 * room).ceil();
@@ -338,14 +366,14 @@ impl Evidence<'_> {
             "Modules take {} per event, which keeps {} {} busy.",
             time(demand.modules.seconds),
             count(self.threads(), "core"),
-            percent(demand.modules.busy.min(1.0))
+            part(demand.modules.busy)
         );
         let mut remedy = "make the modules cheaper".to_owned();
         if self.modules_are_short(demand) {
             finding += " They are so short that scheduling them takes much of the time.";
             remedy = "merge the smallest modules".to_owned();
         } else if let Some((label, share)) = largest(self.summary, |module| module.cpu_seconds) {
-            finding += &format!(" The largest is `{label}`, with {}.", percent(share));
+            finding += &format!(" The largest is `{label}`, with {}.", part(share));
             remedy = if share > 0.2 { format!("make `{label}` cheaper") } else { remedy };
         }
         let in_modules = demand.modules.busy * self.threads() as f64;
@@ -372,7 +400,7 @@ impl Evidence<'_> {
         finding += &format!(
             ", and submitting its work takes {}, or {} of the threads' time.",
             time(demand.submitting.seconds),
-            percent(demand.submitting.busy.min(1.0))
+            part(demand.submitting.busy)
         );
         let advice = if device.eager_commands > device.replayed_commands {
             let reason = device.eager_reasons.iter().max_by_key(|reason| reason.1);
@@ -381,6 +409,10 @@ impl Evidence<'_> {
                 "Most commands were issued one by one{reason}. Set device.submit = \"graph\", \
                  then raise device.batch."
             )
+        } else if self.larger_batch_in_vain {
+            "They are replayed as graphs already, and this scan's larger batches were no faster. \
+             Merge kernels."
+                .to_owned()
         } else {
             "They are replayed as graphs already. Let events share launches with a larger \
              device.batch and as many times more streams, or merge kernels."
@@ -399,7 +431,7 @@ impl Evidence<'_> {
             bytes(down),
             bytes((up + down) * self.rate),
             time(demand.copies.seconds),
-            percent(demand.copies.seconds / (demand.copies.seconds + demand.kernels.seconds))
+            part(demand.copies.seconds / (demand.copies.seconds + demand.kernels.seconds))
         );
         let advice = format!(
             "Copy less{}: leave products on the device, or drop columns and rows before the copy.",
@@ -409,11 +441,15 @@ impl Evidence<'_> {
     }
 
     fn about_gpu(&self, demand: &Demand) -> (String, String) {
+        let kernels = demand.kernels;
+        let load = match kernels.overlap() {
+            Some(events) => format!("it runs those of {events:.1} events at once"),
+            None => format!("that is {} of its time", part(kernels.busy)),
+        };
         let finding = format!(
-            "An event's kernels take {} when they have the GPU to themselves. At this rate that \
-             is {} of its time, so further events only queue for it.",
-            time(demand.kernels.seconds),
-            percent(demand.kernels.busy.min(1.0))
+            "An event's kernels take {} when they have the GPU to themselves. At this rate {load}, \
+             so further events only queue for it.",
+            time(kernels.seconds)
         );
         let advice = format!(
             "More threads, streams or batching cannot help. Make the kernels quicker{}, or add a GPU.",
@@ -425,7 +461,7 @@ impl Evidence<'_> {
     fn starting_with(&self, figure: fn(&ModuleFigures) -> f64) -> String {
         let most = self.device_timing.and_then(|timed| largest(timed, figure));
         most.map_or(String::new(), |(label, share)| {
-            format!(", starting with `{label}` ({} of that time)", percent(share))
+            format!(", starting with `{label}` ({} of that time)", part(share))
         })
     }
 }
@@ -433,7 +469,7 @@ impl Evidence<'_> {
 fn serial_finding(subject: &str, serial: Use) -> String {
     format!(
         "{subject} is busy {} of the time. At {} per event it cannot pass more than {} events/s.",
-        percent(serial.busy.min(1.0)),
+        part(serial.busy),
         time(serial.seconds),
         number(1.0 / serial.seconds)
     )

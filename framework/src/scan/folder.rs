@@ -85,6 +85,9 @@ impl Folder {
         json["points"] = serde_json::to_value(&analysis.points)?;
         json["best"] = serde_json::to_value(analysis.best())?;
         json["recommended"] = serde_json::to_value(analysis.recommended())?;
+        if let Some(is_enough) = analysis.needs_no_flags() {
+            json["needs_no_flags"] = is_enough.into();
+        }
         write_whole(&self.path.join(record::FILE), &serde_json::to_vec_pretty(&json)?)?;
         write_whole(&self.path.join(CSV), &table(analysis.record)?)?;
         write_whole(&self.path.join(PLOT), plot.as_bytes())?;
@@ -160,9 +163,7 @@ fn table(record: &Record) -> Result<Vec<u8>> {
     for (setting, repeat, figures, error) in rows {
         let mut row =
             [setting.threads, setting.streams, setting.jobs].map(|n| n.to_string()).to_vec();
-        row.extend(
-            keys.iter().map(|key| as_text(setting.vary.get(*key).map_or("", String::as_str))),
-        );
+        row.extend(keys.iter().map(|key| as_text(setting.value(key).unwrap_or_default())));
         row.push(repeat.to_string());
         row.extend(figures.map(|figure| figure.map_or(String::new(), |figure| figure.to_string())));
         row.push(as_text(&error));

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 
+pub(crate) const BATCH: &str = "device.batch";
 /// A grid beyond this takes days, and is more likely a slip of the hand.
 const MOST_POINTS: usize = 10_000;
 const LARGEST_COUNT: usize = 1 << 16;
@@ -37,6 +38,23 @@ impl Setting {
     /// Whether the two differ in nothing but threads and streams.
     pub fn same_variant(&self, other: &Self) -> bool {
         self.jobs == other.jobs && self.vary == other.vary
+    }
+
+    /// The variant with one event at a time, which leaves nothing to batch.
+    pub fn alone(&self) -> Self {
+        let mut vary = self.vary.clone();
+        vary.remove(BATCH);
+        Self { threads: 1, streams: 1, jobs: 1, vary }
+    }
+
+    /// The value of a key that the scan varies. A search names the batch only where it is above 1.
+    pub fn value(&self, key: &str) -> Option<&str> {
+        self.vary.get(key).map(String::as_str).or((key == BATCH).then_some("1"))
+    }
+
+    /// The batch, where the scan varies it, and else 1.
+    pub fn batch(&self) -> usize {
+        self.value(BATCH).and_then(|batch| batch.parse().ok()).unwrap_or(1)
     }
 
     /// `KEY=VALUE` for each varied key.

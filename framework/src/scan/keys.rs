@@ -36,3 +36,14 @@ impl Key {
         Some(keys)
     }
 }
+
+/// As a TOML file spells it.
+impl std::fmt::Display for Key {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let spell = |part: &String| {
+            let line = toml::Table::from_iter([(part.clone(), 0.into())]).to_string();
+            line.trim_end().strip_suffix(" = 0").unwrap_or(part).to_owned()
+        };
+        out.write_str(&self.0.iter().map(spell).collect::<Vec<_>>().join("."))
+    }
+}

@@ -4,10 +4,11 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use super::child::{Launcher, Outcome};
-use super::grid::Setting;
+use super::grid::{BATCH, Setting};
 use super::keys::Key;
 use super::machine;
 use super::record::{Details, Measurement, Method};
+use super::search::Size;
 use super::transient::slow_start;
 use crate::error::Result;
 use crate::run::{SteadyState, Summary};
@@ -15,6 +16,8 @@ use crate::run::{SteadyState, Summary};
 /// Fewer events than this in a run say little about its rate, or about a slow start.
 pub(super) const FEW_EVENTS: u64 = 50;
 const MOST_RETRIES: usize = 3;
+/// A job on a device takes up to a second to choose its streams and its batch.
+const CHOOSING_SECONDS: f64 = 1.25;
 /// More events or seconds than any job gets through: it overrides a limit in the configuration.
 const UNLIMITED: u64 = 1_000_000_000_000_000;
 const UNLIMITED_SECONDS: f64 = 1e8;
@@ -26,6 +29,8 @@ pub(super) struct Bench<'a> {
     /// The method as it was asked for, before the scan picked its times.
     pub asked: &'a Method,
     pub hostname: &'a str,
+    /// Whether the jobs are told their threads, streams and batch.
+    pub sets_size: bool,
 }
 
 impl Bench<'_> {
@@ -45,6 +50,7 @@ impl Bench<'_> {
         &self,
         setting: &Setting,
         repeat: usize,
+        least_warmup: u64,
         done: &[Measurement],
     ) -> Result<Measurement> {
         let method = self.method_at(setting);
@@ -55,6 +61,7 @@ impl Bench<'_> {
         });
         let known = earlier.or_else(|| brief.max_by_key(|run| run.details.warmup));
         let warmup = known.map_or(self.method.warmup, |run| run.details.warmup);
+        let warmup = warmup.max(least_warmup);
         let mut result = self.attempt(setting, repeat, warmup)?;
         if earlier.is_none() && self.may_be_all_slow_start(&result) {
             let warmup = warmup + 3 * result.details.summaries[0].events.read;
@@ -72,8 +79,29 @@ impl Bench<'_> {
             }
             result = self.attempt(setting, repeat, result.details.warmup + more)?;
         }
-        result.details.summaries.iter_mut().for_each(|summary| summary.timeline.clear());
-        Ok(result)
+        Ok(without_timelines(result))
+    }
+
+    /// Measures the job as `run` would make it. Its rate rises while it chooses its streams, so it
+    /// is given time for that, and the warm-up that the scan's first point needed.
+    pub fn measure_no_flags(
+        &self,
+        cores: usize,
+        repeat: usize,
+        done: &[Measurement],
+    ) -> Result<Measurement> {
+        let mut method = self.method.clone();
+        if done.iter().any(Measurement::uses_device) {
+            method.settle_seconds = method.settle_seconds.max(CHOOSING_SECONDS);
+        }
+        let launcher = self.launcher.clone();
+        let bench = Bench { launcher, method: &method, sets_size: false, ..*self };
+        let warmup = done.first().map_or(method.warmup, |run| run.details.warmup);
+        let mut result = bench.attempt(&Size::one_stream_each(cores).setting(), repeat, warmup)?;
+        let Summary { threads, streams, .. } = result.details.summaries[0];
+        let batch = if result.uses_device() { result.batch() } else { 1 };
+        result.setting = Size { threads, streams, batch }.setting();
+        Ok(without_timelines(result))
     }
 
     /// A slow start that outlasts the run leaves no bend in its timeline, only few events. Looking
@@ -119,7 +147,7 @@ impl Bench<'_> {
             summaries.iter().map(|summary| summary.events.failed).sum::<u64>()
         );
         let seconds = sum(|span| span.seconds) / spans.len() as f64;
-        let threads = (setting.threads * setting.jobs) as f64;
+        let threads = summaries.iter().map(|summary| summary.threads).sum::<usize>() as f64;
         let on_gpu = summaries[0].backend == "cuda";
         let details = Details {
             hostname: self.hostname.to_owned(),
@@ -153,8 +181,6 @@ impl Bench<'_> {
         let method = self.method_at(setting);
         let duration = seconds.map_or(UNLIMITED_SECONDS, |seconds| seconds + method.settle_seconds);
         let mut keys = vec![
-            format!("process.threads={}", setting.threads),
-            format!("process.streams={}", setting.streams),
             format!("process.events={}", method.events.unwrap_or(UNLIMITED)),
             format!("process.warmup={warmup}"),
             format!("process.duration={duration:?}"),
@@ -163,6 +189,11 @@ impl Bench<'_> {
         ];
         keys.extend(method.preload.map(|events| format!("source.replay_events={events}")));
         keys.extend(setting.assignments());
+        if self.sets_size {
+            keys.push(format!("process.threads={}", setting.threads));
+            keys.push(format!("process.streams={}", setting.streams));
+            keys.extend(method.is_unbatched(setting).then(|| format!("{BATCH}=1")));
+        }
         // Last, so that nothing can undo it.
         keys.push("process.discard_outputs=true".to_owned());
 
@@ -177,6 +208,11 @@ impl Bench<'_> {
         };
         self.launcher.run(setting, &arguments, &(0..setting.jobs).map(cpus_of).collect::<Vec<_>>())
     }
+}
+
+fn without_timelines(mut run: Measurement) -> Measurement {
+    run.details.summaries.iter_mut().for_each(|summary| summary.timeline.clear());
+    run
 }
 
 fn steady(summary: &Summary) -> Option<SteadyState> {

@@ -45,7 +45,7 @@ impl Reading {
     }
 }
 
-/// `device.devices` for each combination of `--vary` values. `None` is all that CUDA shows.
+/// `device.devices` for each combination of `--vary` values but the batch. `None` is all that CUDA shows.
 pub(crate) type Devices = Vec<(BTreeMap<String, String>, Option<Vec<usize>>)>;
 
 /// NVML shows every GPU of the machine, whoever has been given it. This keeps to those of the scan.
@@ -104,10 +104,9 @@ impl Nvml {
             power_watts: device.power_usage().ok().map(watts),
             celsius: device.temperature(TemperatureSensor::Gpu).ok().map(f64::from),
         };
+        let variant = setting.alone().vary;
         let is_used = |gpu: &OwnGpu| {
-            self.devices
-                .iter()
-                .any(|(vary, devices)| *vary == setting.vary && gpu.is_among(devices))
+            self.devices.iter().any(|(vary, devices)| *vary == variant && gpu.is_among(devices))
         };
         let if_used = |gpu| self.device(gpu).filter(|_| is_used(gpu)).map(read).unwrap_or_default();
         self.own.iter().map(if_used).collect()

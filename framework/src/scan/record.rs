@@ -4,9 +4,11 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::grid::Setting;
+use super::grid::{BATCH, Setting};
+use super::keys::Key;
 use super::machine::Machine;
 use super::nvml::Reading;
+use super::search::{Search, Trial};
 use crate::error::{Error, Result};
 use crate::run::Summary;
 
@@ -25,6 +27,14 @@ pub(crate) struct Record {
     /// For each variant that uses a GPU, a run of one event at a time under `--timing`.
     #[serde(default)]
     pub device_timings: Vec<DeviceTiming>,
+    /// A search's runs of the job with no flags. Their settings are those that the jobs ended with.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub no_flags: Vec<Measurement>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub no_flags_error: Option<String>,
+    /// What a search was told of each of its runs, from which it resumes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub trials: Vec<Trial>,
 }
 
 /// What is known before the first run.
@@ -46,7 +56,15 @@ pub(crate) struct Header {
     pub machine: Machine,
     pub method: Method,
     pub repeats: usize,
+    /// Empty in a search.
     pub grid: Vec<Setting>,
+}
+
+impl Header {
+    /// A search does not know this beforehand.
+    pub fn planned_runs(&self) -> Option<usize> {
+        self.method.search.is_none().then(|| self.grid.len() * self.repeats)
+    }
 }
 
 /// How each point is measured.
@@ -67,6 +85,21 @@ pub(crate) struct Method {
     pub pin: bool,
     /// Further options of `run`.
     pub options: Vec<String>,
+    /// The user has not set the batch, so a job would choose its own unless the scan gave it one.
+    pub sets_batch: bool,
+    /// `None` for a grid.
+    pub search: Option<Search>,
+}
+
+impl Method {
+    /// Whether a point is run with `device.batch = 1`, which its setting does not say.
+    pub fn is_unbatched(&self, setting: &Setting) -> bool {
+        let batch = Key::new(BATCH);
+        let is_varied = setting.assignments().any(|text| Key::set_by(&text).contains(&batch));
+        // A value for the whole table takes the user's batch away.
+        let is_replaced = setting.vary.keys().any(|key| Key::new(key).overlaps(&batch));
+        !is_varied && (self.sets_batch || is_replaced)
+    }
 }
 
 /// One repeat of one point. Counts and rates are sums over its jobs.
@@ -111,6 +144,21 @@ pub(crate) struct Details {
 impl Measurement {
     pub fn cores_busy(&self) -> f64 {
         self.details.cpueff / 100.0 * (self.setting.threads * self.setting.jobs) as f64
+    }
+
+    /// Whether it submitted work to a GPU or to the simulated device.
+    pub fn uses_device(&self) -> bool {
+        self.details.summaries.iter().any(|job| job.backend != "cpu" && job.device.submissions > 0)
+    }
+
+    pub fn on_gpu(&self) -> bool {
+        self.uses_device() && self.details.summaries.iter().any(|job| job.backend == "cuda")
+    }
+
+    /// The batch that it ended with.
+    pub fn batch(&self) -> usize {
+        let mean = |job: &Summary| job.device.event_submissions / job.device.submissions.max(1);
+        self.details.summaries.first().map_or(1, |job| mean(job).max(1) as usize)
     }
 
     pub fn sum(&self, figure: impl Fn(&Summary) -> u64) -> u64 {
@@ -181,6 +229,22 @@ impl Record {
         super::grid::distinct(self.header.grid.iter().chain(results).chain(failures))
     }
 
+    pub fn is_search(&self) -> bool {
+        self.header.method.search.is_some()
+    }
+
+    /// The runs so far, with whatever outcome.
+    pub fn runs(&self) -> usize {
+        if self.is_search() { self.trials.len() } else { self.results.len() + self.failures.len() }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        match self.header.method.search {
+            Some(search) => search.next(&self.trials).is_none(),
+            None => Some(self.runs()) >= self.header.planned_runs(),
+        }
+    }
+
     /// Whether this repeat was run, with whatever outcome.
     pub fn has(&self, setting: &Setting, repeat: usize) -> bool {
         self.results.iter().any(|run| run.details.repeat == repeat && run.setting == *setting)
@@ -188,7 +252,8 @@ impl Record {
     }
 
     pub fn device_timing(&self, setting: &Setting) -> Option<&Summary> {
-        let timing = self.device_timings.iter().find(|timing| timing.setting.vary == setting.vary);
+        let alone = setting.alone();
+        let timing = self.device_timings.iter().find(|timing| timing.setting.alone() == alone);
         timing.map(|timing| &timing.summary)
     }
 }

@@ -38,6 +38,11 @@ pub(crate) fn percent(share: f64) -> String {
     format!("{:.decimals$}%", share * 100.0)
 }
 
+/// A part of a whole. One that comes from estimates can seem larger than the whole.
+pub(crate) fn part(share: f64) -> String {
+    percent(share.min(1.0))
+}
+
 /// A relative change, with its sign.
 pub(crate) fn change(share: f64) -> String {
     format!("{:+.1}%", share * 100.0)
@@ -59,19 +64,6 @@ pub(crate) fn setting(setting: &Setting) -> String {
     let size =
         format!("{} × {}", count(setting.threads, "thread"), count(setting.streams, "stream"));
     [vec![size], variant(setting)].concat().join(", ")
-}
-
-/// The options of `run` that give a setting, quoted for a shell.
-pub(crate) fn options(setting: &Setting) -> String {
-    let mut text = format!("--threads {} --streams {}", setting.threads, setting.streams);
-    for assignment in setting.assignments() {
-        if assignment.chars().all(|c| c.is_ascii_alphanumeric() || "._-=/:,+".contains(c)) {
-            text += &format!(" --set {assignment}");
-        } else {
-            text += &format!(" --set '{}'", assignment.replace('\'', r"'\''"));
-        }
-    }
-    text
 }
 
 #[cfg(test)]
