@@ -17,7 +17,7 @@ const NARROW: (f64, f64) = (480.0, 290.0);
 /// `1,234 events/s ± 0.5%`.
 pub(super) fn rate(point: &Point) -> String {
     let Some(estimate) = point.throughput else { return "failed".to_owned() };
-    let margin = estimate.relative_margin().map(|margin| format!(" ± {}", units::percent(margin)));
+    let margin = estimate.relative_margin().map(|margin| format!(" ± {}", units::margin(margin)));
     format!("{} events/s{}", units::number(estimate.mean), margin.unwrap_or_default())
 }
 

@@ -20,6 +20,8 @@ const STREAMS: Side = Side { title: "streams", of: |setting| setting.streams };
 const PER_THREAD: Side =
     Side { title: "streams per thread", of: |setting| setting.streams / setting.threads };
 const BATCH: Side = Side { title: "batch", of: Setting::batch };
+const PER_BATCH: Side =
+    Side { title: "streams / batch", of: |setting| setting.streams / setting.batch().max(1) };
 
 impl Side {
     fn values(self, points: &[&Point]) -> BTreeSet<usize> {
@@ -53,11 +55,7 @@ fn of_grid<'a>(analysis: &'a Analysis) -> Vec<Map<'a>> {
     let variant_of = |point: &Point| units::variant(point.setting);
     let map = |variant: Vec<String>| {
         let points = analysis.points.iter().filter(|point| variant_of(point) == variant);
-        let points: Vec<&Point> = points.collect();
-        let divides = |point: &&Point| point.setting.streams.is_multiple_of(point.setting.threads);
-        let is_narrower = PER_THREAD.values(&points).len() < STREAMS.values(&points).len();
-        let columns = if points.iter().all(divides) && is_narrower { PER_THREAD } else { STREAMS };
-        Map { caption: variant.join(", "), rows: THREADS, columns, points }
+        Map::new(variant.join(", "), THREADS, PER_THREAD, points.collect())
     };
     distinct(analysis.points.iter().map(variant_of)).into_iter().map(map).collect()
 }
@@ -65,14 +63,23 @@ fn of_grid<'a>(analysis: &'a Analysis) -> Vec<Map<'a>> {
 fn of_search<'a>(analysis: &'a Analysis) -> Option<Map<'a>> {
     let threads = analysis.recommended()?.setting.threads;
     let points = analysis.points.iter().filter(|point| point.setting.threads == threads).collect();
-    Some(Map { caption: units::count(threads, "thread"), rows: BATCH, columns: STREAMS, points })
+    Some(Map::new(units::count(threads, "thread"), BATCH, PER_BATCH, points))
 }
 
-impl Map<'_> {
+impl<'a> Map<'a> {
+    /// Streams that grow with the rows would make a slanting band, which `per_row` straightens.
+    fn new(caption: String, rows: Side, per_row: Side, points: Vec<&'a Point<'a>>) -> Self {
+        let divides =
+            |point: &&Point| point.setting.streams.is_multiple_of((rows.of)(point.setting));
+        let is_narrower = per_row.values(&points).len() < STREAMS.values(&points).len();
+        let columns = if points.iter().all(divides) && is_narrower { per_row } else { STREAMS };
+        Self { caption, rows, columns, points }
+    }
+
     /// A single row, a single column and a diagonal say nothing that a curve does not.
     fn covers_an_area(&self) -> bool {
-        let counts = [self.rows, self.columns].map(|side| side.values(&self.points).len());
-        counts.iter().all(|count| (2..self.points.len()).contains(count))
+        let [rows, columns] = [self.rows, self.columns].map(|side| side.values(&self.points).len());
+        rows > 1 && columns > 1 && 2 * self.points.len() > rows * columns
     }
 
     fn html(&self, analysis: &Analysis) -> String {

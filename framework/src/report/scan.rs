@@ -9,7 +9,7 @@ use crate::scan::record::{Header, Measurement, Record};
 use crate::scan::units;
 
 const STARVED: &str = "The host was starved of CPU";
-const PASTE: &str = "To keep it, paste this at the end of the configuration:";
+const PASTE: &str = "To use the recommended setting, paste this at the end of the configuration:";
 
 /// Word of a starved host, the table of points, the notes, the recommendation and the diagnosis.
 pub(crate) fn text(analysis: &Analysis) -> String {
@@ -181,7 +181,7 @@ fn table<'a>(analysis: &'a Analysis<'a>) -> Table<'a, Point<'a>> {
     let mut figure =
         |title, cell: &dyn Fn(&Point) -> Option<String>| table.column(title, Align::Right, cell);
     figure("events/s", &|point| Some(units::number(point.throughput?.mean)));
-    figure("±95%", &|point| point.throughput?.relative_margin().map(units::percent));
+    figure("±95%", &|point| point.throughput?.relative_margin().map(units::margin));
     figure("runs", &|point| analysis.record.is_search().then(|| point.rates.len().to_string()));
     figure("CPU cores", &|point| Some(format!("{:.2}", point.typical?.cores_busy())));
     figure("p50", &|point| Some(units::time(latency(point.typical?, false))));
@@ -208,7 +208,7 @@ fn recommendation(analysis: &Analysis) -> String {
             .to_owned();
     };
     let margin = point.throughput.and_then(|estimate| estimate.relative_margin());
-    let margin = margin.map_or(String::new(), |margin| format!(" ± {}", units::percent(margin)));
+    let margin = margin.map_or(String::new(), |margin| format!(" ± {}", units::margin(margin)));
     let tiles = html::tiles(&[
         (units::number(point.rate()), format!("events/s{margin}")),
         (format!("{:.1}", typical.cores_busy()), "cores in use".to_owned()),

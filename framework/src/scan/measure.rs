@@ -18,6 +18,8 @@ pub(super) const FEW_EVENTS: u64 = 50;
 const MOST_RETRIES: usize = 3;
 /// A job on a device takes up to a second to choose its streams and its batch.
 const CHOOSING_SECONDS: f64 = 1.25;
+/// The driver's averages of use and power are too low for a run that is shorter than this.
+const AVERAGING_SECONDS: f64 = 2.0;
 /// More events or seconds than any job gets through: it overrides a limit in the configuration.
 const UNLIMITED: u64 = 1_000_000_000_000_000;
 const UNLIMITED_SECONDS: f64 = 1e8;
@@ -138,7 +140,10 @@ impl Bench<'_> {
                 outcome = run()?;
             }
         }
-        let Outcome { summaries, skew_seconds, cpu_wait, gpus, .. } = outcome;
+        let Outcome { summaries, skew_seconds, cpu_wait, mut gpus, .. } = outcome;
+        if self.method.search.is_some() && summaries[0].seconds < AVERAGING_SECONDS {
+            gpus.iter_mut().for_each(|gpu| (gpu.use_percent, gpu.power_watts) = (None, None));
+        }
         let spans: Vec<SteadyState> = summaries.iter().map(span).collect();
         let sum = |figure: fn(&SteadyState) -> f64| spans.iter().map(figure).sum::<f64>();
         crate::ensure!(

@@ -43,6 +43,11 @@ pub(crate) fn part(share: f64) -> String {
     percent(share.min(1.0))
 }
 
+/// Half the width of an interval, relative to its middle. Two runs can give one of any width.
+pub(crate) fn margin(share: f64) -> String {
+    if share > 1.0 { ">100%".to_owned() } else { percent(share) }
+}
+
 /// A relative change, with its sign.
 pub(crate) fn change(share: f64) -> String {
     format!("{:+.1}%", share * 100.0)

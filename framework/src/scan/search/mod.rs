@@ -19,7 +19,7 @@ use super::grid::{default_threads, distinct};
 
 /// The runs that confirm a point.
 pub(crate) const REPEATS: usize = 3;
-/// The finalists get this many, if there is time.
+/// They get this many, if there is time.
 const MOST_REPEATS: usize = 5;
 const FINALISTS: usize = 3;
 /// A cheaper point this far behind the leader may be its equal, and only unlucky.
@@ -72,10 +72,9 @@ impl<'a> Walk<'a> {
         self.scale_the_leader()?;
         self.climb(SCALED)?;
         self.confirm(REPEATS)?;
-        for runs in 1..=REPEATS {
-            self.repeat(self.ladder(), runs, DONE)?;
-        }
-        self.confirm(MOST_REPEATS)
+        (1..=REPEATS).try_for_each(|runs| self.repeat(self.ladder(), runs, DONE))?;
+        self.confirm(MOST_REPEATS)?;
+        (REPEATS..=MOST_REPEATS).try_for_each(|runs| self.repeat(self.ladder(), runs, DONE))
     }
 
     fn known(&self) -> Known<'a> {
