@@ -363,6 +363,19 @@ mod tests {
     }
 
     #[test]
+    fn module_times_that_are_estimated_too_high_do_not_blame_the_machine() {
+        let mut record = record(&[(1, 1, [150.0; 2])]);
+        let mut summary = crate::Summary::default();
+        summary.events.completed = 100;
+        summary.modules.entry("work".into()).or_default().cpu_seconds = 1.0;
+        for run in &mut record.results {
+            (run.details.summaries, run.details.cpueff) = (vec![summary.clone()], 100.0);
+        }
+        let finding = Analysis::of(&record).points[0].diagnosis.clone().unwrap().finding;
+        assert!(finding.contains("100% busy") && !finding.contains("got only"), "{finding}");
+    }
+
+    #[test]
     fn only_threads_that_others_keep_waiting_are_starved() {
         for (threads, cores_busy, cpu_wait, is_starved) in [
             (4, 2.0, Some(1.0), true),

@@ -376,7 +376,7 @@ impl Evidence<'_> {
             finding += &format!(" The largest is `{label}`, with {}.", part(share));
             remedy = if share > 0.2 { format!("make `{label}` cheaper") } else { remedy };
         }
-        let in_modules = demand.modules.busy * self.threads() as f64;
+        let in_modules = demand.modules.busy.min(1.0) * self.threads() as f64;
         let advice = if self.starvation.is_none() && self.cores_busy < 0.75 * in_modules {
             finding = format!("The job got only {:.1} cores. {finding}", self.cores_busy);
             "Check that nothing else uses the machine, and that no module sleeps or waits for a lock.".to_owned()
