@@ -24,7 +24,7 @@ fn the_recommendation_can_be_pasted_into_any_configuration() {
         folder.write("pasted.toml", &text);
         exits(0, folder.command("pasted.toml --backend sim -n 96 --summary s.json --force"));
         let job = folder.json("s.json");
-        assert_eq!([&job["threads"], &job["streams"]], [2, 12], "{text}");
+        assert_eq!([&job["threads"], &job["streams"], &job["batch"]], [2, 12, 3], "{text}");
     }
     exits(0, folder.command("pasted.toml --backend sim -n 1 -t 1 --summary s.json --force"));
     assert_eq!(folder.json("s.json")["threads"], 1);
@@ -36,6 +36,18 @@ fn the_recommendation_can_be_pasted_into_any_configuration() {
         folder.write("pasted.toml", text);
         assert_has(&exits(2, folder.command("check pasted.toml")).err, cause);
     }
+}
+
+#[test]
+fn the_recommendation_keeps_the_bound_on_latency() {
+    let folder = Folder::with(&format!("process.max_latency = '1000s'\n{WORK}"));
+    exits(0, folder.scan("-s 1,2"));
+    let mut record = folder.record();
+    record["results"][1]["throughput"] = json!(1e9);
+    record["results"][1]["summaries"][0]["latency_us"]["p99"] = json!(2e9);
+    folder.write("out/scan.json", &record.to_string());
+    assert_has(&exits(0, folder.scan("-s 1,2")).out, "Recommended: --threads 1 --streams 1");
+    assert!(list(&folder.record()["points"][1]["notes"]).contains(&json!("late")));
 }
 
 #[test]

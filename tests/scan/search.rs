@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{DEVICE_WORK, Folder, WORK, assert_has, exits, list, number};
+use crate::{DEVICE_WORK, Folder, WORK, assert_has, exits, list};
 
 fn search(folder: &Folder, options: &str) -> crate::Printed {
     exits(0, folder.command(&format!("scan job.toml --out out {options}")))
@@ -21,12 +21,11 @@ fn a_search_runs_what_each_point_says_and_the_job_with_no_flags() {
     for result in list(&record["results"]) {
         let job = &result["summaries"][0];
         assert_eq!([&job["threads"], &job["streams"]], [&result["threads"], &result["streams"]]);
-        let device = &job["device"];
-        let mean_batch = number(&device["event_submissions"]) / number(&device["submissions"]);
-        assert!(mean_batch <= batch(result) as f64, "{result:#}");
+        assert!(job["batch"] == batch(result) && job["choice"].is_null(), "{result:#}");
     }
     let no_flags = &record["no_flags"][0]["summaries"][0];
     assert_eq!([&no_flags["threads"], &no_flags["streams"]], [1, 3]);
+    assert_eq!(no_flags["batch"], batch(&record["no_flags"][0]));
     assert!(record["needs_no_flags"].is_boolean());
     assert_has(&printed.out, "With no flags the job does");
     assert_has(&printed.out, " --set device.batch=");
@@ -105,8 +104,9 @@ fn a_point_has_no_batches_unless_the_user_asks_for_them() {
         let folder = Folder::with(&format!("device.backend = 'sim'\n{file}\n{DEVICE_WORK}"));
         let line = format!("scan job.toml --out out -t 1 -s 16 --repeat 1 -n 64 {options}");
         let printed = exits(0, folder.command(&line));
-        let device = &folder.record()["results"][0]["summaries"][0]["device"];
-        assert_eq!(device["event_submissions"] != device["submissions"], is_left, "{line}");
+        let job = &folder.record()["results"][0]["summaries"][0];
+        assert_eq!(job["batch"], if is_left { 4 } else { 1 }, "{line}");
+        assert!(job["choice"].is_null(), "{line}");
         assert_eq!(printed.out.contains("--set device.batch=1"), !is_left, "{line}");
     }
 }
@@ -118,6 +118,15 @@ fn a_search_obeys_the_users_batch() {
     assert!(list(&folder.record()["results"]).iter().all(|result| result["vary"] == json!({})));
     assert!(!printed.out.contains("--set device.batch"));
     assert_has(&folder.read("out/report.html"), "The batch was not searched");
+}
+
+#[test]
+fn the_job_with_no_flags_chooses_for_itself() {
+    let folder = Folder::with(&format!("device.batch = 'auto'\n{DEVICE_WORK}"));
+    search(&folder, "--backend sim --budget 5s");
+    let record = folder.record();
+    assert_eq!(record["method"]["search"]["batches"], true);
+    assert_eq!(record["no_flags"][0]["summaries"][0]["choice"]["chose_streams"], true);
 }
 
 #[test]

@@ -234,6 +234,7 @@ impl Scan {
             pin: self.pin,
             options,
             sets_batch,
+            max_latency_seconds: process.max_latency.map(|time| time.as_secs_f64()),
             search: budget.map(|budget| Search {
                 budget_seconds: budget.as_secs_f64(),
                 cores,

@@ -32,6 +32,7 @@ pub(crate) enum Note {
     Rising,
     Oversubscribed,
     Staggered,
+    Late,
 }
 
 impl Note {
@@ -59,6 +60,7 @@ impl Note {
             Self::Rising => {
                 ("rising", "the rate was still rising when the run ended; raise --warmup")
             }
+            Self::Late => ("late", "the p99 latency is above process.max_latency"),
             Self::Oversubscribed => ("oversubscribed", "there are more threads than cores"),
             Self::Staggered => (
                 "staggered",
@@ -121,11 +123,15 @@ impl<'a> Analysis<'a> {
         Self { record, points, no_flags }
     }
 
-    /// The points that may be recommended: those that never failed, if there are any.
+    /// The points that may be recommended: those that never failed, if there are any, and likewise
+    /// those that keep the bound on latency.
     fn candidates(&self) -> impl Iterator<Item = &Point<'a>> {
         let any_sound = self.points.iter().any(|point| point.failure.is_none());
         let measured = self.points.iter().filter(|point| point.throughput.is_some());
         let sound = measured.filter(move |point| point.failure.is_none() || !any_sound);
+        let is_late = |point: &Point| point.notes.contains(&Note::Late);
+        let all_late = sound.clone().all(is_late);
+        let sound = sound.filter(move |point| all_late || !is_late(point));
         // Of a search's points, one with few runs counts only if luck cannot explain its lead.
         let rivals = sound.clone().filter(|_| self.record.is_search());
         sound.filter(move |point| {
@@ -167,6 +173,11 @@ impl<'a> Analysis<'a> {
                 units::number(best.rate())
             )
         };
+        if recommended.notes.contains(&Note::Late) {
+            text += " No setting keeps `process.max_latency`.";
+        } else if self.notes().contains(&Note::Late) {
+            text += " Settings that do not keep `process.max_latency` are left out.";
+        }
         let doubtful = |note: &Note| matches!(note, Note::Noisy | Note::Short | Note::Rising);
         if self.points.len() > 1 && best.notes.iter().chain(&recommended.notes).any(doubtful) {
             text += " The measurements are less precise than that margin; see the notes.";
@@ -225,6 +236,7 @@ fn point<'a>(
     };
     let margin = throughput.and_then(|estimate| estimate.relative_margin());
     let cores = record.header.machine.cores;
+    let late = repeats.iter().filter(|run| run.is_late(&record.header.method)).count();
     let notes = [
         (Note::Starved, any(&|run| Starvation::of(run, cores).is_some())),
         (Note::Failed, failure.is_some()),
@@ -235,6 +247,7 @@ fn point<'a>(
         (Note::Rising, any(&|run| run.details.rising)),
         (Note::Oversubscribed, cores > 0 && setting.threads * setting.jobs > cores),
         (Note::Staggered, any(&|run| run.details.overlap.is_some_and(|overlap| overlap < 0.9))),
+        (Note::Late, 2 * late > repeats.len()),
     ];
     Point {
         setting,

@@ -87,6 +87,8 @@ pub(crate) struct Method {
     pub options: Vec<String>,
     /// The user has not set the batch, so a job would choose its own unless the scan gave it one.
     pub sets_batch: bool,
+    /// `process.max_latency`, which a recommendation must keep.
+    pub max_latency_seconds: Option<f64>,
     /// `None` for a grid.
     pub search: Option<Search>,
 }
@@ -157,8 +159,13 @@ impl Measurement {
 
     /// The batch that it ended with.
     pub fn batch(&self) -> usize {
-        let mean = |job: &Summary| job.device.event_submissions / job.device.submissions.max(1);
-        self.details.summaries.first().map_or(1, |job| mean(job).max(1) as usize)
+        self.details.summaries.first().map_or(1, |job| job.batch.max(1))
+    }
+
+    /// Whether over 1% of its events took longer than the user allows.
+    pub fn is_late(&self, method: &Method) -> bool {
+        let p99 = 1e-6 * self.worst(|job| job.latency_us.p99);
+        method.max_latency_seconds.is_some_and(|most| p99 > most)
     }
 
     pub fn sum(&self, figure: impl Fn(&Summary) -> u64) -> u64 {

@@ -139,6 +139,7 @@ impl Runs<'_> {
             limit: limit.unwrap_or(Limit::Unknown),
             memory: memory_share(run, &self.record.header.machine),
             uses_device: run.uses_device(),
+            is_late: run.is_late(self.bench.method),
         }
     }
 

@@ -13,9 +13,14 @@ pub(super) struct Rated {
     pub mean: f64,
     pub runs: usize,
     pub limit: Limit,
+    late_runs: usize,
 }
 
 impl Rated {
+    fn is_late(&self) -> bool {
+        2 * self.late_runs > self.runs
+    }
+
     /// The rate, less about 1% for each doubling of the streams or the threads. Without that,
     /// noise alone would lead along a plateau to ever larger jobs.
     fn merit(&self) -> f64 {
@@ -56,11 +61,12 @@ impl Known<'_> {
         self.0.iter().filter_map(|trial| trial.step.size().filter(|_| trial.found.is_none()))
     }
 
-    /// The best first.
+    /// The best first, and those whose latency is too high last.
     pub fn ranking(self) -> Vec<Rated> {
         let mut ranking: Vec<Rated> = Vec::new();
         for trial in self.0 {
-            let (Step::At(size), Some(Found { rate, limit, .. })) = (trial.step, trial.found)
+            let (Step::At(size), Some(Found { rate, limit, is_late, .. })) =
+                (trial.step, trial.found)
             else {
                 continue;
             };
@@ -69,12 +75,19 @@ impl Known<'_> {
                     point.runs += 1;
                     point.mean += (rate - point.mean) / point.runs as f64;
                     point.limit = limit;
+                    point.late_runs += usize::from(is_late);
                 }
-                None => ranking.push(Rated { size, mean: rate, runs: 1, limit }),
+                None => ranking.push(Rated {
+                    size,
+                    mean: rate,
+                    runs: 1,
+                    limit,
+                    late_runs: is_late.into(),
+                }),
             }
         }
         self.failures().for_each(|failed| ranking.retain(|point| point.size != failed));
-        ranking.sort_by(|a, b| b.merit().total_cmp(&a.merit()));
+        ranking.sort_by(|a, b| a.is_late().cmp(&b.is_late()).then(b.merit().total_cmp(&a.merit())));
         ranking
     }
 

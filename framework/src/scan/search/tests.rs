@@ -24,6 +24,7 @@ struct Landscape {
     memory: f64,
     /// Whether a run says how much memory it took.
     tells_memory: bool,
+    max_latency: f64,
 }
 
 const CPU_BOUND: Landscape = Landscape {
@@ -34,6 +35,7 @@ const CPU_BOUND: Landscape = Landscape {
     crowding: 0.0,
     memory: 1e-5,
     tells_memory: true,
+    max_latency: f64::MAX,
 };
 const CHAIN: Landscape =
     Landscape { host: 36.0, launch: 8.5, device: 1.0, latency: 110.0, ..CPU_BOUND };
@@ -101,6 +103,7 @@ impl Landscape {
                 limit,
                 memory: if self.tells_memory { self.memory * size.streams as f64 } else { 0.0 },
                 uses_device: self.launch > 0.0,
+                is_late: 1e6 * size.streams as f64 / rate > self.max_latency,
             });
             let running = found.map_or(0.0, |found| {
                 (settling + search.seconds_per_run()).max(size.streams as f64 / found.rate)
@@ -181,6 +184,16 @@ fn batches_are_tried_only_on_a_device_and_if_the_user_left_them_open() {
     for (landscape, batches) in [(CPU_BOUND, true), (CHAIN, false)] {
         let trials = landscape.search(Search { batches, ..SEARCH }, 1);
         assert!(sizes(&trials).all(|size| size.batch == 1));
+    }
+}
+
+#[test]
+fn a_bound_on_latency_keeps_the_search_among_small_jobs() {
+    let bounded = Landscape { max_latency: 260.0, ..CHAIN };
+    for seed in 0..SEEDS {
+        let leader = Known(&bounded.search(SEARCH, seed)).leader().unwrap();
+        assert!(leader.size.batch > 1 && leader.size.streams <= 64, "{seed}: {:?}", leader.size);
+        assert!(leader.runs >= REPEATS);
     }
 }
 

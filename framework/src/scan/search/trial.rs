@@ -60,4 +60,6 @@ pub(crate) struct Found {
     /// The share that it took of the host's memory or of a GPU's, whichever is larger.
     pub memory: f64,
     pub uses_device: bool,
+    /// Its latency was above the user's bound.
+    pub is_late: bool,
 }
