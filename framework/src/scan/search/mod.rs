@@ -69,10 +69,12 @@ impl<'a> Walk<'a> {
         self.repeat(self.ladder(), 1, SURVEYED)?;
         self.try_what_was_chosen()?;
         self.climb(CLIMBED)?;
-        self.scale_the_leader()?;
+        self.scale_the_leader(SCALED)?;
         self.climb(SCALED)?;
         self.confirm(REPEATS)?;
         (1..=REPEATS).try_for_each(|runs| self.repeat(self.ladder(), runs, DONE))?;
+        // Another point may lead by now.
+        self.scale_the_leader(DONE)?;
         self.confirm(MOST_REPEATS)?;
         (REPEATS..=MOST_REPEATS).try_for_each(|runs| self.repeat(self.ladder(), runs, DONE))
     }
@@ -169,11 +171,11 @@ impl<'a> Walk<'a> {
     }
 
     /// The scaling over threads with the leader's streams and batch, unless the ladder shows that.
-    fn scale_the_leader(&mut self) -> Progress {
+    fn scale_the_leader(&mut self, deadline: f64) -> Progress {
         let leader = self.known().leader().map(|leader| leader.size);
         let Some(size) = leader.filter(|size| size.streams > size.threads) else { return Ok(()) };
         let counts = self.thread_counts().into_iter().rev().filter(|count| *count <= size.streams);
-        self.repeat(counts.map(|threads| Step::At(Size { threads, ..size })), 1, SCALED)
+        self.repeat(counts.map(|threads| Step::At(Size { threads, ..size })), 1, deadline)
     }
 
     /// Repeats the best points and the job with no flags in turn, so that a drift favours none.
