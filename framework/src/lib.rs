@@ -49,7 +49,9 @@ pub use product::{
     AnyToken, DeviceTableToken, Download, Forms, Input, Optional, Product, PutToken, TableToken,
     Tag, Token, Upload, table,
 };
+pub use product::{Shareable, spare};
 
+pub use run::ahead;
 pub use run::{Control, Job, Summary};
 
 /// The parts of a [`Summary`].

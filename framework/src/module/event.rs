@@ -1,5 +1,7 @@
 //! A module's views of one event.
 
+mod shared;
+
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -77,7 +79,7 @@ impl<'e> Event<'e> {
     pub fn put<T: Product>(&mut self, token: &PutToken<T>, product: T) -> Result {
         let index = self.binding.check(&token.0)?;
         // SAFETY: the token is this module's, so the plan gave the slot the type `T`.
-        unsafe { self.room_for(index)?.cast::<T>().write(product) };
+        unsafe { crate::product::Held::write(self.room_for(index)?, product) };
         Ok(())
     }
 

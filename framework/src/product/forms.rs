@@ -8,6 +8,8 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::conversion::{Boxed, Conversion};
+use super::held::Held;
+use super::spare;
 use super::table::{
     DeviceColumns, DeviceDynTable, DeviceTable, DynTable, FromColumns, FromDeviceColumns,
     NamedColumns, Schema, Table,
@@ -21,6 +23,11 @@ use crate::error::Result;
 pub trait Product: Sized + Send + Sync + 'static {
     /// Declares the copies that the framework may insert for this type. The default is none.
     fn forms(_forms: &mut Forms<Self>) {}
+
+    /// Drops a value that an event is done with. Tables give their columns to [`spare`].
+    #[doc(hidden)]
+    #[inline]
+    fn discard(_value: Self) {}
 }
 
 /// A device product that can be copied to the host. Declare it with [`Forms::download`].
@@ -45,6 +52,8 @@ pub struct Forms<T>(ProductType, PhantomData<fn(T)>);
 pub(crate) type Scheme = (fn() -> ProductType, Conversion);
 
 /// A product type with the type erased. Its functions take a pointer to a value of that type.
+///
+/// `layout`, `drop`, `into_box` and `from_box` are for a slot, which holds the value as a [`Held`].
 #[derive(Clone)]
 pub(crate) struct ProductType {
     pub id: TypeId,
@@ -73,16 +82,15 @@ impl ProductType {
         let plain = Self {
             id: TypeId::of::<T>(),
             full_name: std::any::type_name::<T>(),
-            layout: Layout::new::<T>(),
-            // SAFETY: the caller passes a live `T`, and does not use it again.
+            layout: Held::<T>::LAYOUT,
+            // SAFETY: the caller passes a slot that has been written, and does not use it again.
             drop: std::mem::needs_drop::<T>()
-                .then_some(|at| unsafe { at.cast::<T>().drop_in_place() }),
-            // SAFETY: the caller passes a live `T`, and treats it as moved out.
-            into_box: |at| Box::new(unsafe { at.cast::<T>().read() }),
+                .then_some(|at| unsafe { at.cast::<Held<T>>().drop_in_place() }),
+            into_box: Held::<T>::into_box,
             from_box: |value, at| {
                 let value = value.downcast::<T>().expect("the plan matched the types");
-                // SAFETY: the caller passes room for a `T`.
-                unsafe { at.cast::<T>().write(*value) }
+                // SAFETY: the caller passes an empty slot of this type.
+                unsafe { Held::write(at, *value) }
             },
             schema: None,
             as_table: None,
@@ -220,7 +228,12 @@ macro_rules! plain_products {
 
 plain_products!(() bool u8 u16 u32 u64 usize i8 i16 i32 i64 f32 f64 String);
 
-impl<T: Send + Sync + 'static> Product for Vec<T> {}
+impl<T: Send + Sync + 'static> Product for Vec<T> {
+    fn discard(values: Self) {
+        spare::give(values);
+    }
+}
+
 impl<T: Send + Sync + ?Sized + 'static> Product for Arc<T> {}
 impl<T: Pod + Send + Sync> Product for HostBuffer<T> {}
 
@@ -235,7 +248,7 @@ impl<T: Pod + Send + Sync> Download for Buffer<T> {
 
     fn download(&self, queue: &mut Queue<'_>) -> Result<Pending<Vec<T>>> {
         let values = queue.download(self)?;
-        Ok(queue.later(|done| Ok(done.take(values)?.to_vec())))
+        Ok(queue.later(|done| Ok(spare::copy_of(&done.take(values)?))))
     }
 }
 

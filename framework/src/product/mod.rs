@@ -2,6 +2,8 @@
 
 mod conversion;
 mod forms;
+mod held;
+pub mod spare;
 mod store;
 pub mod table;
 mod tag;
@@ -10,6 +12,8 @@ mod token;
 pub(crate) use conversion::{Boxed, Conversion};
 pub(crate) use forms::ProductType;
 pub use forms::{Download, Forms, Product, Upload};
+pub(crate) use held::Held;
+pub use held::Shareable;
 pub(crate) use store::{OutputProduct, Slots, Store};
 pub use tag::Tag;
 pub use token::{AnyToken, DeviceTableToken, Input, Optional, PutToken, TableToken, Token};

@@ -33,6 +33,7 @@ mod setup;
 mod status;
 mod supervisor;
 
+pub use input::ahead;
 pub use job::{Control, Job};
 pub use observe::{
     Choice, CutCounts, DeviceFigures, EventCounts, Latency, ModuleFigures, PathCounts, SteadyState,

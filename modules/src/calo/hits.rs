@@ -1,6 +1,7 @@
 //! The tables that the calorimeter modules exchange.
 
 use beamfence::prelude::*;
+use beamfence::spare::take;
 
 use super::fixed::MAX_TERMS;
 
@@ -54,6 +55,13 @@ pub(super) fn checked_capacity(rows: &Rows, columns: &[usize]) -> Result<u32> {
         "an input's column is shorter than its table"
     );
     Ok(capacity as u32)
+}
+
+impl Hits {
+    /// No hits, in memory that an earlier event may have used.
+    pub(crate) fn with_room(rows: usize) -> Self {
+        Self { x: take(rows), y: take(rows), weight: take(rows), layer: take(rows) }
+    }
 }
 
 impl DeviceHits {

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use beamfence::Rng;
 use beamfence::prelude::*;
 
@@ -60,8 +62,9 @@ impl ToyHits {
         // A bell of width 1.
         let bell = |rng: &mut Rng| 2.0 * (rng.uniform() + rng.uniform() + rng.uniform()) - 3.0;
 
-        let mut hits = Hits::default();
         let count = (scaled(showers.into()) * u32::from(shower_hits) + scaled(noise)) as usize;
+        // Room for more is asked for in a way that can fail.
+        let mut hits = Hits::with_room(if count <= 1 << 20 { count } else { 0 });
         let room =
             [&mut hits.x, &mut hits.y, &mut hits.weight].map(|it| it.try_reserve_exact(count));
         ensure!(
@@ -91,7 +94,7 @@ impl ToyHits {
 
 impl Source for ToyHits {
     /// The hits, if they were made ahead for a replay.
-    type Item = Option<Hits>;
+    type Item = Option<Arc<Hits>>;
     const ENDLESS: bool = true;
 
     fn read(&mut self) -> Result<Option<Record<Self::Item>>> {
@@ -99,12 +102,14 @@ impl Source for ToyHits {
     }
 
     fn preload(&mut self, item: &mut Self::Item, _: EventId, rng: Rng) -> Result {
-        *item = Some(self.generate(rng)?);
+        *item = Some(Arc::new(self.generate(rng)?));
         Ok(())
     }
 
     fn produce(&mut self, item: &Self::Item, event: &mut Event) -> Result {
-        let hits = item.clone().map_or_else(|| self.generate(event.rng()), Ok)?;
-        event.put(&self.out, hits)
+        match item {
+            Some(hits) => event.put_shared(&self.out, hits.clone()),
+            None => event.put(&self.out, self.generate(event.rng())?),
+        }
     }
 }

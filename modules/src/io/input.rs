@@ -2,21 +2,14 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, BufReader, Cursor, Read};
+use std::io::{self, Read};
 use std::path::Path;
 
 use beamfence::{Context, Error, Result, bail};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-type Stream = Box<dyn Read + Send>;
-
-/// How much is asked of the stream at a time: small enough to stay in the cache.
-const CHUNK: usize = 128 << 10;
-
-/// The most past text, in bytes, that a compressed file may ask its decoder to keep. It is what
-/// `zstd --ultra -22` and `zstd --long` use, and twice what `xz -9` does.
-const MAX_HISTORY: u32 = 128 << 20;
+use super::compressed::{self, CHUNK, MAX_HISTORY, Stream, peek};
 
 /// The first bytes of files that users may mistake for text, and what to do with each.
 const NOT_TEXT: [(&[u8], &str); 4] = [
@@ -40,16 +33,23 @@ pub(crate) struct Text {
 }
 
 impl Text {
-    /// Never seeks, so that a generator can write into a named pipe.
+    /// For a look at the file's start. It never seeks, so the file may be a pipe.
     pub fn open(path: &Path) -> Result<Self> {
-        let name = path.display().to_string();
-        let file = File::open(path).context(|| format!("cannot open {name}"))?;
-        Self::new(name, Box::new(file))
+        Self::new(path.display().to_string(), Box::new(open(path)?))
+    }
+
+    /// For reading the whole file, which the job's idle threads decompress ahead unless it is a pipe.
+    pub fn open_whole(path: &Path) -> Result<Self> {
+        Self::decompressed(path.display().to_string(), compressed::ahead(open(path)?))
     }
 
     pub fn new(name: String, stream: Stream) -> Result<Self> {
+        Self::decompressed(name, compressed::on_demand(stream))
+    }
+
+    fn decompressed(name: String, opened: io::Result<(Stream, bool)>) -> Result<Self> {
         let at_start = |error| Error::new(format_args!("{name}:1: {}", unreadable(&error)));
-        let (stream, is_compressed) = decompressed(stream).map_err(at_start)?;
+        let (stream, is_compressed) = opened.map_err(at_start)?;
         let (head, stream) = peek(stream).map_err(at_start)?;
         if let Some((_, what)) = NOT_TEXT.iter().find(|(magic, _)| head.starts_with(magic)) {
             bail!("{name} {what}");
@@ -171,6 +171,10 @@ impl Text {
     }
 }
 
+fn open(path: &Path) -> Result<File> {
+    File::open(path).context(|| format!("cannot open {}", path.display()))
+}
+
 fn count_lines(text: &[u8]) -> u64 {
     memchr::memchr_iter(b'\n', text).count() as u64
 }
@@ -181,38 +185,6 @@ pub(crate) fn excerpt(text: &[u8]) -> String {
     let shown = String::from_utf8_lossy(&text[..text.len().min(MOST)]);
     let shown = shown.replace('\t', " ").replace(char::is_control, "\u{fffd}");
     format!("`{shown}{}`", if text.len() > MOST { "..." } else { "" })
-}
-
-/// The first bytes of `stream`, and a stream that still starts with them.
-fn peek(mut stream: Stream) -> io::Result<(Vec<u8>, Stream)> {
-    let mut head = Vec::new();
-    stream.by_ref().take(8).read_to_end(&mut head)?;
-    Ok((head.clone(), Box::new(Cursor::new(head).chain(stream))))
-}
-
-/// Also says whether the stream was compressed.
-fn decompressed(stream: Stream) -> io::Result<(Stream, bool)> {
-    let (head, stream) = peek(stream)?;
-    Ok(match head[..] {
-        [0x1f, 0x8b, ..] => (Box::new(flate2::read::MultiGzDecoder::new(stream)), true),
-        // pzstd starts its files with a skippable frame.
-        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-            let mut decoder = zstd::Decoder::new(stream)?;
-            decoder.window_log_max(MAX_HISTORY.ilog2())?;
-            (Box::new(decoder), true)
-        }
-        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
-            // The decoder counts its own tables too, which take less than a MiB.
-            let (stream, kib) = (BufReader::new(stream), (MAX_HISTORY >> 10) + 1024);
-            (Box::new(lzma_rust2::XzReader::new_mem_limit(stream, true, kib)), true)
-        }
-        // After the level comes the mark of a block, or that of the end.
-        [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, ..]
-        | [b'B', b'Z', b'h', b'1'..=b'9', 0x17, 0x72, ..] => {
-            (Box::new(bzip2::read::MultiBzDecoder::new(stream)), true)
-        }
-        _ => (stream, false),
-    })
 }
 
 /// What to tell the user of an error from the stream.

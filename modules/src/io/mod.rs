@@ -1,8 +1,10 @@
 //! Sources and outputs for files: CSV, HepMC and Parquet.
 
+mod at;
 mod charge;
 #[cfg(feature = "parquet")]
 mod columnar;
+mod compressed;
 mod contents;
 mod csv;
 mod hepmc;

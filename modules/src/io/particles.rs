@@ -1,5 +1,7 @@
 //! The table of particles that generator sources put.
 
+use beamfence::spare::take;
+
 beamfence::table! {
     /// Final-state particles. Momenta and energies are in GeV.
     pub struct Particles / DeviceParticles {
@@ -19,12 +21,10 @@ beamfence::table! {
 }
 
 impl Particles {
-    pub(crate) fn reserve(&mut self, rows: usize) {
-        for column in [&mut self.px, &mut self.py, &mut self.pz, &mut self.e] {
-            column.reserve(rows);
-        }
-        self.pdg.reserve(rows);
-        self.charge.reserve(rows);
+    /// No particles, in memory that an earlier event may have used.
+    pub(crate) fn with_room(rows: usize) -> Self {
+        let [px, py, pz, e] = [rows; 4].map(take);
+        Self { px, py, pz, e, pdg: take(rows), charge: take(rows) }
     }
 
     pub(crate) fn add(&mut self, [px, py, pz, e]: [f64; 4], pdg: i32, charge: f32) {

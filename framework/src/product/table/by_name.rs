@@ -6,7 +6,7 @@ use super::dynamic::jagged_in_dynamic;
 use super::partial::PartialTable;
 use super::{Column, ColumnType, DynTable, Element, Jagged, Schema, Table};
 use crate::error::{Context, Result};
-use crate::product::{Boxed, ProductType};
+use crate::product::{Boxed, ProductType, spare};
 
 /// A table type that can be made from any table that has its columns.
 #[doc(hidden)]
@@ -36,6 +36,13 @@ impl<'a> NamedColumns<'a> {
         self.table.row_count()
     }
 
+    /// A column for one that the table lacks.
+    pub fn filled<T: Element>(&self, value: T) -> Vec<T> {
+        let mut values = spare::take(self.rows());
+        values.resize(self.rows(), value);
+        values
+    }
+
     fn column(&self, name: &str) -> Result<Column<'a>> {
         let (index, _) = self.schema.find(name)?;
         let Some(column) = self.table.column(index) else {
@@ -63,7 +70,7 @@ impl<'a> NamedColumns<'a> {
             crate::bail!("column `{name}`: it is {}, not [{}]", column.kind(), T::TYPE)
         };
         let values = lists.flat().convert_values(true).context(|| format!("column `{name}`"))?;
-        Jagged::from_parts(lists.offsets().to_vec(), values)
+        Jagged::from_parts(spare::copy_of(lists.offsets()), values)
     }
 
     /// The table without its jagged columns, for a conversion that is the user's own code.

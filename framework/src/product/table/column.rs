@@ -7,6 +7,7 @@ use bytemuck::Pod;
 
 use super::{Jagged, JaggedColumn};
 use crate::error::{Error, Result};
+use crate::product::spare;
 
 mod sealed {
     pub trait Sealed {}
@@ -45,6 +46,7 @@ pub enum Number {
 }
 
 impl Number {
+    #[inline]
     fn whole(self) -> Option<i128> {
         match self {
             Self::Integer(value) => Some(value),
@@ -52,6 +54,7 @@ impl Number {
         }
     }
 
+    #[inline]
     pub(super) fn approximate(self) -> f64 {
         match self {
             Self::Integer(value) => value as f64,
@@ -135,10 +138,24 @@ macro_rules! elements {
                 }
             }
 
+            /// Stops at the first number that is no `T`, and returns it with its row.
+            fn append_converted<T: Element>(&self, to: &mut Vec<T>) -> Result<(), (usize, Number)> {
+                match self {
+                    $(Self::$variant(values) => {
+                        for (row, &value) in values.iter().enumerate() {
+                            let number = Number::$number(value.into());
+                            to.push(T::from_number(number).ok_or((row, number))?);
+                        }
+                    })*
+                    Self::Jagged(_) => {}
+                }
+                Ok(())
+            }
+
             /// A copy. `None` if it is jagged.
             pub(super) fn to_data(self) -> Option<ColumnData> {
                 match self {
-                    $(Self::$variant(values) => Some(ColumnData::$variant(values.to_vec())),)*
+                    $(Self::$variant(values) => Some(ColumnData::$variant(spare::copy_of(values))),)*
                     Self::Jagged(_) => None,
                 }
             }
@@ -161,6 +178,13 @@ macro_rules! elements {
             pub fn as_column(&self) -> Column<'_> {
                 match self {
                     $(Self::$variant(values) => Column::$variant(values),)*
+                }
+            }
+
+            /// Hands its memory to [`spare::give`].
+            pub fn recycle(self) {
+                match self {
+                    $(Self::$variant(values) => spare::give(values),)*
                 }
             }
 
@@ -217,7 +241,9 @@ macro_rules! elements {
                 }
 
                 fn loaded(values: &[$stored]) -> Vec<Self> {
-                    values.iter().copied().map($load).collect()
+                    let mut loaded = spare::take(values.len());
+                    loaded.extend(values.iter().copied().map($load));
+                    loaded
                 }
 
                 fn column(values: &[Self]) -> Column<'_> {
@@ -232,6 +258,7 @@ macro_rules! elements {
                     if let Column::$variant(values) = column { Some(values) } else { None }
                 }
 
+                #[inline]
                 fn from_number(number: Number) -> Option<Self> {
                     $convert(number)
                 }
@@ -319,14 +346,14 @@ impl<'a> Column<'a> {
     /// `are_of_lists`: the values are those of a jagged column, end to end.
     pub(super) fn convert_values<T: Element>(&self, are_of_lists: bool) -> Result<Vec<T>> {
         if let Some(values) = self.values() {
-            return Ok(values.to_vec());
+            return Ok(spare::copy_of(values));
         }
         crate::ensure!(self.bytes().is_some(), "it is {}, not {}", self.kind(), T::TYPE);
-        let convert = |(row, number): (usize, Number)| {
-            T::from_number(number)
-                .ok_or_else(|| misfit_error(number.approximate(), row, are_of_lists, T::TYPE))
-        };
-        (0..).map_while(|row| self.number(row)).enumerate().map(convert).collect()
+        let mut values = spare::take(self.len());
+        self.append_converted(&mut values).map_err(|(row, number)| {
+            misfit_error(number.approximate(), row, are_of_lists, T::TYPE)
+        })?;
+        Ok(values)
     }
 }
 

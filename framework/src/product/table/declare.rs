@@ -5,7 +5,7 @@ use super::{
 };
 use crate::device::{Buffer, Pending, Queue, Rows, View};
 use crate::error::Result;
-use crate::product::Upload;
+use crate::product::{Upload, spare};
 
 mod sealed {
     pub trait Sealed {}
@@ -24,6 +24,8 @@ pub trait Field: sealed::Sealed {
     const TYPE: ColumnType;
     #[doc(hidden)]
     fn column(host: &Self::Host) -> Column<'_>;
+    #[doc(hidden)]
+    fn recycle(host: &mut Self::Host);
     #[doc(hidden)]
     fn bytes(device: &Self::Device) -> Option<View<'_, u8>>;
     #[doc(hidden)]
@@ -56,6 +58,10 @@ impl<T: Element> Field for T {
 
     fn column(host: &Vec<T>) -> Column<'_> {
         <T as Element>::column(host)
+    }
+
+    fn recycle(host: &mut Vec<T>) {
+        spare::give(std::mem::take(host));
     }
 
     fn bytes(device: &Self::Device) -> Option<View<'_, u8>> {
@@ -105,6 +111,10 @@ impl<T: Element> Field for [T] {
         Column::Jagged(host)
     }
 
+    fn recycle(host: &mut Jagged<T>) {
+        host.recycle();
+    }
+
     fn bytes(_: &Self::Device) -> Option<View<'_, u8>> {
         None
     }
@@ -143,6 +153,22 @@ impl<T: Element> Field for [T] {
         Ok(columns.lists())
     }
 }
+
+/// `Destructor::<T>::EXISTS` says whether `T` implements `Drop`: an inherent constant hides a trait's.
+#[doc(hidden)]
+pub struct Destructor<T>(std::marker::PhantomData<T>);
+
+#[expect(drop_bounds, reason = "it asks for the trait itself")]
+impl<T: Drop> Destructor<T> {
+    pub const EXISTS: bool = true;
+}
+
+#[doc(hidden)]
+pub trait NoDestructor {
+    const EXISTS: bool = false;
+}
+
+impl<T> NoDestructor for Destructor<T> {}
 
 /// Declares a table of columns: a host struct, a device struct, and the copies between them.
 ///
@@ -248,7 +274,19 @@ macro_rules! table {
                     forms.table(Self::schema()).device_form::<$device>();
                     forms.by_column_names().needs_only_own_columns();
                 }
+
+                fn discard(mut table: Self) {
+                    #[allow(unused_imports)]
+                    use $crate::table::NoDestructor as _;
+                    // A destructor that the user has written must find the columns.
+                    if !$crate::table::Destructor::<Self>::EXISTS {
+                        $(<$type as Field>::recycle(&mut table.$field);)+
+                    }
+                }
             }
+
+            // SAFETY: it has nothing but vectors.
+            unsafe impl $crate::Shareable for $host {}
 
             impl Product for $device {
                 fn forms(forms: &mut Forms<Self>) {
@@ -269,7 +307,7 @@ macro_rules! table {
                 fn from_columns(table: &$crate::table::NamedColumns<'_>) -> Result<Self> {
                     Ok(Self {
                         $($field: match stringify!($field) {
-                            $(name if !table.contains(name) => vec![$default; table.rows()],)?
+                            $(name if !table.contains(name) => table.filled($default),)?
                             name => <$type as Field>::by_name(table, name)?,
                         },)+
                     })

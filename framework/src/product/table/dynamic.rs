@@ -6,7 +6,7 @@ use super::{
 };
 use crate::device::{Buffer, Pending, Queue, Rows, View, ViewMut};
 use crate::error::{Context, Result};
-use crate::product::{Download, Forms, Product, Upload};
+use crate::product::{Download, Forms, Product, Shareable, Upload};
 
 /// A table whose columns are known at load: see
 /// [`Setup::produces_table`](crate::Setup::produces_table).
@@ -97,7 +97,14 @@ impl Product for DynTable {
     fn forms(forms: &mut Forms<Self>) {
         forms.table(Schema::none()).device_form::<DeviceDynTable>().by_column_names();
     }
+
+    fn discard(table: Self) {
+        table.columns.into_iter().for_each(ColumnData::recycle);
+    }
 }
+
+// SAFETY: it has only a number, a `Vec`, and the schema's `Arc`.
+unsafe impl Shareable for DynTable {}
 
 impl DeviceDynTable {
     /// Columns with room for `rows`, not cleared.

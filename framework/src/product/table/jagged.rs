@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use super::{Column, ColumnType, Element, Field};
 use crate::device::{Buffer, Pending, Queue, Rows};
 use crate::error::Result;
-use crate::product::{Download, Forms, Product, Upload};
+use crate::product::{Download, Forms, Product, Upload, spare};
 
 /// A list of values in each row, stored end to end. `[T]` in a [`table!`](crate::table!).
 #[derive(Clone, Debug, PartialEq)]
@@ -36,8 +36,15 @@ pub trait JaggedColumn: Debug + Sync + sealed::Sealed {
 }
 
 mod sealed {
-    pub trait Sealed {}
-    impl<T> Sealed for super::Jagged<T> {}
+    pub trait Sealed {
+        fn discard_boxed(self: Box<Self>);
+    }
+
+    impl<T: super::Element> Sealed for super::Jagged<T> {
+        fn discard_boxed(self: Box<Self>) {
+            super::Product::discard(*self);
+        }
+    }
 }
 
 impl<T> Default for Jagged<T> {
@@ -84,6 +91,12 @@ impl<T: Element> Jagged<T> {
     pub fn values(&self) -> &[T] {
         &self.values
     }
+
+    /// Leaves it fit only to be dropped.
+    pub(super) fn recycle(&mut self) {
+        spare::give(std::mem::take(&mut self.offsets));
+        spare::give(std::mem::take(&mut self.values));
+    }
 }
 
 impl<T> std::ops::Index<usize> for Jagged<T> {
@@ -108,7 +121,19 @@ impl<T: Element> JaggedColumn for Jagged<T> {
     }
 }
 
-impl<T: Element> Product for Jagged<T> {}
+impl<T: Element> Product for Jagged<T> {
+    fn discard(mut lists: Self) {
+        lists.recycle();
+    }
+}
+
+/// The offsets of lists that end at `ends`.
+pub(super) fn offsets_from(ends: &[u32]) -> Vec<u32> {
+    let mut offsets = spare::take(ends.len() + 1);
+    offsets.push(0);
+    offsets.extend_from_slice(ends);
+    offsets
+}
 
 impl<T: Element> Product for DeviceJagged<T> {
     fn forms(forms: &mut Forms<Self>) {
@@ -139,7 +164,7 @@ impl<T: Element> DeviceJagged<T> {
         let ends = queue.download_rows(self.offsets.slice(1..), rows)?;
         let values = queue.download_rows(&self.values, &self.total)?;
         Ok(queue.later(|done| {
-            let offsets = [&[0], &done.take(ends)?[..]].concat();
+            let offsets = offsets_from(&done.take(ends)?);
             Jagged::from_parts(offsets, T::loaded(&done.take(values)?))
         }))
     }

@@ -23,6 +23,8 @@ pub(crate) use cast::CastKernel;
 pub use column::{Column, ColumnData, ColumnType, Element};
 pub use declare::Field;
 #[doc(hidden)]
+pub use declare::{Destructor, NoDestructor};
+#[doc(hidden)]
 pub use device_source::DeviceLists;
 pub use dynamic::{DeviceDynTable, DynTable};
 pub use jagged::{DeviceJagged, Jagged, JaggedColumn};

@@ -2,6 +2,7 @@
 
 use super::device_source::{DeviceColumn, DeviceSource};
 use super::dynamic::download_column;
+use super::jagged::offsets_from;
 use super::{Column, ColumnData, ColumnType, JaggedColumn, Schema, Table};
 use crate::device::{Pending, Queue};
 use crate::error::{Error, Result};
@@ -50,6 +51,15 @@ impl Table for PartialTable {
 impl Product for PartialTable {
     fn forms(forms: &mut Forms<Self>) {
         forms.table(Schema::none());
+    }
+
+    fn discard(table: Self) {
+        for column in table.columns.into_iter().flatten() {
+            match column {
+                HostColumn::Flat(values) => values.recycle(),
+                HostColumn::Jagged(lists) => lists.discard_boxed(),
+            }
+        }
     }
 }
 
@@ -107,7 +117,7 @@ impl PartialDownload {
                 table.columns[index] = Some(match ends {
                     None => HostColumn::Flat(values),
                     Some(ends) => {
-                        let offsets = [&[0], &done.take(ends)?[..]].concat();
+                        let offsets = offsets_from(&done.take(ends)?);
                         HostColumn::Jagged(values.into_lists(offsets)?)
                     }
                 });

@@ -4,6 +4,7 @@
 //! read now joins a queue, and whoever changes that is told to wake it.
 
 mod admission;
+pub mod ahead;
 mod numbering;
 mod pipe;
 mod read_ahead;

@@ -7,6 +7,7 @@ use super::repeats::Repeats;
 use crate::config::{Input, Process};
 use crate::error::{Error, Result};
 use crate::module::{Header, Instance, Item, Record};
+use crate::product::spare::Keeping;
 use crate::run::periods::{Period, Periods};
 
 pub enum Payload {
@@ -40,6 +41,8 @@ pub(super) struct Reader {
     repeats: Repeats,
     pub is_measuring: bool,
     pub has_ended: bool,
+    /// Here because a job has one reader, for as long as it has events.
+    _spares: Keeping,
 }
 
 impl Reader {
@@ -62,6 +65,7 @@ impl Reader {
             repeats: Repeats::default(),
             is_measuring: false,
             has_ended: false,
+            _spares: Keeping::new(),
         }
     }
 

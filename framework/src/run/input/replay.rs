@@ -31,8 +31,19 @@ pub(super) struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    /// Reads the events to keep.
-    pub fn read(&self, source: &mut dyn Instance) -> Result<Vec<(Item, EventId)>> {
+    /// The events to keep. `sources` are the streams' instances.
+    pub fn load(
+        &self,
+        reader: &mut dyn Instance,
+        sources: Vec<&mut dyn Instance>,
+        threads: &Threads,
+    ) -> Result<Vec<Item>> {
+        // On one of the job's threads, so that the others can decode ahead.
+        let items = threads.install(|| self.read(reader))?;
+        self.prepare(items, sources, threads)
+    }
+
+    fn read(&self, source: &mut dyn Instance) -> Result<Vec<(Item, EventId)>> {
         let most = most_reads(self.input, self.process, self.plan);
         let mut items = Vec::new();
         let growth = Growth::from_now();
@@ -53,7 +64,7 @@ impl Loader<'_> {
     }
 
     /// Lets the streams' instances of the source each prepare a share of them, in parallel.
-    pub fn prepare(
+    fn prepare(
         &self,
         mut items: Vec<(Item, EventId)>,
         mut sources: Vec<&mut dyn Instance>,

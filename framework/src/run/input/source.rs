@@ -131,7 +131,7 @@ impl InputSource {
             if input.replay {
                 let (process, plan, status) = (&self.process, &*self.plan, &*self.status);
                 let loader = Loader { input: &input, process, plan, status };
-                let items = loader.prepare(loader.read(&mut *reader.source)?, sources, threads)?;
+                let items = loader.load(&mut *reader.source, sources, threads)?;
                 reader.replayed = Some(self.replayed.get_or_init(|| items).len());
             }
             Ok(())

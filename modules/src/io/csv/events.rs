@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::path::Path;
+use std::sync::Arc;
 
 use beamfence::prelude::*;
 
@@ -97,10 +98,12 @@ pub(super) struct Events {
     last_id: Option<[Vec<u8>; 3]>,
     seen: Seen,
     has_ended: bool,
+    /// Those of the last event. The next gets room for as many.
+    pub expected_hits: usize,
 }
 
 impl Events {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path, expected_hits: usize) -> Result<Self> {
         let table = CsvTable::open(path, &COLUMNS)?;
         Ok(Self {
             table,
@@ -109,16 +112,17 @@ impl Events {
             last_id: None,
             seen: Seen::default(),
             has_ended: false,
+            expected_hits,
         })
     }
 
     /// `lumi` is that of the last event. One whose run or block is bad stays in it, so that none is
     /// made up for it.
-    pub fn next(&mut self, lumi: &mut LumiId) -> Result<Option<Record<Result<Hits>>>> {
+    pub fn next(&mut self, lumi: &mut LumiId) -> Result<Option<Record<Result<Arc<Hits>>>>> {
         while !self.has_ended && !self.first_is_complete() {
             self.has_ended = !self.add_row()?;
             if self.has_ended && self.open.is_empty() && !self.table.has(EVENT) {
-                return Ok(Some(self.in_lumi(Record::new(Ok(Hits::default())), *lumi)));
+                return Ok(Some(self.in_lumi(Record::new(Ok(Arc::default())), *lumi)));
             }
         }
         self.open.pop_front().map(|event| self.close(event, lumi)).transpose()
@@ -148,7 +152,10 @@ impl Events {
         let stray = settle_doubt(&mut self.open, Some(key));
         if !self.open.back().is_some_and(|last| last.key.may_be(key)) {
             let is_doubtful = row.0.misshapen.is_some() && !key.0.contains(&None);
-            let (first_line, hits) = (row.0.line, Ok(Hits::default()));
+            // The event before this one is still open.
+            let last = self.open.back().and_then(|last| last.hits.as_ref().ok());
+            let room = last.map_or(self.expected_hits, Hits::len);
+            let (first_line, hits) = (row.0.line, Ok(Hits::with_room(room)));
             self.open.push_back(Open { key, is_doubtful, first_line, hits });
         }
         let open = self.open.back_mut().expect("the row has an event");
@@ -165,7 +172,7 @@ impl Events {
         open.append(&row).map(|()| true)
     }
 
-    fn close(&mut self, event: Open, lumi: &mut LumiId) -> Result<Record<Result<Hits>>> {
+    fn close(&mut self, event: Open, lumi: &mut LumiId) -> Result<Record<Result<Arc<Hits>>>> {
         let is_numbered = self.table.has(EVENT);
         if let Some(id) = event.key.id().filter(|&id| !self.seen.insert(id)) {
             let problem = match is_numbered {
@@ -176,7 +183,8 @@ impl Events {
             return Err(self.table.error_at(event.first_line, problem));
         }
         *lumi = event.key.lumi().unwrap_or(*lumi);
-        let record = self.in_lumi(Record::new(event.hits), *lumi);
+        self.expected_hits = event.hits.as_ref().map_or(0, Hits::len);
+        let record = self.in_lumi(Record::new(event.hits.map(Arc::new)), *lumi);
         Ok(match event.key.event().filter(|_| is_numbered) {
             Some(number) => record.with_number(number),
             None => record,

@@ -1,6 +1,7 @@
 //! The `Csv` source.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use beamfence::Consumed;
 use beamfence::prelude::*;
@@ -37,7 +38,7 @@ impl Module for CsvSource {
 
 impl Source for CsvSource {
     /// An error fails that event alone.
-    type Item = Result<Hits>;
+    type Item = Result<Arc<Hits>>;
 
     fn prepare_input(&mut self, _: &mut Consumed) -> Result {
         // A pipe can be read only once.
@@ -53,11 +54,12 @@ impl Source for CsvSource {
                 return Ok(Some(record));
             }
             let Some(path) = self.files.next() else { return Ok(None) };
-            self.open = Some(Events::open(&path)?);
+            let expected_hits = self.open.take().map_or(0, |last| last.expected_hits);
+            self.open = Some(Events::open(&path, expected_hits)?);
         }
     }
 
     fn produce(&mut self, hits: &Self::Item, event: &mut Event) -> Result {
-        event.put(&self.hits, hits.clone()?)
+        event.put_shared(&self.hits, hits.clone()?)
     }
 }

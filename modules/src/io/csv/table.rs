@@ -60,7 +60,7 @@ pub(crate) struct CsvTable {
 impl CsvTable {
     /// Opens the file and finds its header: the first line that names every required column.
     pub fn open(path: &Path, columns: &[Column]) -> Result<Self> {
-        let (table, unused) = Self::at_header(path, columns)?;
+        let (table, unused) = Self::at_header(Text::open_whole(path)?, columns)?;
         if !unused.is_empty() {
             let unused = excerpt(unused.join(", ").as_bytes());
             tracing::info!("{}: not using the columns {unused}", path.display());
@@ -70,13 +70,13 @@ impl CsvTable {
 
     /// Whether [`open`](Self::open) would succeed.
     pub(super) fn check_header(path: &Path, columns: &[Column]) -> Result {
-        Self::at_header(path, columns).map(drop)
+        Self::at_header(Text::open(path)?, columns).map(drop)
     }
 
     /// Also returns the names of the file's other columns.
-    fn at_header(path: &Path, columns: &[Column]) -> Result<(Self, Vec<String>)> {
+    fn at_header(text: Text, columns: &[Column]) -> Result<(Self, Vec<String>)> {
         let mut table = Self {
-            lines: Lines::new(Text::open(path)?),
+            lines: Lines::new(text),
             columns: columns.to_vec(),
             places: Vec::new(),
             separator: b',',

@@ -57,7 +57,7 @@ pub(crate) struct HepMc {
 pub(crate) enum Item {
     Text(EventText, Arc<Layout>),
     /// Under replay.
-    Parsed(Parsed, Arc<Layout>),
+    Kept(Products),
     /// What fails this event alone.
     Bad(String),
 }
@@ -75,9 +75,33 @@ impl Item {
     fn parsed(&self) -> Result<(Parsed, &Arc<Layout>)> {
         match self {
             Self::Text(text, layout) => Ok((parse(text, layout)?, layout)),
-            Self::Parsed(parsed, layout) => Ok((parsed.clone(), layout)),
             Self::Bad(problem) => Err(Error::new(problem)),
+            Self::Kept(_) => unreachable!("it is parsed only once"),
         }
+    }
+}
+
+/// What the source puts into an event.
+#[derive(Clone)]
+pub(crate) struct Products {
+    particles: Arc<Particles>,
+    weights: Arc<Weights>,
+    nominal: Arc<Weights>,
+    named: Option<Arc<DynTable>>,
+}
+
+impl Products {
+    fn of(item: &Item) -> Result<Self> {
+        if let Item::Kept(products) = item {
+            return Ok(products.clone());
+        }
+        let (Parsed { particles, weights }, layout) = item.parsed()?;
+        Ok(Self {
+            particles: Arc::new(particles),
+            named: layout.named_table(&weights)?.map(Arc::new),
+            nominal: Arc::new(Weights { weight: vec![weights[layout.nominal]] }),
+            weights: Arc::new(Weights { weight: weights }),
+        })
     }
 }
 
@@ -129,23 +153,23 @@ impl Source for HepMc {
             }
             self.open = None;
             let Some(path) = self.files.next() else { return Ok(None) };
-            self.open = Some(Splitter::new(Text::open(&path)?, self.accept_unfinished));
+            self.open = Some(Splitter::new(Text::open_whole(&path)?, self.accept_unfinished));
         }
     }
 
     fn produce(&mut self, item: &Item, event: &mut Event) -> Result {
-        let (Parsed { particles, weights }, layout) = item.parsed()?;
-        if let (Some(token), Some(table)) = (&self.named, layout.named_table(&weights)?) {
-            event.put(token, table)?;
+        let Products { particles, weights, nominal, named } = Products::of(item)?;
+        if let (Some(token), Some(table)) = (&self.named, named) {
+            event.put_shared(token, table)?;
         }
-        event.put(&self.particles, particles)?;
-        event.put(&self.nominal, Weights { weight: vec![weights[layout.nominal]] })?;
-        event.put(&self.weights, Weights { weight: weights })
+        event.put_shared(&self.particles, particles)?;
+        event.put_shared(&self.nominal, nominal)?;
+        event.put_shared(&self.weights, weights)
     }
 
     fn preload(&mut self, item: &mut Item, _: EventId, _: Rng) -> Result {
-        *item = match item.parsed() {
-            Ok((parsed, layout)) => Item::Parsed(parsed, layout.clone()),
+        *item = match Products::of(item) {
+            Ok(products) => Item::Kept(products),
             Err(error) => Item::Bad(error.to_string()),
         };
         Ok(())

@@ -1,7 +1,7 @@
 //! Parses the text of one event. The counts that the format states are checked, since that is all
 //! that shows a lost line.
 
-use beamfence::{Result, bail, ensure};
+use beamfence::{Result, bail, ensure, spare};
 
 use super::line::{Format, Kind};
 use super::names::MAX_WEIGHTS;
@@ -14,8 +14,9 @@ use crate::io::input::excerpt;
 
 /// The most particles in one event. A central lead-lead collision has about 300,000.
 const MAX_PARTICLES: usize = 1 << 22;
+/// No line of a particle has fewer bytes.
+const SHORTEST_PARTICLE: usize = 20;
 
-/// What the source puts into an event.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Parsed {
     pub particles: Particles,
@@ -27,7 +28,7 @@ pub(super) fn parse(event: &EventText, layout: &Layout) -> Result<Parsed> {
     if event.text.is_empty() {
         return Err(event.error(event.first_line, too_long()));
     }
-    let mut parser = Parser::new(event.format);
+    let mut parser = Parser::new(event);
     for (number, line) in event.lines() {
         parser.line(number, line).map_err(|error| event.error(number, error))?;
     }
@@ -41,7 +42,7 @@ pub(super) fn parse(event: &EventText, layout: &Layout) -> Result<Parsed> {
 
 /// Whether the event has all the lines that it states, whatever their values.
 pub(super) fn is_whole(event: &EventText) -> bool {
-    let mut parser = Parser::new(event.format);
+    let mut parser = Parser::new(event);
     for (number, line) in event.lines() {
         _ = parser.line(number, line);
     }
@@ -50,6 +51,7 @@ pub(super) fn is_whole(event: &EventText) -> bool {
 
 struct Parser<'a> {
     format: Format,
+    most_particles: usize,
     /// From the `E` line. IO_GenEvent states particles by vertex instead.
     stated: Option<Counts>,
     found: Counts,
@@ -98,9 +100,10 @@ impl Vertex<'_> {
 }
 
 impl<'a> Parser<'a> {
-    fn new(format: Format) -> Self {
+    fn new(event: &EventText) -> Self {
         Self {
-            format,
+            format: event.format,
+            most_particles: event.text.len() / SHORTEST_PARTICLE,
             stated: None,
             found: Counts::default(),
             in_mev: None,
@@ -138,9 +141,9 @@ impl<'a> Parser<'a> {
             let particles = words.integer("the number of particles")?;
             check_limit(particles, MAX_PARTICLES, "particles")?;
             self.stated = Some(Counts { vertices, particles });
-            // The count is not trusted with memory before the lines have been seen.
-            self.particles.reserve(particles.min(1024));
-            self.numbers.reserve(particles.min(1024));
+            // The count is trusted with no more memory than the text could fill.
+            let rows = particles.min(self.most_particles);
+            (self.particles, self.numbers) = (Particles::with_room(rows), spare::take(rows));
             return Ok(());
         }
         words.skip(6, "the number of vertices")?;
@@ -259,6 +262,7 @@ impl<'a> Parser<'a> {
         for (&(number, _), due) in self.numbers.iter().zip(1..) {
             ensure!(number == due, "the event has particle {number} where {due} is due");
         }
+        spare::give(self.numbers);
         if self.in_mev.unwrap_or(in_mev) {
             let Particles { px, py, pz, e, .. } = &mut self.particles;
             [px, py, pz, e].into_iter().flatten().for_each(|value| *value /= 1000.0);

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use beamfence::{Error, Result};
+use beamfence::{Error, Result, spare};
 
 use super::extent::Extent;
 use super::line::{Format, Kind, Marker, is_text};
@@ -48,6 +48,12 @@ impl EventText {
 
     pub fn error(&self, line: u64, problem: impl std::fmt::Display) -> Error {
         Error::new(format_args!("{}:{line}: {problem}", self.file))
+    }
+}
+
+impl Drop for EventText {
+    fn drop(&mut self) {
+        spare::give(std::mem::take(&mut self.text));
     }
 }
 
@@ -257,7 +263,8 @@ impl Splitter {
         let scan = self.scan(&mut extent, &event)?;
         let length = extent.end.saturating_sub(scan.dropped);
         if scan.dropped == 0 && length <= MAX_EVENT {
-            event.text = self.text.window()[..length].to_vec();
+            event.text = spare::take(length);
+            event.text.extend_from_slice(&self.text.window()[..length]);
             self.note_header(&extent, &mut event);
         }
         if extent.is_only_units() && !event.text.is_empty() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use beamfence::table::{Column, ColumnData, ColumnType};
-use beamfence::{Error, Result, bail, ensure};
+use beamfence::{Error, Result, bail, ensure, spare};
 use parquet::basic::Encoding;
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
@@ -16,8 +16,11 @@ use parquet::schema::types::ColumnDescriptor;
 use super::file::ParquetFile;
 use super::leaves::Leaf;
 use super::lengths::{Counted, Lengths};
-use super::pages::Pages;
+use super::pages::{Pages, pages};
 use crate::io::columnar::slice;
+
+/// The most values that get memory before they have been seen.
+const MOST_EXPECTED: usize = 1 << 21;
 
 /// Some rows of a column.
 pub(super) struct Values {
@@ -29,7 +32,18 @@ pub(super) struct Values {
     nulls: Vec<(usize, usize)>,
 }
 
+impl Drop for Values {
+    fn drop(&mut self) {
+        std::mem::replace(&mut self.data, ColumnData::U8(Vec::new())).recycle();
+    }
+}
+
 impl Values {
+    /// How many values and rows it holds in memory.
+    pub fn size(&self) -> usize {
+        self.data.as_column().len() + self.ends.len() + 2 * self.nulls.len()
+    }
+
     fn range(&self, row: usize) -> Range<usize> {
         let Some(&end) = self.ends.get(row) else { return row..row + 1 };
         row.checked_sub(1).map_or(0, |before| self.ends[before] as usize)..end as usize
@@ -65,20 +79,26 @@ pub(super) struct ColumnCursor {
 }
 
 impl ColumnCursor {
-    pub fn new(file: &ParquetFile, group: &RowGroupMetaData, leaf: Leaf) -> Result<Self> {
+    /// Other threads decompress up to `bytes_ahead` of its pages before they are needed.
+    pub fn new(
+        file: &ParquetFile,
+        group: &RowGroupMetaData,
+        leaf: Leaf,
+        bytes_ahead: usize,
+    ) -> Result<Self> {
         let chunk = group.column(leaf.index);
         let column = chunk.column_descr();
         let present = column.max_def_level();
         let flat = ColumnDescriptor::new(column.self_type_ptr(), present, 0, column.path().clone());
-        let (to_decoder, pages) = channel();
+        let (to_decoder, passed) = channel();
         Ok(Self {
             leaf,
             present,
-            pages: Pages::new(&file.bytes, chunk)?,
+            pages: pages(&file.bytes, chunk, bytes_ahead)?,
             lengths: Lengths::default(),
             counted: Counted::default(),
             to_decoder,
-            decoder: get_column_reader(Arc::new(flat), Box::new(PassedPages(pages))),
+            decoder: get_column_reader(Arc::new(flat), Box::new(PassedPages(passed))),
             definitions: Vec::new(),
         })
     }
@@ -113,7 +133,7 @@ impl ColumnCursor {
 
     /// False at the column's end.
     fn next_page(&mut self) -> Result<bool> {
-        let Some(mut page) = self.pages.next()? else { return Ok(false) };
+        let Some(mut page) = self.pages.next().transpose()? else { return Ok(false) };
         let entries = page.num_values() as usize;
         if page.is_data_page() {
             if entries == 0 {
@@ -193,16 +213,20 @@ fn decode(
         entries: usize,
         definitions: &mut Vec<i16>,
     ) -> Result<Vec<T::T>> {
-        let mut values = Vec::new();
+        // The entries may all be null.
+        let mut values = spare::take(entries.min(MOST_EXPECTED));
         let (read, ..) = decoder.read_records(entries, Some(definitions), None, &mut values)?;
         ensure!(read == entries, "a page has fewer values than it claims");
         Ok(values)
     }
-    fn cast<A, B>(values: Vec<A>, convert: impl Fn(A) -> B) -> ColumnData
+    fn cast<A: Clone, B>(values: Vec<A>, convert: impl Fn(A) -> B) -> ColumnData
     where
         Vec<B>: Into<ColumnData>,
     {
-        values.into_iter().map(convert).collect::<Vec<B>>().into()
+        let mut converted = spare::take(values.len());
+        converted.extend(values.iter().cloned().map(convert));
+        spare::give(values);
+        converted.into()
     }
     Ok(match decoder {
         ColumnReader::BoolColumnReader(it) => stored(it, entries, definitions)?.into(),

@@ -1,7 +1,7 @@
 //! An open Parquet file: its footer, and the checks that need no decoding.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -20,6 +20,7 @@ use super::checksums::{self, Checksums};
 use super::nesting::{MAX_DEPTH, schema_depth};
 use super::panics::decoding;
 use super::{CREATOR, FORMAT, MAX_PIECE, key};
+use crate::io::at::At;
 
 /// Its errors do not name the file.
 pub(super) struct ParquetFile {
@@ -86,6 +87,11 @@ impl ParquetFile {
         parsed.context(|| format!("the footer's `{key}` is corrupt"))
     }
 
+    /// What the footer says of the row groups, unchecked.
+    pub fn stated_groups(&self) -> &[RowGroupMetaData] {
+        self.footer.row_groups()
+    }
+
     /// A row group that has passed its checks, and its number of rows. `None` past the last.
     pub fn row_group(&self, index: usize) -> Result<Option<(&RowGroupMetaData, u64)>> {
         let Some(group) = self.footer.row_groups().get(index) else { return Ok(None) };
@@ -99,8 +105,7 @@ impl ParquetFile {
         if let Some(Checksums { row_groups: checksums, .. }) = &self.checksums {
             ensure!(index < checksums.len(), "the footer has too few checksums");
             let start = index.checked_sub(1).map_or(0, |before| checksums[before].0);
-            let ((end, expected), mut file) = (checksums[index], &*self.bytes);
-            file.seek(SeekFrom::Start(start))?;
+            let ((end, expected), file) = (checksums[index], At::new(&self.bytes, start));
             let mut bytes = CrcReader::new(file.take(end.saturating_sub(start)));
             io::copy(&mut bytes, &mut io::BufWriter::with_capacity(1 << 16, io::sink()))?;
             let intact = bytes.crc().sum() == expected;

@@ -2,6 +2,7 @@
 //!
 //! They are read and written a column at a time, without Arrow, which takes minutes to build.
 
+mod batches;
 mod checksums;
 mod column;
 mod file;
@@ -15,6 +16,7 @@ mod pages;
 mod panics;
 mod reader;
 mod source;
+mod stored;
 mod tallies;
 mod writer;
 

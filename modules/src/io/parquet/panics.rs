@@ -21,8 +21,20 @@ pub(super) fn decoding<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
             false => earlier(panic),
         }));
     });
-    IS_DECODING.set(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(decode));
-    IS_DECODING.set(false);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| quietly(decode)));
     outcome.unwrap_or_else(|_| Err(Error::new("the file is corrupt")))
+}
+
+/// For a part of [`decoding`] that another thread may do, and whose panic is passed on to it.
+pub(super) fn quietly<T>(decode: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_DECODING.set(self.0);
+        }
+    }
+
+    let _restore = Restore(IS_DECODING.replace(true));
+    decode()
 }

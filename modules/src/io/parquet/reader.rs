@@ -1,6 +1,9 @@
-//! Reads some columns of a file, a few events at a time.
+//! Reads some columns of a row group, a few events at a time.
+
+use std::sync::Arc;
 
 use beamfence::{Context, Error, Result, ensure};
+use parquet::file::metadata::RowGroupMetaData;
 
 use super::column::{ColumnCursor, Values};
 use super::file::ParquetFile;
@@ -13,6 +16,8 @@ const BATCH_EVENTS: usize = 1024;
 const BATCH_VALUES: usize = 1 << 14;
 /// The most values that are read of one event.
 const MAX_EVENT: usize = 1 << 26;
+/// In reckoning memory, every number is taken to be of the widest type.
+const VALUE_BYTES: usize = 8;
 
 pub(super) struct Batch {
     /// In the file, from 0.
@@ -21,43 +26,80 @@ pub(super) struct Batch {
     pub columns: Vec<Values>,
 }
 
-pub(super) struct Reader {
-    file: ParquetFile,
+impl Batch {
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        VALUE_BYTES * self.columns.iter().map(Values::size).sum::<usize>().max(1)
+    }
+
+    /// The same for all the batches of one column in a row group, if the footer is right.
+    pub fn bytes_for(group: &RowGroupMetaData, leaf: Leaf) -> usize {
+        let ends = if leaf.list.is_some() { group.num_rows() } else { 0 };
+        let size = group.column(leaf.index).num_values().saturating_add(ends);
+        usize::try_from(size).map_or(usize::MAX, |size| size.saturating_mul(VALUE_BYTES))
+    }
+}
+
+/// Its batches have at least one row each. An error is its last item, and does not name the file.
+pub(super) struct GroupReader {
+    file: Arc<ParquetFile>,
     /// The columns to read, with their names.
-    columns: Vec<(String, Leaf)>,
-    /// The row groups that have been opened, and the columns and the unread rows of the last of them.
-    groups: usize,
+    columns: Arc<[(String, Leaf)]>,
+    group: usize,
+    /// The bytes of pages that other threads may decompress ahead, in all columns together.
+    pages_ahead: usize,
+    is_open: bool,
     cursors: Vec<ColumnCursor>,
     rows_left: u64,
     /// The next row to read, or after an error the one at fault.
     row: u64,
 }
 
-impl Reader {
-    pub fn new(file: ParquetFile, columns: Vec<(String, Leaf)>) -> Self {
-        Self { file, columns, groups: 0, cursors: Vec::new(), rows_left: 0, row: 0 }
+impl Iterator for GroupReader {
+    type Item = Result<Batch>;
+
+    fn next(&mut self) -> Option<Result<Batch>> {
+        let batch = decoding(|| self.advance());
+        if batch.is_err() {
+            self.rows_left = 0;
+        }
+        batch.context(|| format!("row {} (row group {})", self.row, self.group)).transpose()
+    }
+}
+
+impl GroupReader {
+    /// It reads nothing yet. `row` is the group's first in the file.
+    pub fn new(
+        file: Arc<ParquetFile>,
+        columns: Arc<[(String, Leaf)]>,
+        group: usize,
+        row: u64,
+        pages_ahead: usize,
+    ) -> Self {
+        let cursors = Vec::new();
+        Self { file, columns, group, pages_ahead, is_open: false, cursors, rows_left: 0, row }
     }
 
-    /// The next rows, of which there is at least one. Errors do not name the file.
-    pub fn next_batch(&mut self) -> Result<Option<Batch>> {
-        let batch = decoding(|| self.advance());
-        batch.context(|| format!("row {} (row group {})", self.row, self.groups.saturating_sub(1)))
+    fn open(&mut self) -> Result {
+        let Some((group, rows)) = self.file.row_group(self.group)? else { return Ok(()) };
+        let ahead = self.pages_ahead / self.columns.len().max(1);
+        let columns = self.columns.iter().filter(|_| rows > 0);
+        let cursors = columns.map(|(_, leaf)| ColumnCursor::new(&self.file, group, *leaf, ahead));
+        (self.cursors, self.rows_left) = (cursors.collect::<Result<_>>()?, rows);
+        Ok(())
     }
 
     fn advance(&mut self) -> Result<Option<Batch>> {
-        while self.rows_left == 0 {
-            self.groups += 1;
-            let Some((group, rows)) = self.file.row_group(self.groups - 1)? else {
-                return Ok(None);
-            };
-            let columns = self.columns.iter().filter(|_| rows > 0);
-            let cursors = columns.map(|(_, leaf)| ColumnCursor::new(&self.file, group, *leaf));
-            (self.cursors, self.rows_left) = (cursors.collect::<Result<_>>()?, rows);
+        if !std::mem::replace(&mut self.is_open, true) {
+            self.open()?;
+        }
+        if self.rows_left == 0 {
+            return Ok(None);
         }
         let rows = self.batch_rows()?;
         self.rows_left -= rows as u64;
         let mut columns = Vec::with_capacity(self.cursors.len());
-        for (cursor, (name, _)) in self.cursors.iter_mut().zip(&self.columns) {
+        for (cursor, (name, _)) in self.cursors.iter_mut().zip(&*self.columns) {
             let mut read = || {
                 columns.push(cursor.read(rows)?);
                 let has_too_many = self.rows_left == 0 && cursor.look_ahead(1, 0)?.0 > 0;
@@ -72,7 +114,7 @@ impl Reader {
 
     fn batch_rows(&mut self) -> Result<usize> {
         let (mut rows, mut values) = (self.rows_left.min(BATCH_EVENTS as u64) as usize, 0);
-        for (cursor, (name, _)) in self.cursors.iter_mut().zip(&self.columns) {
+        for (cursor, (name, _)) in self.cursors.iter_mut().zip(&*self.columns) {
             let mut look = || {
                 let (fitting, entries) = cursor.look_ahead(rows, BATCH_VALUES)?;
                 ensure!(fitting > 0, "it has fewer rows than the footer states");

@@ -1,15 +1,15 @@
 //! The `Parquet` source.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use beamfence::Consumed;
 use beamfence::prelude::*;
 use beamfence::table::{ColumnData, DynTable, Element};
+use beamfence::{Consumed, Rng};
 
+use super::batches::{Batches, Layout, batches};
 use super::file::ParquetFile;
-use super::reader::{Batch, Reader, in_column};
+use super::reader::{Batch, in_column};
 use super::{key, leaves};
 use crate::io::columnar::{Dataset, Listing, Needs, converted};
 use crate::io::{Files, input_files};
@@ -31,26 +31,22 @@ pub(crate) struct ParquetSource {
     tokens: Vec<PutToken<DynTable>>,
     /// Only the instance that reads knows them. Items bring them to the others.
     needs: Arc<Needs>,
-    open: Option<(Arc<Layout>, Reader)>,
-    /// The batch being handed out, and its next row.
-    next: Option<Item>,
+    /// From the first `read` on.
+    batches: Option<Batches>,
+    /// The next row of the batch that is being handed out.
+    next: Option<Row>,
     /// That of the last event that had one.
     lumi: LumiId,
 }
 
-/// Where the job's columns are among those that are read of one file.
-struct Layout {
-    path: PathBuf,
-    names: Vec<String>,
-    needs: Arc<Needs>,
-    /// For each of the needed tables.
-    tables: Vec<Vec<usize>>,
-    /// The run, the block and the event number.
-    ids: [Option<usize>; 3],
+pub(crate) enum Item {
+    Row(Row),
+    /// Under replay: each needed table, with its position in the dataset.
+    Kept(Vec<(usize, Arc<DynTable>)>),
 }
 
 /// One row of a batch.
-pub(crate) struct Item {
+pub(crate) struct Row {
     batch: Arc<(Arc<Layout>, Batch)>,
     row: usize,
     /// Why the event has no number, run or block of its own.
@@ -67,7 +63,7 @@ impl Module for ParquetSource {
         let tables = dataset.tables.iter();
         let tokens = tables.map(|it| setup.produces_table(&it.instance, &it.schema)).collect();
         let (needs, lumi) = (Arc::default(), LumiId { run: 1, lumi: 1 });
-        Ok(Self { files, dataset, tokens, needs, open: None, next: None, lumi })
+        Ok(Self { files, dataset, tokens, needs, batches: None, next: None, lumi })
     }
 }
 
@@ -91,28 +87,51 @@ impl Source for ParquetSource {
 
     fn read(&mut self) -> Result<Option<Record<Item>>> {
         loop {
-            if let Some(item) = self.next.take().filter(|it| it.row < it.batch.1.rows) {
-                self.next = Some(Item::new(item.batch.clone(), item.row + 1));
-                return Ok(Some(item.into_record(&mut self.lumi)));
+            if let Some(row) = self.next.take().filter(|it| it.row < it.batch.1.rows) {
+                self.next = Some(Row::new(row.batch.clone(), row.row + 1));
+                return Ok(Some(row.into_record(&mut self.lumi)));
             }
-            if let Some((layout, reader)) = &mut self.open {
-                match reader.next_batch().context(|| layout.path.display())? {
-                    Some(batch) => {
-                        self.next = Some(Item::new(Arc::new((layout.clone(), batch)), 0))
-                    }
-                    None => self.open = None,
-                }
-                continue;
-            }
-            let Some(path) = self.files.next() else { return Ok(None) };
-            self.open = self.open_file(&path).context(|| path.display())?;
+            let start = || batches(std::mem::take(&mut self.files), self.needs.clone());
+            let Some(batch) = self.batches.get_or_insert_with(start).next() else {
+                return Ok(None);
+            };
+            self.next = Some(Row::new(Arc::new(batch?), 0));
         }
     }
 
     fn produce(&mut self, item: &Item, event: &mut Event) -> Result {
-        let ((layout, batch), row) = (&*item.batch, item.row);
+        match item {
+            Item::Row(row) => row.make_tables(|index, table| event.put(&self.tokens[index], table)),
+            Item::Kept(tables) => (tables.iter())
+                .try_for_each(|(index, it)| event.put_shared(&self.tokens[*index], it.clone())),
+        }
+    }
+
+    fn preload(&mut self, item: &mut Item, _: EventId, _: Rng) -> Result {
+        let Item::Row(row) = item else { return Ok(()) };
+        let mut tables = Vec::new();
+        let made = row.make_tables(|index, table| {
+            tables.push((index, Arc::new(table)));
+            Ok(())
+        });
+        // A bad row stays as it is, and fails its event each time.
+        if made.is_ok() {
+            *item = Item::Kept(tables);
+        }
+        Ok(())
+    }
+}
+
+impl Row {
+    fn new(batch: Arc<(Arc<Layout>, Batch)>, row: usize) -> Self {
+        Self { batch, row, bad_id: None }
+    }
+
+    /// Hands each needed table to `take`, with its position in the dataset.
+    fn make_tables(&self, mut take: impl FnMut(usize, DynTable) -> Result) -> Result {
+        let ((layout, batch), row) = (&*self.batch, self.row);
         let place = || format!("{}: row {}", layout.path.display(), batch.first_row + row as u64);
-        if let Some(error) = &item.bad_id {
+        if let Some(error) = &self.bad_id {
             return Err(error.clone().context(place()));
         }
         for (table, columns) in layout.needs.tables.iter().zip(&layout.tables) {
@@ -121,57 +140,25 @@ impl Source for ParquetSource {
             } else {
                 let kinds = columns.iter().zip(table.schema.iter());
                 let columns =
-                    kinds.map(|(&column, (_, kind))| item.get(column, |it| converted(it, kind)));
+                    kinds.map(|(&column, (_, kind))| self.get(column, |it| converted(it, kind)));
                 let columns = columns.collect::<Result<Vec<ColumnData>>>().context(place)?;
                 let hint = "the lists of one table differ in length; choose them with `columns`";
                 DynTable::new(&table.schema, columns).context(|| format!("{}: {hint}", place()))?
             };
-            event.put(&self.tokens[table.index], made)?;
+            take(table.index, made)?;
         }
         Ok(())
     }
-}
-
-impl ParquetSource {
-    /// `None` if it has no rows.
-    fn open_file(&self, path: &Path) -> Result<Option<(Arc<Layout>, Reader)>> {
-        let file = ParquetFile::open(path)?;
-        if !file.has_rows() {
-            return Ok(None);
-        }
-        let (listing, leaves) = leaves::list(&file)?;
-        // A column that is in several tables is read once.
-        let (mut read, mut positions) = (Vec::new(), HashMap::new());
-        let mut position = |index: usize| {
-            *positions.entry(index).or_insert_with(|| {
-                read.push((listing.columns[index].name.clone(), leaves[index]));
-                read.len() - 1
-            })
-        };
-        let tables = self.needs.locate(&listing)?.into_iter();
-        let tables = tables.map(|table| table.into_iter().map(&mut position).collect()).collect();
-        let ids = listing.ids().map(|index| index.map(&mut position));
-        let names = read.iter().map(|(name, _)| name.clone()).collect();
-        let layout =
-            Layout { path: path.to_owned(), names, needs: self.needs.clone(), tables, ids };
-        Ok(Some((Arc::new(layout), Reader::new(file, read))))
-    }
-}
-
-impl Item {
-    fn new(batch: Arc<(Arc<Layout>, Batch)>, row: usize) -> Self {
-        Self { batch, row, bad_id: None }
-    }
 
     /// An event whose run or block is bad stays in the `last`, so that none is made up for it.
-    fn into_record(mut self, last: &mut LumiId) -> Record<Self> {
+    fn into_record(mut self, last: &mut LumiId) -> Record<Item> {
         let [run, lumi, event] = self.batch.0.ids;
         let at = LumiId { run: self.id(run).unwrap_or(1), lumi: self.id(lumi).unwrap_or(1) };
         if self.bad_id.is_none() {
             *last = at;
         }
         let event = self.id(event);
-        let mut record = Record::new(self);
+        let mut record = Record::new(Item::Row(self));
         if run.is_some() || lumi.is_some() {
             record = record.with_lumi(*last);
         }
@@ -199,6 +186,6 @@ impl Item {
     ) -> Result<T> {
         let (layout, batch) = &*self.batch;
         let value = batch.columns[column].row(self.row).and_then(convert);
-        value.map_err(|error| in_column(error, &layout.names[column]))
+        value.map_err(|error| in_column(error, &layout.columns[column].0))
     }
 }
