@@ -1,9 +1,17 @@
 //! The charge of a particle, from its number.
 
+use std::sync::LazyLock;
+
+/// [`thirds`] of the numbers that nearly all particles have. Its branches are hard to predict.
+static COMMON: LazyLock<[i8; 4096]> =
+    LazyLock::new(|| std::array::from_fn(|id| thirds(id as u32) as i8));
+
 /// The charge that Pythia 8 gives `pdg`. Beyond its table, the PDG's numbering scheme gives those of
 /// fundamental particles and their partners, hadrons, diquarks and nuclei; all else is neutral.
 pub(super) fn charge(pdg: i32) -> f32 {
-    (thirds(pdg.unsigned_abs()) * pdg.signum()) as f32 / 3.0
+    let id = pdg.unsigned_abs();
+    let thirds = COMMON.get(id as usize).map_or_else(|| thirds(id), |&thirds| thirds.into());
+    (thirds * pdg.signum()) as f32 / 3.0
 }
 
 fn thirds(id: u32) -> i32 {

@@ -27,6 +27,7 @@ impl Particles {
         Self { px, py, pz, e, pdg: take(rows), charge: take(rows) }
     }
 
+    #[inline]
     pub(crate) fn add(&mut self, [px, py, pz, e]: [f64; 4], pdg: i32, charge: f32) {
         self.px.push(px);
         self.py.push(py);

@@ -4,6 +4,7 @@ mod extent;
 mod line;
 mod names;
 mod parse;
+mod short_float;
 mod split;
 mod survey;
 #[cfg(test)]

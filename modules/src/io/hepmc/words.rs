@@ -3,6 +3,7 @@
 use beamfence::{Error, Result, ensure};
 
 use super::line::Format;
+use super::short_float::short_float;
 use crate::io::input::excerpt;
 
 /// What is left of a line. Each method's `what` names the next word, for an error.
@@ -82,6 +83,14 @@ impl<'a> Words<'a> {
     /// It may be NaN or infinite.
     #[inline]
     pub fn float(&mut self, what: &str) -> Result<f64> {
+        let rest = self.rest.trim_ascii_start();
+        match short_float(rest) {
+            Some((value, end)) if self.advance(rest, end) => Ok(value),
+            _ => self.any_float(what),
+        }
+    }
+
+    fn any_float(&mut self, what: &str) -> Result<f64> {
         let rest = self.rest.trim_ascii_start();
         match fast_float2::parse_partial::<f64, _>(rest) {
             Ok((value, end)) if self.advance(rest, end) => Ok(value),
