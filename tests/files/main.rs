@@ -1,6 +1,7 @@
 //! Files in and files out, through the binary: CSV, HepMC, Parquet, histograms and shards.
 
 mod absurd;
+mod ahead;
 mod analysis;
 #[path = "../support/capped.rs"]
 mod capped;

@@ -9,6 +9,7 @@ mod support;
 mod harness;
 
 mod alignment;
+mod allocations;
 mod branches;
 mod conditions;
 mod faults;
