@@ -90,10 +90,12 @@ fn frames_members_and_streams_give_the_plain_files_rows_or_its_place_of_damage()
             "{file}: {message}"
         );
     }
+    // The checksum of the last member that has text. An empty one of 28 bytes follows it.
     let mut bytes = job.bytes("many.gz");
-    let middle = bytes.len() / 2;
-    bytes[middle] ^= 1;
-    error(&job, &bytes);
+    let at = bytes.len() - 28 - 8;
+    bytes[at] ^= 1;
+    let message = error(&job, &bytes);
+    assert!(message.contains("bad:6002:") && message.contains("checksum"), "{message}");
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use std::io::{self, BufReader, Read};
 
-use super::Stream;
+use super::{HEAD, Stream};
+use crate::io::at::At;
 
 /// The most past text, in bytes, that a compressed file may ask its decoder to keep. It is what
 /// `zstd --ultra -22` and `zstd --long` use, and twice what `xz -9` does.
@@ -46,6 +47,21 @@ impl Codec {
             }
             Self::Bzip2 => Box::new(bzip2::read::MultiBzDecoder::new(stream)),
         })
+    }
+
+    /// A decoder for the rest of a file, from the start of a frame.
+    ///
+    /// How much text comes before the report of damage depends on where the decoder's reads end. So
+    /// they end where those of a decoder for the whole file would.
+    pub fn decoder_from(self, start: At) -> io::Result<Stream> {
+        let at_once = match self {
+            Self::Zstd => zstd::zstd_safe::DCtx::in_size() as u64,
+            // What flate2 reads. The others have no frames.
+            _ => 32 << 10,
+        };
+        let end = HEAD + start.position.saturating_sub(HEAD).next_multiple_of(at_once);
+        let (first, rest) = (end - start.position, At::new(&start.file, end));
+        self.decoder(Box::new(start.take(first).chain(rest)))
     }
 
     /// The text of whole frames. `None` if they are not that, or have more than `most` bytes of it.

@@ -20,6 +20,9 @@ pub(super) type Stream = Box<dyn Read + Send>;
 /// How much is asked of a stream at a time: small enough to stay in the cache.
 pub(super) const CHUNK: usize = 128 << 10;
 
+/// How many bytes tell what a file is.
+const HEAD: u64 = 8;
+
 /// Decodes no more than is read. Also says whether the stream was compressed.
 pub(super) fn on_demand(stream: Stream) -> io::Result<(Stream, bool)> {
     let (head, stream) = peek(stream)?;
@@ -49,6 +52,6 @@ pub(super) fn ahead(file: File) -> io::Result<(Stream, bool)> {
 /// The first bytes of `stream`, and a stream that still starts with them.
 pub(super) fn peek(mut stream: Stream) -> io::Result<(Vec<u8>, Stream)> {
     let mut head = Vec::new();
-    stream.by_ref().take(8).read_to_end(&mut head)?;
+    stream.by_ref().take(HEAD).read_to_end(&mut head)?;
     Ok((head.clone(), Box::new(Cursor::new(head).chain(stream))))
 }

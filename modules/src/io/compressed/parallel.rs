@@ -56,8 +56,7 @@ impl Read for Parallel {
                 Rest::Runs(runs) => match runs.next() {
                     Some(Ok(text)) => self.text = Cursor::new(text),
                     Some(Err(start)) => {
-                        self.rest =
-                            Rest::Stream(Overlapped::new(self.codec.decoder(Box::new(start))?));
+                        self.rest = Rest::Stream(Overlapped::new(self.codec.decoder_from(start)?));
                     }
                     None => break,
                 },
