@@ -149,7 +149,8 @@ fn memory_does_not_grow_with_the_input() {
         assert_eq!(summary["events"]["completed"], 20 * copies);
         summary["peak_host_bytes"].as_u64().unwrap()
     };
-    // The longer input has 60 MB more text, and 16 MB more particles.
-    let (short, long) = (peak(5), peak(80));
+    // The longer input has 60 MB more text, and 16 MB more particles. Both are longer than what is
+    // decompressed ahead.
+    let (short, long) = (peak(15), peak(90));
     assert!(short > 0 && long < short + (6 << 20), "{short} bytes, then {long}");
 }

@@ -18,8 +18,8 @@ use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-/// How many pieces may be ahead, for each thread.
-const PIECES_PER_THREAD: usize = 4;
+/// How many pieces may be ahead, for each thread that can help.
+const PIECES_PER_HELPER: usize = 4;
 
 /// Whether an [`Ahead`] that is made here would have other threads to work on. There are none in a
 /// job with one thread, while a job is loaded, and for a source that has a pipe among its files.
@@ -92,7 +92,7 @@ impl<T: Send + 'static> Ahead<T> {
             taken: 0,
             has_invited: false,
         });
-        let most_pieces = if has_helpers() { PIECES_PER_THREAD * threads() } else { 0 };
+        let most_pieces = PIECES_PER_HELPER * (threads() - 1);
         let shared = Arc::new(Shared { state, changed: Condvar::new(), most_pieces, most_bytes });
         shared.invite(&mut shared.state.lock(), most_pieces as u64);
         Self(shared)
