@@ -162,6 +162,8 @@ struct Demand<'a> {
     path: Use,
     kernels: Use,
     copies: Use,
+    /// How long an event alone keeps its stream on the device: less than those two, if branches overlap.
+    on_device: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -243,6 +245,8 @@ impl Evidence<'_> {
         // `cpu` and `sim` run the kernels themselves when they submit.
         let (submitting, twins) =
             if summary.backend == "cuda" { (submitting, 0.0) } else { (0.0, submitting) };
+        let (kernels, copies) = (on_device(kernel_time), on_device(copy_time));
+        let alone = self.device_timing.map_or(0.0, |timed| 1.0 / timed.throughput);
         Demand {
             serial_label,
             serial: spread(share * per_event(summary, exclusive_time), self.setting.jobs),
@@ -252,8 +256,9 @@ impl Evidence<'_> {
             ),
             submitting: spread(submitting, self.threads()),
             path: spread(summary.critical_path_seconds, self.streams()),
-            kernels: on_device(kernel_time),
-            copies: on_device(copy_time),
+            kernels,
+            copies,
+            on_device: alone.min(kernels.seconds + copies.seconds),
         }
     }
 
@@ -276,8 +281,7 @@ impl Evidence<'_> {
         };
         // Device times are those of an event alone. If they fill every stream, no event waited
         // for another, and more streams may well overlap; only a wider point can say they do not.
-        let on_each_stream =
-            (kernels.busy + copies.busy) * self.devices() as f64 / self.streams() as f64;
+        let on_each_stream = demand.on_device * self.rate / self.streams() as f64;
         let may_overlap_more =
             self.gain_from_streams.map_or(on_each_stream > 0.7, |gain| gain > 1.15);
         let device = if may_overlap_more { 0.0 } else { kernels.busy.max(copies.busy) };
@@ -341,7 +345,7 @@ impl Evidence<'_> {
     }
 
     fn about_path(&self, demand: &Demand) -> (String, String) {
-        let path = demand.path.seconds.max(demand.kernels.seconds + demand.copies.seconds);
+        let path = demand.path.seconds.max(demand.on_device);
         let host = demand.modules.busy + demand.submitting.busy;
         let finding = format!(
             "An event's longest chain of dependent work takes {}, so {} can pass {} events/s at \
