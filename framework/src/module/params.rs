@@ -46,8 +46,13 @@ fn parse_with(
         collect_keys(&schema, &mut known);
         let name = key.rsplit('.').next().unwrap_or_default();
         known.extend(framework_keys.iter().filter(|_| name == key));
-        let hint =
-            if known.is_empty() { "; it takes none".to_owned() } else { suggest(name, known) };
+        let hint = if known.is_empty() {
+            "; it takes none".to_owned()
+        } else if known.contains(&name) {
+            format!("; `{name}` belongs in another table of this type's parameters")
+        } else {
+            suggest(name, known)
+        };
         return Err(Error::new(format_args!("unknown parameter `{key}`{hint}")).about(key));
     }
     let Err(error) = parsed else { return Ok(()) };
