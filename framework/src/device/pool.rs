@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 
 const FINE_CLASSES_FROM: u64 = 1 << 20;
 const LARGEST_REGION: u64 = 1 << 40;
+const SMALLEST_SLAB: u64 = 16 << 20;
 const CLASSES: usize = 4 * 41;
 
 #[derive(Clone, Copy, Debug)]
@@ -227,13 +228,18 @@ impl Memory {
         Ok(fit(&mut slabs))
     }
 
-    /// Adds a slab for at least `bytes`. Slabs double, so a job soon stops calling the driver.
+    /// Adds a slab for at least `bytes`. A device's slabs double, so a job soon stops calling the driver.
     fn grow(&self, pool: &Pool, slabs: &mut Vec<RangeAllocator<u64>>, bytes: u64) -> Result<bool> {
         let size =
             |slab: &RangeAllocator<u64>| slab.initial_range().end - slab.initial_range().start;
         let reserved: u64 = slabs.iter().map(size).sum();
         let room = pool.limit.map_or(u64::MAX, |limit| limit.saturating_sub(reserved));
-        let generous = (16 << 20 << pool.grown.load(Relaxed).min(3)).max(bytes).min(room);
+        let usual = match pool.space {
+            Space::Device => SMALLEST_SLAB << pool.grown.load(Relaxed).min(3),
+            // Pinning takes half a millisecond for each MiB, and nothing is launched meanwhile.
+            Space::Pinned => (4 * bytes).clamp(SMALLEST_SLAB, 8 * SMALLEST_SLAB),
+        };
+        let generous = usual.max(bytes).min(room);
         if bytes > room {
             return Ok(false);
         }

@@ -10,6 +10,8 @@ use super::workers::{Poller, Pool};
 const SEARCH_TIME: Duration = Duration::from_micros(50);
 /// Between a busy runner's looks at the devices.
 const POLL_INTERVAL: Duration = Duration::from_micros(10);
+/// The same while streams wait for a thread anyway. A look in vain costs most of a microsecond.
+const LAZY_POLL_INTERVAL: Duration = Duration::from_micros(50);
 /// Between a busy runner's turns at the jobs that modules have spawned on its thread.
 const YIELD_INTERVAL: Duration = Duration::from_millis(5);
 
@@ -73,7 +75,11 @@ impl<'a, T: QueuedTask> Runner<'a, T> {
             self.last_yield = now;
             while rayon::yield_local() == Some(rayon::Yield::Executed) {}
         }
-        if !self.poller.needs_polling() || now - self.last_poll < POLL_INTERVAL {
+        if !self.poller.needs_polling() {
+            return None;
+        }
+        let has_other_work = self.pool.queues.idle_streams() > 0;
+        if now - self.last_poll < if has_other_work { LAZY_POLL_INTERVAL } else { POLL_INTERVAL } {
             return None;
         }
         let found = self.poll(2);
