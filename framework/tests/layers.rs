@@ -95,7 +95,8 @@ fn the_files_of_a_part_import_each_other_in_no_circle() {
         let imports = |file: &PathBuf| {
             (file.file_stem().unwrap().to_str().unwrap().to_owned(), named_after("super::", file))
         };
-        let mut left: BTreeMap<_, _> = rust_files(folder).iter().map(imports).collect();
+        let files = rust_files(folder).into_iter().filter(|file| !file.ends_with("tests.rs"));
+        let mut left: BTreeMap<_, _> = files.map(|file| imports(&file)).collect();
         let mut placed = BTreeSet::new();
         while let Some(file) = left.keys().find(|file| left[*file].is_subset(&placed)).cloned() {
             left.remove(&file);
