@@ -23,6 +23,9 @@ use crate::backend::Space;
 use crate::error::Result;
 use crate::id::{EventId, Identity};
 
+/// Recordings drift between streams and threads, so each keeps only so many.
+const MOST_SPARE_RECORDINGS: usize = 16;
+
 /// Module indices.
 pub(super) type Users = SmallVec<[u32; 4]>;
 
@@ -154,18 +157,16 @@ impl Arena {
     }
 
     pub(super) fn recording(&self) -> Box<Recording> {
-        self.state.lock().spare_recordings.pop().unwrap_or_default()
+        Recording::take_spare()
+            .or_else(|| self.state.lock().spare_recordings.pop())
+            .unwrap_or_default()
     }
 
     /// Takes back a recording whose commands have run or never will.
     pub fn recycle(&self, mut recording: Box<Recording>) {
         recording.clear();
-        self.state.lock().spare_recordings.push(recording);
-    }
-
-    /// The same for those that have been appended to another, and so hold nothing.
-    pub fn recycle_emptied(&self, recordings: impl Iterator<Item = Box<Recording>>) {
-        self.state.lock().spare_recordings.extend(recordings);
+        let spares = &mut self.state.lock().spare_recordings;
+        spares.extend((spares.len() < MOST_SPARE_RECORDINGS).then_some(recording));
     }
 }
 

@@ -1,5 +1,6 @@
 //! A list of commands with everything that they need kept alive.
 
+use std::cell::RefCell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
@@ -78,7 +79,24 @@ fn append_if_any<T>(list: &mut Vec<T>, more: &mut Vec<T>) {
     }
 }
 
+const MOST_SPARES: usize = 256;
+
+thread_local! {
+    /// Those that were merged into another here. Unlike a stream's, they are in this core's cache.
+    #[expect(clippy::vec_box, reason = "recordings travel as boxes")]
+    static SPARES: RefCell<Vec<Box<Recording>>> = const { RefCell::new(Vec::new()) };
+}
+
 impl Recording {
+    pub(super) fn take_spare() -> Option<Box<Self>> {
+        SPARES.with_borrow_mut(Vec::pop)
+    }
+
+    /// Keeps recordings that have been appended to another, and so hold nothing, for this thread.
+    pub fn keep_emptied(recordings: impl Iterator<Item = Box<Self>>) {
+        SPARES.with_borrow_mut(|spares| spares.extend(recordings.take(MOST_SPARES - spares.len())));
+    }
+
     pub fn is_empty(&self) -> bool {
         self.commands.is_empty()
     }

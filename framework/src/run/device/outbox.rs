@@ -67,7 +67,7 @@ impl<W> Outbox<W> {
         }
         let mut all = taken.remove(0).recording;
         layout.merge(&mut all, taken.iter_mut().map(|it| &mut *it.recording));
-        placement.arena.recycle_emptied(taken.into_iter().map(|it| it.recording));
+        Recording::keep_emptied(taken.into_iter().map(|it| it.recording));
         all
     }
 }
