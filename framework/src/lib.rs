@@ -4,6 +4,7 @@
 //! |---|---|
 //! | Write a module | [`Module`], then [`Producer`], [`Filter`], [`Analyzer`], [`ExternalWork`] or [`AsyncProducer`] |
 //! | Declare its inputs, products and kernels | [`Setup`] |
+//! | Write events out | [`Output`], or on all threads [`ParallelOutput`] and [`UnorderedOutput`] |
 //! | Record GPU work | [`device::Queue`] |
 //! | Define a product | [`table!`], or [`Product`] |
 //! | Test it, with or without a GPU | [`testing::Harness`] |
@@ -24,6 +25,7 @@ mod error;
 mod host;
 mod id;
 mod module;
+mod own_lines;
 mod plan;
 mod product;
 #[cfg(feature = "cli")]
@@ -44,6 +46,7 @@ pub use module::{
     Registry, Rng, Setup, Source, Written,
 };
 pub use module::{AsyncEvent, AsyncFilter, AsyncProducer};
+pub use module::{Chunks, ParallelOutput, UnorderedOutput};
 pub use module::{ColumnPicker, Consumed, Part, PartFormat, tally};
 pub use product::{
     AnyToken, DeviceTableToken, Download, Forms, Input, Optional, Product, PutToken, TableToken,

@@ -19,5 +19,6 @@ mod scratch;
 mod shards;
 #[path = "../support/mod.rs"]
 mod support;
+mod threads;
 mod trigger;
 mod whole_files;

@@ -5,6 +5,8 @@
 
 #[path = "../../framework/src/module/trips/alarm.rs"]
 mod alarm;
+#[path = "../../framework/src/run/input/backlog.rs"]
+mod backlog;
 #[path = "../../framework/src/run/event/counters.rs"]
 mod counters;
 #[path = "../../framework/src/run/event/gate.rs"]
@@ -110,6 +112,35 @@ fn one_producer_starts_the_consumer_and_one_holder_ends_the_event() {
 #[test]
 fn the_counters_start_again_for_the_next_event() {
     dependencies(2, 2);
+}
+
+#[test]
+fn each_event_that_is_read_ahead_is_taken_once_and_with_its_own_block() {
+    loom::model(|| {
+        let state = Arc::new((backlog::Backlog::new(), sync::Mutex::new(Vec::new())));
+        fork(&state, 2, |(backlog, taken), index| {
+            if index == 1 {
+                return backlog.take_all(false, |events, &lumi| {
+                    taken.lock().extend(events.inspect(|event| assert_eq!(event / 10, lumi)));
+                });
+            }
+            for (lumi, events) in [(1, &[10, 11][..]), (2, &[20, 21, 22])] {
+                // SAFETY: this thread is the only owner.
+                unsafe {
+                    backlog.begin_filling(lumi, events.len());
+                    events.iter().for_each(|&event| _ = backlog.push(|slot| *slot = Some(event)));
+                    backlog.end_filling();
+                    let mut event = None;
+                    while backlog.pop(&mut event).is_some() {
+                        taken.lock().extend(event.take());
+                    }
+                }
+                assert!(events.iter().all(|event| taken.lock().contains(event)));
+                assert_eq!(backlog.lumi(|_| true), None);
+            }
+        });
+        assert_eq!(state.1.lock().len(), 5);
+    });
 }
 
 #[test]

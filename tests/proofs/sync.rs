@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 
+pub use loom::cell::UnsafeCell;
 use loom::sync::atomic::AtomicBool;
 pub use loom::sync::atomic::{AtomicU32, AtomicUsize, Ordering, fence};
 

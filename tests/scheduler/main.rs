@@ -16,6 +16,7 @@ mod input;
 mod large;
 mod limits;
 mod menu;
+mod outputs;
 mod paths;
 mod products;
 mod random;

@@ -2,17 +2,19 @@
 
 mod shared;
 
+use std::cell::Cell;
 use std::marker::PhantomData;
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 use bytemuck::Pod;
 use parking_lot::Mutex;
 
-use super::{Latch, Promise, Rng};
+use super::{Item, Latch, Promise, Rng};
 use crate::device::{HostBuffer, Pending, Queue, Scope, View};
 use crate::error::{Error, Result};
 use crate::id::{EventId, Identity};
-use crate::product::{Binding, Boxed, Input, OutputProduct, Product, PutToken, Slots};
+use crate::product::{Binding, Boxed, Input, OutputProduct, Product, PutToken, Settled, Slots};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Header {
@@ -27,6 +29,8 @@ pub(crate) struct EventData<'e> {
     pub slots: Slots<'e>,
     pub stream: usize,
     pub seed: u64,
+    /// What was read, while the source's instance is called like a producer's.
+    pub item: Cell<Option<NonNull<Item>>>,
 }
 
 /// One event, as a module sees it.
@@ -62,6 +66,7 @@ impl<'e> Event<'e> {
     }
 
     /// This module's random numbers for this event. Each call starts them again.
+    #[inline]
     pub fn rng(&self) -> Rng {
         Rng::for_event(self.data.seed, self.id(), self.binding.label())
     }
@@ -97,6 +102,14 @@ impl<'e> Event<'e> {
         // SAFETY: by `new`'s contract the slot is this module's alone.
         let room = unsafe { self.data.slots.fill(slot, self.data.scope.stamp) };
         room.ok_or_else(put_twice)
+    }
+
+    /// Calls `unpack` with what the source has read.
+    #[inline]
+    pub(super) fn with_item(&mut self, unpack: impl FnOnce(&Item, &mut Self) -> Result) -> Result {
+        let item = self.data.item.get().expect("only a source is called for its item");
+        // SAFETY: the scheduler keeps the item for as long as this call lasts, and then clears the field.
+        unpack(unsafe { item.as_ref() }, self)
     }
 
     /// The only input of an inserted copy.
@@ -174,30 +187,56 @@ impl<'e> Acquire<'e> {
     }
 }
 
+/// Where the products of a finished event are.
+#[derive(Clone, Copy)]
+pub(crate) enum Products<'e> {
+    /// Taken from its stream, and sorted by slot.
+    Taken(&'e [(u32, OutputProduct)]),
+    InStore(Settled<'e>),
+}
+
 /// A finished event, as an output sees it.
 pub struct Written<'e> {
-    pub(crate) header: Header,
-    pub(crate) binding: &'e Binding,
-    /// Sorted by slot.
-    pub(crate) products: &'e [(u32, OutputProduct)],
-    pub(crate) not_send: PhantomData<*const ()>,
+    header: &'e Header,
+    binding: &'e Binding,
+    products: &'e Products<'e>,
+    not_send: PhantomData<*const ()>,
 }
 
 impl<'e> Written<'e> {
+    /// The binding and the products are of one plan.
+    #[inline]
+    pub(crate) fn new(
+        header: &'e Header,
+        binding: &'e Binding,
+        products: &'e Products<'e>,
+    ) -> Self {
+        Self { header, binding, products, not_send: PhantomData }
+    }
+
     /// Its run, luminosity block and number.
+    #[inline]
     pub fn id(&self) -> EventId {
         self.header.id
     }
 
     /// Its position in the whole input, from 0, before the split into shards.
+    #[inline]
     pub fn position(&self) -> u64 {
         self.header.position
     }
 
     /// A product. An output should make its tokens optional, and write no rows for `None`.
+    #[inline]
     pub fn get<I: Input>(&self, token: &I) -> Result<I::Value<'e>> {
-        let find = |slot| self.products.binary_search_by_key(&slot, |(slot, _)| *slot).ok();
-        // SAFETY: the values were taken from these slots, and are borrowed for `'e`.
-        unsafe { self.binding.get(token, |slot| find(slot).map(|at| self.products[at].1.value)) }
+        let find = |slot| match *self.products {
+            Products::Taken(products) => {
+                let at = products.binary_search_by_key(&slot, |(slot, _)| *slot).ok()?;
+                Some(products[at].1.value)
+            }
+            Products::InStore(store) => store.get(slot),
+        };
+        // SAFETY: the values are those of these slots, and are borrowed for `'e`.
+        unsafe { self.binding.get(token, find) }
     }
 }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
+use super::ChunkHelpers;
 use crate::device::{Accumulator, Done, Pending, Queue, Recording};
 use crate::error::{Context, Error, Result};
 use crate::id::{Identity, LumiId};
@@ -45,6 +46,7 @@ pub struct Hook<'h> {
     pub(crate) run: &'h dyn Fn(Option<Box<Recording>>) -> Result,
     /// The totals of the job, and of the run and the block if the hook is inside one. By [`Level`].
     pub(crate) totals: [Option<&'h Totals>; 3],
+    pub(crate) chunk_helpers: &'h ChunkHelpers,
     pub(crate) stream: Option<usize>,
     pub(crate) ends_job: bool,
     pub(crate) cut_short: bool,

@@ -4,7 +4,9 @@ use std::any::{Any, TypeId};
 use std::ops::RangeInclusive;
 
 use super::trips::{AsyncEvent, Lender, LentModule, ModuleFuture};
-use super::{Acquire, Consumed, Event, Hook, Level, Record, Rng, Transition, Written, traits};
+use super::{
+    Acquire, Consumed, Event, Hook, Level, Record, Rng, ThreadPart, Transition, Written, traits,
+};
 use crate::device::Done;
 use crate::error::Result;
 use crate::id::{EventId, LumiId};
@@ -29,8 +31,10 @@ pub(crate) trait Instance: Send {
     }
     /// Only a filter writes `passed`. As part of the result it would not fit a register, and every other
     /// module's call would need an adapter with a frame of its own.
+    ///
+    /// The default is for a source, which so takes the scheduler's short cut for small modules too.
     fn call(&mut self, event: &mut Event<'_>, passed: &mut bool) -> Result {
-        unreachable!()
+        event.with_item(|item, event| self.unpack(item, event))
     }
     fn acquire(&mut self, event: &mut Acquire<'_>) -> Result<Acquired> {
         unreachable!()
@@ -57,9 +61,18 @@ pub(crate) trait Instance: Send {
     fn write(&mut self, event: &Written<'_>) -> Result {
         unreachable!()
     }
+    fn thread_part(&self) -> Box<dyn ThreadPart> {
+        unreachable!()
+    }
+    fn write_prepared(&mut self, prepared: State) -> Result {
+        unreachable!()
+    }
+    fn merge(&mut self, part: Box<dyn ThreadPart>) -> Result {
+        Ok(())
+    }
 }
 
-const OWN_TYPE: &str = "a module gets back the value that it made";
+pub(super) const OWN_TYPE: &str = "a module gets back the value that it made";
 
 macro_rules! adapters {
     ($($adapter:ident: $kind:ident { $($method:item)* })*) => {$(
@@ -160,7 +173,7 @@ impl<M: traits::Module> Instance for AsAsync<M> {
     }
 }
 
-fn call_hook<M: traits::Module>(
+pub(super) fn call_hook<M: traits::Module>(
     module: &mut M,
     transition: Transition,
     hook: &mut Hook<'_>,

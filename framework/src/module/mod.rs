@@ -1,6 +1,7 @@
 //! What module authors see: the traits, the contexts that they are given, and the registry.
 
 mod catalog;
+mod chunks;
 mod columns;
 mod commit;
 mod draft;
@@ -9,6 +10,7 @@ mod hook;
 mod in_place;
 mod instance;
 mod output_file;
+mod outputs;
 mod params;
 mod part;
 #[cfg(feature = "cli")]
@@ -22,14 +24,18 @@ mod traits;
 mod trips;
 
 pub(crate) use catalog::Catalog;
+pub use chunks::Chunks;
+pub(crate) use chunks::{ChunkHelpers, ChunkTask};
 pub use columns::{ColumnPicker, Consumed};
 pub(crate) use commit::Commit;
 pub use event::{Acquire, Event, Written};
-pub(crate) use event::{EventData, Header};
+pub(crate) use event::{EventData, Header, Products};
 pub use hook::{Counter, Hook, Merged};
 pub(crate) use hook::{Level, Totals, Transition};
 pub(crate) use instance::{Acquired, AnyConditions, Instance, Item, State};
 pub use output_file::OutputFile;
+pub(crate) use outputs::{OutputKind, ThreadPart};
+pub use outputs::{ParallelOutput, UnorderedOutput};
 #[cfg(feature = "cli")]
 pub(crate) use part::AnyPartFormat;
 pub use part::{Part, PartFormat};

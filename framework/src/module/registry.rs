@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use super::instance::*;
-use super::{Setup, params, traits};
+use super::outputs::{AsParallelOutput, AsUnorderedOutput};
+use super::{OutputKind, ParallelOutput, Setup, UnorderedOutput, params, traits};
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,6 +102,18 @@ impl ModuleType {
             Ok(Built::Instance(Box::new(adapt(M::new(params, setup)?))))
         };
         Self { serial: M::INSTANCES == traits::Instances::Serial, ..Self::new(name, role, build) }
+    }
+
+    fn output<M: traits::Module, I: Instance + 'static>(
+        name: &str,
+        kind: OutputKind,
+        adapt: fn(M) -> I,
+    ) -> Self {
+        let build = move |params: &M::Params, setup: &mut Setup<'_>| {
+            setup.common.output_kind = kind;
+            Ok(Built::Instance(Box::new(adapt(M::new(params, setup)?))))
+        };
+        Self { serial: true, ..Self::new(name, Role::Output, build) }
     }
 
     /// What the help calls it. To the plan, an async module is ExternalWork.
@@ -214,7 +227,17 @@ impl Registry {
 
     /// Registers an [`Output`](crate::Output).
     pub fn output<M: traits::Output>(&mut self, name: &str) -> &mut Self {
-        self.add(ModuleType { serial: true, ..ModuleType::of(name, Role::Output, AsOutput::<M>) })
+        self.add(ModuleType::output(name, OutputKind::Serial, AsOutput::<M>))
+    }
+
+    /// Registers a [`ParallelOutput`].
+    pub fn parallel_output<M: ParallelOutput>(&mut self, name: &str) -> &mut Self {
+        self.add(ModuleType::output(name, OutputKind::Parallel, AsParallelOutput::<M>))
+    }
+
+    /// Registers an [`UnorderedOutput`].
+    pub fn unordered_output<M: UnorderedOutput>(&mut self, name: &str) -> &mut Self {
+        self.add(ModuleType::output(name, OutputKind::Unordered, AsUnorderedOutput::<M>))
     }
 
     /// Registers a maker of [`Conditions`](crate::Conditions).

@@ -18,12 +18,14 @@ pub struct Rng {
 
 const GAMMA: u64 = 0x9e37_79b9_7f4a_7c15;
 
+#[inline]
 fn mix(mut z: u64) -> u64 {
     z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
     z ^ (z >> 31)
 }
 
+#[inline]
 fn absorb(key: u64, word: u64) -> u64 {
     mix(key.wrapping_add(GAMMA) ^ mix(word))
 }
@@ -34,9 +36,10 @@ impl Rng {
         Self { key, drawn: 0 }
     }
 
+    #[inline]
     pub(crate) fn for_event(seed: u64, id: EventId, label: &str) -> Self {
-        let words = [seed, id.run.into(), id.event].into_iter().chain(label.bytes().map(u64::from));
-        Self::from_key(words.fold(0, absorb))
+        let key = absorb(absorb(absorb(0, seed), id.run.into()), id.event);
+        Self::from_key(label.bytes().map(u64::from).fold(key, absorb))
     }
 
     /// The key, to hand to a kernel.
@@ -51,12 +54,14 @@ impl Rng {
     }
 
     /// 64 random bits.
+    #[inline]
     pub fn next_u64(&mut self) -> u64 {
         self.drawn += 1;
         mix(self.key.wrapping_add(self.drawn.wrapping_mul(GAMMA)))
     }
 
     /// Uniform in [0, 1).
+    #[inline]
     pub fn uniform(&mut self) -> f64 {
         (self.next_u64() >> 11) as f64 / (1u64 << 53) as f64
     }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use super::tally::{Book, LaggedToken};
-use super::{ColumnPicker, Counter, Level, Merged, OutputFile};
+use super::{ColumnPicker, Counter, Level, Merged, OutputFile, OutputKind};
 use crate::backend::{Backend, HostKernel, KernelCode};
 use crate::device::{Cuda, Kernel, Parameter, Signature, Twin, Untyped, erase_twin};
 use crate::error::Result;
@@ -108,6 +108,8 @@ pub(crate) struct Common {
     pub kernels: Vec<(u32, Arc<KernelCode>)>,
     pub counters: Vec<(String, Counter)>,
     pub files: Vec<OutputFile>,
+    /// Only of an output.
+    pub output_kind: OutputKind,
     /// The tallies that it makes, reads at the end, and reads at a lag.
     pub books: Vec<Arc<Book>>,
     pub read_books: Vec<Arc<Book>>,

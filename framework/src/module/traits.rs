@@ -208,6 +208,9 @@ pub trait Source: Module {
 }
 
 /// Writes selected events, one at a time, in input order, after their device work has ended.
+///
+/// If that would hold the job back, see [`ParallelOutput`](crate::ParallelOutput) and
+/// [`UnorderedOutput`](crate::UnorderedOutput).
 pub trait Output: Module {
     /// Writes one event. An error ends the job whatever `on_error` says, unless it is an
     /// [`Error::bad_event`](crate::Error::bad_event).

@@ -51,7 +51,9 @@ use crate::backend::KernelCode;
 use crate::config::Description;
 use crate::error::{Error, ErrorKind, Place, Result};
 use crate::id::Identity;
-use crate::module::{AnyConditions, Common, Declarations, Instance, JobInfo, Registry, Role};
+use crate::module::{
+    AnyConditions, Common, Declarations, Instance, JobInfo, OutputKind, Registry, Role,
+};
 use crate::product::table::Schema;
 use crate::product::{Binding, Conversion, ProductType};
 
@@ -302,6 +304,16 @@ impl Plan {
     pub fn later_siblings(&self, node: u32) -> impl Iterator<Item = u32> {
         let next = |node: &u32| self.nodes[*node as usize].next_sibling;
         std::iter::successors(next(&node), next)
+    }
+
+    #[inline]
+    pub fn output_kind(&self, output: u32) -> OutputKind {
+        self.modules[self.outputs[output as usize] as usize].common.output_kind
+    }
+
+    /// Whether some output takes events in input order.
+    pub fn needs_order(&self) -> bool {
+        (0..self.outputs.len() as u32).any(|it| self.output_kind(it) != OutputKind::Unordered)
     }
 
     pub fn precedence(&self) -> &Precedence {

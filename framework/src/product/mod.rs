@@ -14,7 +14,7 @@ pub(crate) use forms::ProductType;
 pub use forms::{Download, Forms, Product, Upload};
 pub(crate) use held::Held;
 pub use held::Shareable;
-pub(crate) use store::{OutputProduct, Slots, Store};
+pub(crate) use store::{OutputProduct, Settled, Slots, Store};
 pub use tag::Tag;
 pub use token::{AnyToken, DeviceTableToken, Input, Optional, PutToken, TableToken, Token};
 pub(crate) use token::{Binding, Key};

@@ -13,6 +13,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::{Boxed, ProductType};
+use crate::own_lines::OwnLines;
 
 struct Slot {
     /// The stamp of the event whose value this is.
@@ -20,8 +21,15 @@ struct Slot {
     value: Cell<NonNull<u8>>,
 }
 
+impl Slot {
+    #[inline]
+    fn value_in(&self, stamp: u64) -> Option<NonNull<u8>> {
+        (self.stamp.get() == stamp).then(|| self.value.get())
+    }
+}
+
 pub(crate) struct Store {
-    slots: Box<[Slot]>,
+    slots: OwnLines<Slot>,
     /// `None` for a slot that only borrows a condition.
     types: Arc<[Option<ProductType>]>,
     memory: NonNull<u8>,
@@ -38,6 +46,24 @@ unsafe impl Sync for Store {}
 pub(crate) struct Slots<'s> {
     slots: &'s [Slot],
     pub store: &'s Store,
+}
+
+/// The products of an event whose producers have all ended, for an output to get where they are.
+#[derive(Clone, Copy)]
+pub(crate) struct Settled<'s> {
+    slots: &'s [Slot],
+    stamp: u64,
+}
+
+// No cell is written while it lasts, so a panic cannot leave one half changed.
+impl std::panic::UnwindSafe for Settled<'_> {}
+impl std::panic::RefUnwindSafe for Settled<'_> {}
+
+impl Settled<'_> {
+    #[inline]
+    pub fn get(&self, slot: u32) -> Option<NonNull<u8>> {
+        self.slots[slot as usize].value_in(self.stamp)
+    }
 }
 
 /// A product that outlives its event's host work, for an output.
@@ -77,6 +103,13 @@ impl Store {
     #[inline]
     pub fn slots(&self) -> Slots<'_> {
         Slots { slots: &self.slots, store: self }
+    }
+
+    /// # Safety
+    /// Step 2, for all slots, for as long as the result is used.
+    #[inline]
+    pub unsafe fn settled(&self, stamp: u64) -> Settled<'_> {
+        Settled { slots: &self.slots, stamp }
     }
 
     /// # Safety
@@ -125,8 +158,7 @@ impl Slots<'_> {
     #[inline]
     pub unsafe fn get(&self, slot: u32, stamp: u64) -> Option<NonNull<u8>> {
         // SAFETY: the store has every slot of its plan.
-        let slot = unsafe { self.slots.get_unchecked(slot as usize) };
-        (slot.stamp.get() == stamp).then(|| slot.value.get())
+        unsafe { self.slots.get_unchecked(slot as usize) }.value_in(stamp)
     }
 
     /// Marks the slot as filled and returns its memory, unless it is filled already.

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 use std::ptr::NonNull;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use self::sealed::Found;
 use super::Tag;
@@ -38,6 +38,9 @@ pub(crate) struct BoundInput {
     pub as_device_table: Option<fn(*const u8) -> *const (dyn DeviceTable + Sync)>,
     /// Where the columns that the module picked are in the table, if it picked some.
     pub picked: Option<Arc<[usize]>>,
+    /// That of a table's token, which all instances agree on. Views borrow it, since threads would
+    /// contend for the reference count of a clone.
+    schema: OnceLock<Schema>,
 }
 
 /// The slots behind one module's tokens. What most calls need is in these few bytes themselves, since
@@ -75,6 +78,7 @@ impl Binding {
             as_table: kind.as_table,
             as_device_table: kind.as_device_table,
             picked: None,
+            schema: OnceLock::new(),
         });
     }
 
@@ -82,6 +86,7 @@ impl Binding {
         Arc::make_mut(&mut self.details).inputs[input].picked = Some(positions);
     }
 
+    #[inline]
     pub fn label(&self) -> &str {
         &self.details.label
     }
@@ -111,9 +116,9 @@ impl Binding {
 
     /// # Safety
     /// `find` returns the value in a slot, if there is one, and that value stays for `'e`.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn get<'e, I: Input>(
-        &self,
+        &'e self,
         token: &I,
         find: impl FnOnce(u32) -> Option<NonNull<u8>>,
     ) -> Result<I::Value<'e>> {
@@ -127,7 +132,7 @@ impl Binding {
     }
 }
 
-impl Found<'_> {
+impl<'e> Found<'e> {
     #[inline]
     fn required(&self) -> Result<*const u8> {
         match self.value {
@@ -136,7 +141,8 @@ impl Found<'_> {
         }
     }
 
-    fn input(&self) -> &BoundInput {
+    #[inline]
+    fn input(&self) -> &'e BoundInput {
         &self.binding.details.inputs[self.index]
     }
 
@@ -161,7 +167,7 @@ pub trait Input {
     /// # Safety
     /// The value has the type that the token asked for, and stays for `'e`.
     #[doc(hidden)]
-    unsafe fn view<'e>(&self, found: Found<'_>) -> Result<Self::Value<'e>>;
+    unsafe fn view<'e>(&self, found: Found<'e>) -> Result<Self::Value<'e>>;
 }
 
 /// The right to get one product of type `T`, from [`Setup::consumes`](crate::Setup::consumes).
@@ -220,8 +226,8 @@ macro_rules! inputs {
                 &self.0
             }
 
-            #[inline]
-            unsafe fn view<'e>(&self, $found: Found<'_>) -> Result<Self::Value<'e>> {
+            #[inline(always)]
+            unsafe fn view<'e>(&self, $found: Found<'e>) -> Result<Self::Value<'e>> {
                 let $this = self;
                 $view
             }
@@ -237,8 +243,9 @@ inputs! {
         let as_table = found.input().as_table.expect("the plan chose a table");
         // SAFETY: `as_table` belongs to the slot's type, and the caller vouches for the lifetime.
         let table = unsafe { &*as_table(found.required()?) };
-        let BoundInput { tag, picked, .. } = found.input();
-        TableView::new(table, &token.1, picked.as_deref()).map_err(|error| error.context(tag))
+        let BoundInput { tag, picked, schema, .. } = found.input();
+        let schema = schema.get_or_init(|| token.1.clone());
+        TableView::new(table, schema, picked.as_deref()).map_err(|error| error.context(tag))
     };
     impl for DeviceTableToken => DeviceTableView<'e>, |token, found| {
         let as_table = found.input().as_device_table.expect("the plan chose a device table");
@@ -272,12 +279,17 @@ impl<I> Optional<I> {
 impl<I: Input> Input for Optional<I> {
     type Value<'e> = Option<I::Value<'e>>;
 
+    #[inline]
     fn key(&self) -> &Key {
         self.0.key()
     }
 
-    unsafe fn view<'e>(&self, found: Found<'_>) -> Result<Self::Value<'e>> {
+    #[inline(always)]
+    unsafe fn view<'e>(&self, found: Found<'e>) -> Result<Self::Value<'e>> {
+        if found.value.is_none() {
+            return Ok(None);
+        }
         // SAFETY: the value is the one that the inner token was bound to, and lives for `'e`.
-        found.value.map(|_| unsafe { self.0.view(found) }).transpose()
+        unsafe { self.0.view(found) }.map(Some)
     }
 }

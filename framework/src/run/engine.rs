@@ -14,7 +14,7 @@ use super::status::Status;
 use crate::backend::DeviceSettings;
 use crate::config::Process;
 use crate::error::{Error, Result};
-use crate::module::{JobInfo, Role};
+use crate::module::{ChunkHelpers, JobInfo, Role};
 
 pub(super) struct Engine {
     pub schedule: Schedule,
@@ -64,8 +64,10 @@ impl Engine {
         let announce = post(me, Self::announce_end_hooks);
         let periods =
             Arc::new(Periods::new(plan.clone(), devices.count(), status.clone(), announce));
+        let post_chunk = post(me, |engine, chunk| engine.services().pool.post(Task::Chunk(chunk)));
         let hooks = Hooks::new(
             process.timeout,
+            ChunkHelpers { threads: process.threads, post: post_chunk },
             periods.clone(),
             plan.clone(),
             devices.clone(),
@@ -141,6 +143,7 @@ impl Engine {
                 schedule.call_due_hooks(module, admitted, worker)
             }
             Task::Write => schedule.write(worker),
+            Task::Chunk(chunk) => self.services().writer.make_chunk(chunk, worker.heartbeat),
         }
     }
 

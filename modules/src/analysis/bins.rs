@@ -8,9 +8,10 @@ use beamfence::tally::{ExactSum, sum_and_error};
 pub(super) const MAX_BINS: usize = 1 << 22;
 
 /// Bins get their memory in pages of this many, when one of them is first filled.
-const PAGE: usize = 64;
+pub(super) const PAGE: usize = 64;
 
 /// The bins of one histogram, by their index in C order.
+#[derive(Clone, Default)]
 pub(super) struct Contents {
     pub shape: Vec<usize>,
     pub sums: Sums,
@@ -44,7 +45,7 @@ pub(super) fn count(shape: &[usize]) -> usize {
 }
 
 /// An exact sum for each bin.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Sums {
     /// A rounded sum, and the rounded sum of its errors. For nearly all bins that loses nothing.
     pages: Vec<Option<Box<[[f64; 2]; PAGE]>>>,
@@ -72,10 +73,20 @@ impl Sums {
         page.map_or([0.0; 2], |page| page[bin % PAGE])
     }
 
+    /// Its parts follow from the sum alone, and not from the order of the terms.
     pub fn exact(&self, bin: usize) -> ExactSum {
-        let mut sum = self.remainders.get(&bin).cloned().unwrap_or_default();
-        self.pair(bin).into_iter().for_each(|part| sum.add(part));
-        sum
+        let mut rest = self.remainders.get(&bin).cloned().unwrap_or_default();
+        self.pair(bin).into_iter().for_each(|part| rest.add(part));
+        if !self.remainders.contains_key(&bin) {
+            return rest;
+        }
+        let mut parts = Vec::new();
+        while let Some(nearest) = Some(rest.value()).filter(|it| it.is_finite() && *it != 0.0) {
+            parts.push(nearest);
+            rest.add(-nearest);
+        }
+        parts.into_iter().rev().for_each(|part| rest.add(part));
+        rest
     }
 
     /// The float nearest to the bin's sum.
@@ -84,15 +95,17 @@ impl Sums {
         if self.remainders.contains_key(&bin) { self.exact(bin).value() } else { high + low }
     }
 
+    /// Pairs of a bin and a term, which add up to these sums.
+    pub fn terms(&self) -> impl Iterator<Item = (usize, f64)> {
+        let pages = self.pages.iter().enumerate().filter_map(|(at, it)| Some((at, it.as_ref()?)));
+        let pairs = pages.flat_map(|(at, page)| (at * PAGE..).zip(page.iter().map(|it| &it[..])));
+        let remainders = self.remainders.iter().map(|(&bin, sum)| (bin, sum.parts()));
+        let all = pairs.chain(remainders);
+        all.flat_map(|(bin, parts)| parts.iter().filter(|it| **it != 0.0).map(move |&it| (bin, it)))
+    }
+
     fn merge(&mut self, other: &Self) {
-        for (at, page) in other.pages.iter().enumerate() {
-            for (bin, pair) in (at * PAGE..).zip(page.iter().flat_map(|page| page.iter())) {
-                pair.iter().for_each(|&part| self.add(bin, part));
-            }
-        }
-        for (&bin, remainder) in &other.remainders {
-            remainder.parts().iter().for_each(|&part| self.add(bin, part));
-        }
+        other.terms().for_each(|(bin, term)| self.add(bin, term));
     }
 }
 

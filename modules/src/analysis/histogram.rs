@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use beamfence::prelude::*;
 use beamfence::table::TableView;
-use beamfence::{JobInfo, OutputFile, Part, TableToken};
+use beamfence::{JobInfo, OutputFile, Part, TableToken, UnorderedOutput};
 
 use super::axis::{Axis, AxisParams, Variable};
 use super::bins::{self, Contents, MAX_BINS};
+use super::filling::Filling;
 use super::selection::{Bounds, Selection};
 use super::uhi::{self, Job, Metadata, Stored};
 use super::weight::{Weight, WeightParams};
@@ -46,8 +48,16 @@ pub(super) struct Histograms {
     file: Option<std::fs::File>,
     job: Job,
     part: Option<Part>,
+    definitions: Arc<Definitions>,
+    /// In the order of the definitions. They are empty until the threads' entries are merged.
+    totals: Vec<Contents>,
+    filling: Option<Filling>,
+}
+
+/// What all threads read.
+pub(super) struct Definitions {
     weight: Option<Weight>,
-    histograms: BTreeMap<String, Histogram>,
+    histograms: Vec<(String, Histogram)>,
 }
 
 struct Histogram {
@@ -55,7 +65,8 @@ struct Histogram {
     selection: Selection,
     first: usize,
     axes: Vec<Axis>,
-    contents: Contents,
+    /// How many of them have a value in each row.
+    row_axes: usize,
 }
 
 impl Module for Histograms {
@@ -69,12 +80,14 @@ impl Module for Histograms {
             return Err(Error::parameter("histograms", problem));
         }
         let weight = params.weight.as_ref().map(|weight| Weight::new(weight, setup)).transpose()?;
-        let mut histograms = BTreeMap::new();
+        let (mut histograms, mut totals) = (Vec::new(), Vec::new());
         for (name, params) in &params.histograms {
             let key = format!("histograms.{name}");
-            histograms.insert(name.clone(), Histogram::new(&key, params, weight.is_some(), setup)?);
+            let histogram = Histogram::new(&key, params, setup)?;
+            totals.push(Contents::new(shape(&histogram.axes), weight.is_some()));
+            histograms.push((name.clone(), histogram));
         }
-        let total: usize = histograms.values().map(|it| bins::count(&it.contents.shape)).sum();
+        let total: usize = totals.iter().map(|it| bins::count(&it.shape)).sum();
         if total > MAX_TOTAL_BINS {
             let problem = format_args!("have {total} bins, over the limit of {MAX_TOTAL_BINS}");
             return Err(Error::parameter("histograms", problem));
@@ -82,7 +95,9 @@ impl Module for Histograms {
         let target = setup.output_file(&params.file)?;
         let JobInfo { version, fingerprint, .. } = setup.job();
         let job = Job { version: (*version).into(), fingerprint: fingerprint.clone(), part: None };
-        Ok(Self { target, file: None, job, part: setup.part(), weight, histograms })
+        let (definitions, filling) =
+            (Arc::new(Definitions { weight, histograms }), Some(Filling::new(&totals)));
+        Ok(Self { target, file: None, job, part: setup.part(), definitions, totals, filling })
     }
 
     fn begin_job(&mut self, _: &mut Hook) -> Result {
@@ -93,32 +108,57 @@ impl Module for Histograms {
     fn end_job(&mut self, hook: &mut Hook) -> Result {
         let part = self.part.take().map(|part| part.ended(hook));
         self.job.part = part.as_ref().map(serde_json::to_string).transpose()?;
+        self.filling.take().expect("a job ends once").finish(&mut self.totals);
         let mut all = BTreeMap::new();
-        for (name, Histogram { axes, contents, .. }) in std::mem::take(&mut self.histograms) {
+        let totals = std::mem::take(&mut self.totals);
+        for ((name, Histogram { axes, .. }), contents) in
+            self.definitions.histograms.iter().zip(totals)
+        {
             let metadata = Metadata { name: name.clone(), interrupted: hook.interrupted() };
             let axes = axes.iter().map(Axis::to_uhi).collect();
-            all.insert(name, Stored { job: self.job.clone(), metadata, axes, contents });
+            all.insert(name.clone(), Stored { job: self.job.clone(), metadata, axes, contents });
         }
         let written = uhi::write(self.file.take().expect("begin_job has run"), &all);
         written.context(|| format!("cannot write {}", self.target.path().display()))
     }
 }
 
-impl Output for Histograms {
-    fn write(&mut self, event: &Written) -> Result {
+impl UnorderedOutput for Histograms {
+    type Partial = (Arc<Definitions>, Filling);
+
+    fn partial(&self) -> Self::Partial {
+        (self.definitions.clone(), self.filling.clone().expect("the job has not ended"))
+    }
+
+    fn add((definitions, filling): &mut Self::Partial, event: &Written) -> Result {
+        let Definitions { weight, histograms } = &**definitions;
         // Only the weight can be bad, since every value has a bin. So a bad event fills nothing.
-        let weight = self.weight.as_ref().map_or(Ok(1.0), |it| it.of(&event.get(&it.src)?))?;
-        for histogram in self.histograms.values_mut() {
-            if let Some(table) = event.get(&histogram.src)? {
-                histogram.fill(&table, weight);
+        let weight = weight.as_ref().map_or(Ok(1.0), |it| it.of(&event.get(&it.src)?))?;
+        for (index, (_, histogram)) in histograms.iter().enumerate() {
+            // By reference, which spares a copy of the view.
+            match &event.get(&histogram.src) {
+                Ok(Some(table)) => {
+                    histogram.find_bins(table, |bin| filling.fill(index, bin, weight))
+                }
+                Ok(None) => {}
+                Err(error) => return Err(error.clone()),
             }
         }
         Ok(())
     }
+
+    fn merge(&mut self, (_, filling): Self::Partial) -> Result {
+        filling.finish(&mut self.totals);
+        Ok(())
+    }
+}
+
+fn shape(axes: &[Axis]) -> Vec<usize> {
+    axes.iter().map(Axis::extent).collect()
 }
 
 impl Histogram {
-    fn new(key: &str, params: &HistogramParams, weighted: bool, setup: &mut Setup) -> Result<Self> {
+    fn new(key: &str, params: &HistogramParams, setup: &mut Setup) -> Result<Self> {
         let mut columns = setup.pick_columns(&params.src)?;
         let selection = Selection::new(&format!("{key}.where"), &params.conditions, &mut columns)?;
         let mut axes: Vec<Axis> = Vec::new();
@@ -130,23 +170,23 @@ impl Histogram {
             }
             axes.push(axis);
         }
-        let shape: Vec<usize> = axes.iter().map(Axis::extent).collect();
-        if axes.is_empty() || bins::count(&shape) > MAX_BINS {
+        if axes.is_empty() || bins::count(&shape(&axes)) > MAX_BINS {
             let problem = format_args!("must be one or more, with at most {MAX_BINS} bins in all");
             return Err(Error::parameter(&format!("{key}.axes"), problem));
         }
-        let (first, contents) =
-            (params.first.unwrap_or(usize::MAX), Contents::new(shape, weighted));
+        let first = params.first.unwrap_or(usize::MAX);
+        let row_axes = axes.iter().filter(|axis| matches!(axis.variable, Variable::Row(_))).count();
         Ok(Self {
             src: setup.consumes_columns(columns).optional(),
             selection,
             first,
             axes,
-            contents,
+            row_axes,
         })
     }
 
-    fn fill(&mut self, table: &TableView, weight: f64) {
+    /// Calls `fill` with the bin of each entry.
+    fn find_bins(&self, table: &TableView, mut fill: impl FnMut(usize)) {
         let rows = self.selection.rows(table).take(self.first);
         let of_event = |axis: &Axis| match axis.variable {
             Variable::Row(_) => 0,
@@ -158,13 +198,16 @@ impl Histogram {
             Variable::Sum(_) | Variable::Count => 0,
         };
         // An index is linear in the axes' bins, so the event's share is found once.
-        let base = self.axes.iter().fold(0, |index, axis| index * axis.extent() + of_event(axis));
-        if !self.axes.iter().any(|axis| matches!(axis.variable, Variable::Row(_))) {
-            return self.contents.fill(base, weight);
+        let base = match self.row_axes == self.axes.len() {
+            true => 0,
+            false => self.axes.iter().fold(0, |index, axis| index * axis.extent() + of_event(axis)),
+        };
+        if self.row_axes == 0 {
+            return fill(base);
         }
         for row in rows {
             let index = self.axes.iter().fold(0, |index, it| index * it.extent() + of_row(it, row));
-            self.contents.fill(base + index, weight);
+            fill(base + index);
         }
     }
 }

@@ -3,6 +3,7 @@
 mod axis;
 mod bins;
 mod cut;
+mod filling;
 mod histogram;
 mod lagged;
 mod merge;
@@ -14,7 +15,7 @@ mod weight;
 use beamfence::Registry;
 
 pub(crate) fn register(registry: &mut Registry) {
-    registry.filter::<cut::Cut>("Cut").output::<histogram::Histograms>("Histogram");
+    registry.filter::<cut::Cut>("Cut").unordered_output::<histogram::Histograms>("Histogram");
     registry.producer::<tally::Tallier>("Tally").lagged::<lagged::Ratios>("Lagged");
     registry.part_format::<histogram::Histograms>("Histogram");
 }

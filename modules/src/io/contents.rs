@@ -1,5 +1,6 @@
 //! An output whose file holds either events or tallies, as its `products` decide.
 
+use beamfence::ParallelOutput;
 use beamfence::prelude::*;
 
 /// Writes a file of tallies when the job ends.
@@ -20,7 +21,7 @@ pub(crate) enum Contents<E, T> {
     Tallies(T),
 }
 
-impl<E: Output, T: TallyOutput<Params = E::Params>> Module for Contents<E, T> {
+impl<E: ParallelOutput, T: TallyOutput<Params = E::Params>> Module for Contents<E, T> {
     type Params = E::Params;
 
     fn new(params: &E::Params, setup: &mut Setup) -> Result<Self> {
@@ -45,11 +46,25 @@ impl<E: Output, T: TallyOutput<Params = E::Params>> Module for Contents<E, T> {
     }
 }
 
-impl<E: Output, T: TallyOutput<Params = E::Params>> Output for Contents<E, T> {
-    fn write(&mut self, event: &Written) -> Result {
+impl<E: ParallelOutput, T: TallyOutput<Params = E::Params>> ParallelOutput for Contents<E, T> {
+    type Preparer = Option<E::Preparer>;
+    type Prepared = Option<E::Prepared>;
+
+    fn preparer(&self) -> Self::Preparer {
         match self {
-            Self::Events(output) => output.write(event),
-            Self::Tallies(_) => Ok(()),
+            Self::Events(output) => Some(output.preparer()),
+            Self::Tallies(_) => None,
+        }
+    }
+
+    fn prepare(preparer: &mut Self::Preparer, event: &Written) -> Result<Self::Prepared> {
+        preparer.as_mut().map(|preparer| E::prepare(preparer, event)).transpose()
+    }
+
+    fn write(&mut self, event: Self::Prepared) -> Result {
+        match (self, event) {
+            (Self::Events(output), Some(event)) => output.write(event),
+            _ => Ok(()),
         }
     }
 }

@@ -26,13 +26,15 @@ pub use self::weights::{DeviceWeights, Weights};
 
 pub(crate) fn register(registry: &mut Registry) {
     registry.source::<csv::CsvSource>("Csv");
-    registry.output::<Contents<csv::CsvOutput, csv::CsvTally>>("Csv");
+    registry.parallel_output::<Contents<csv::CsvOutput, csv::CsvTally>>("Csv");
     registry.part_format::<csv::CsvOutput>("Csv");
     registry.source::<hepmc::HepMc>("HepMC");
     #[cfg(feature = "parquet")]
     {
         registry.source::<parquet::ParquetSource>("Parquet");
-        registry.output::<Contents<parquet::ParquetOutput, parquet::ParquetTallies>>("Parquet");
+        registry.parallel_output::<Contents<parquet::ParquetOutput, parquet::ParquetTallies>>(
+            "Parquet",
+        );
         registry.part_format::<parquet::ParquetOutput>("Parquet");
     }
 }

@@ -44,6 +44,7 @@ impl ExactSum {
 }
 
 /// The rounded sum, and exactly what the rounding lost.
+#[inline]
 pub fn sum_and_error(a: f64, b: f64) -> (f64, f64) {
     let sum = a + b;
     let from_b = sum - a;

@@ -51,14 +51,15 @@ impl AsyncCall {
         binding: &'a Binding,
         who: &'a Arc<Identity>,
     ) -> Self {
-        let EventData { scope: Scope { device, lifetime, stamp, event }, slots, stream, seed } =
-            *data;
+        let EventData {
+            scope: Scope { device, lifetime, stamp, event }, slots, stream, seed, ..
+        } = *data;
         let Lifetime::Event(arena, _) = lifetime else { unreachable!("it is an event's scope") };
         let errands = Arc::new(Errands::default());
         let shared = errands.clone();
         let future: WholeCall<'a> = Box::pin(async move {
             let scope = Scope { device, lifetime: Lifetime::Event(arena, &lineage), stamp, event };
-            let data = EventData { scope, slots, stream, seed };
+            let data = EventData { scope, slots, stream, seed, item: None.into() };
             // SAFETY: the caller vouches for the inputs and the slots, and the lineage is this event's.
             let mut event =
                 unsafe { AsyncEvent::new(Event::new(&data, binding, who, true), shared) };

@@ -131,6 +131,7 @@ macro_rules! elements {
                 }
             }
 
+            #[inline(always)]
             pub(super) fn number(&self, row: usize) -> Option<Number> {
                 match self {
                     $(Self::$variant(values) => values.get(row).map(|&value| Number::$number(value.into())),)*
@@ -334,6 +335,7 @@ impl<'a> Column<'a> {
     }
 
     /// The value in `row` as a float; `true` is 1. `None` past the end, or if the column is jagged.
+    #[inline(always)]
     pub fn get_f64(&self, row: usize) -> Option<f64> {
         self.number(row).map(Number::approximate)
     }

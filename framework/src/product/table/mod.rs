@@ -76,6 +76,7 @@ pub trait DeviceTable {
     }
 }
 
+#[inline]
 fn position(picked: Option<&[usize]>, index: usize) -> Option<usize> {
     picked.map_or(Some(index), |positions| positions.get(index).copied())
 }
@@ -83,26 +84,42 @@ fn position(picked: Option<&[usize]>, index: usize) -> Option<usize> {
 /// Any table in an event, with columns of equal length that match its schema.
 #[derive(Clone, Debug)]
 pub struct TableView<'e> {
-    names: Schema,
-    columns: smallvec::SmallVec<[Column<'e>; 8]>,
+    names: &'e Schema,
+    /// A view is moved several times on its way to a module, so room for more would cost more than
+    /// allocating does.
+    columns: smallvec::SmallVec<[Column<'e>; 3]>,
     rows: usize,
 }
 
 impl<'e> TableView<'e> {
     /// `picked` has the position in `table` of each column of `schema`, unless that is all of them.
+    #[inline(always)]
     pub(crate) fn new(
         table: &'e dyn Table,
-        schema: &Schema,
+        schema: &'e Schema,
         picked: Option<&[usize]>,
     ) -> Result<Self> {
-        let column = |index: usize| table.column(position(picked, index)?);
-        let columns: smallvec::SmallVec<_> = (0..).map_while(column).collect();
-        schema.check(&columns)?;
-        let rows = columns.first().map_or_else(|| table.row_count(), Column::len);
-        Ok(Self { names: schema.clone(), columns, rows })
+        let mut view = Self { names: schema, columns: smallvec::SmallVec::new(), rows: 0 };
+        view.fill(table, picked)?;
+        Ok(view)
+    }
+
+    #[inline(never)]
+    fn fill(&mut self, table: &'e dyn Table, picked: Option<&[usize]>) -> Result {
+        if self.names.len() > self.columns.capacity() {
+            self.columns.reserve_exact(self.names.len());
+        }
+        while let Some(index) = position(picked, self.columns.len()) {
+            let Some(column) = table.column(index) else { break };
+            self.columns.push(column);
+        }
+        self.names.check(&self.columns)?;
+        self.rows = self.columns.first().map_or_else(|| table.row_count(), Column::len);
+        Ok(())
     }
 
     /// The number of rows.
+    #[inline]
     pub fn len(&self) -> usize {
         self.rows
     }
@@ -113,6 +130,7 @@ impl<'e> TableView<'e> {
     }
 
     /// The columns, in the order of the schema.
+    #[inline]
     pub fn columns(&self) -> &[Column<'e>] {
         &self.columns
     }

@@ -21,6 +21,7 @@ impl Schema {
     }
 
     /// The number of columns.
+    #[inline]
     pub fn len(&self) -> usize {
         self.0.len()
     }

@@ -11,7 +11,7 @@ use super::handle::EventHandle;
 use super::states::NodeState;
 use super::task::{Step, Task};
 use super::walk::Walk;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::{Action, Node};
 use crate::product::Boxed;
 use crate::product::table::DynTable;
@@ -57,8 +57,7 @@ impl<'h, 'a> NodeRunner<'h, 'a> {
     /// and pass. Each has its producers before it, so nothing needs to be counted down until then.
     #[inline(never)]
     fn run_in_order(&mut self) {
-        let verdict = self.call(0).unpack();
-        if !matches!(verdict, Some(Ok(_))) {
+        if let Err(verdict) = self.run_source() {
             return self.conclude(0, verdict);
         }
         let plan = self.handle.plan;
@@ -69,7 +68,17 @@ impl<'h, 'a> NodeRunner<'h, 'a> {
             finished += count;
             let Some(&number) = plan.counted.get(finished) else { break };
             let verdict = match returned {
-                None => return self.catch_up(finished, number),
+                None => {
+                    let Action::Select(output) = plan.nodes[number as usize].action else {
+                        return self.catch_up(finished, number);
+                    };
+                    self.select(output);
+                    finished += 1;
+                    if finished == plan.counted.len() {
+                        break;
+                    }
+                    continue;
+                }
                 Some(Ok(passed)) => Some(Ok(passed)),
                 Some(Err(unfinished)) => self.call(number).finish_plain(unfinished),
             };
@@ -83,6 +92,30 @@ impl<'h, 'a> NodeRunner<'h, 'a> {
         if plan.nodes[0].is_reported {
             self.catch_up(finished, u32::MAX);
         }
+    }
+
+    /// The short cut for the source of an event that is not watched. Fails unless it has passed.
+    #[inline(always)]
+    fn run_source(&self) -> Result<(), Verdict> {
+        let EventHandle { plan, services, stream, data, heartbeat, .. } = *self.handle;
+        // SAFETY: by the stream's rule 3, the payload belongs to the source's task.
+        let payload = unsafe { &mut *stream.payload.get() };
+        self.handle.count_run(0);
+        heartbeat.enter(0);
+        data.item.set(payload.as_ref().map(|payload| services.input.item(payload).into()));
+        let returned = self.call(0).run_plain(data, &stream.nodes[0], &plan.calls[0].binding);
+        data.item.set(None);
+        // A panic in the payload's destructor is the source's failure.
+        let verdict = match (Error::catch_panic(|| drop(payload.take())), returned) {
+            (Ok(()), Ok(_)) => return Ok(()),
+            (Ok(()), Err(unfinished)) => self.call(0).finish_plain(unfinished),
+            (Err(error), _) => {
+                // Its commands are dropped unseen, and the event's memory must be collected even so.
+                stream.has_recorded.store(true, Relaxed);
+                Some(Err(error))
+            }
+        };
+        if matches!(verdict, Some(Ok(_))) { Ok(()) } else { Err(verdict) }
     }
 
     /// Runs `numbers` for as long as they are trivial, pass, and leave nothing to do. Returns how many
@@ -215,7 +248,7 @@ impl<'h, 'a> NodeRunner<'h, 'a> {
                 Some(self.put(number, Box::new(passed)).map(|()| true))
             }
             Action::Select(output) => {
-                handle.stream.selected[output as usize].store(true, Relaxed);
+                self.select(output);
                 Some(Ok(true))
             }
             Action::Condition { index, form } => {
@@ -229,6 +262,11 @@ impl<'h, 'a> NodeRunner<'h, 'a> {
             }
         };
         self.conclude(number, verdict);
+    }
+
+    #[inline(always)]
+    fn select(&self, output: u32) {
+        self.handle.stream.selected[output as usize].store(true, Relaxed);
     }
 
     fn ask_walk<T>(&self, question: impl FnOnce(&Walk) -> T) -> T {

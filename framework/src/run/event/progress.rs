@@ -15,6 +15,7 @@ use super::counters::Countdown;
 use super::states::{NodeState, NodeStates};
 use super::walk::Walk;
 use crate::device::Lineage;
+use crate::own_lines::OwnLines;
 use crate::plan::{Node, Plan};
 
 struct Arrivals {
@@ -25,7 +26,7 @@ struct Arrivals {
 
 pub(super) struct Progress {
     /// By node, up to the last counted one.
-    arrivals: Box<[Arrivals]>,
+    arrivals: OwnLines<Arrivals>,
     states: NodeStates,
     walk: Mutex<Walk>,
     has_failure: AtomicBool,

@@ -1,5 +1,6 @@
 //! A stream's way from one event to the next: beginning it, ending it, parking it and retiring it.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -23,12 +24,12 @@ use super::task::{Step, Task, Waiter};
 use super::walk::Walk;
 use crate::config::Process;
 use crate::device::{EventMemory, Lifetime, Scope};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::id::EventId;
-use crate::module::EventData;
-use crate::run::input::{Next, Request, Wakeups};
+use crate::module::{EventData, Products};
+use crate::run::input::{InputEvent, Next, Request, Wakeups, put};
 use crate::run::observe::{Heartbeat, ThreadStatistics};
-use crate::run::output::FinishedEvent;
+use crate::run::output::{Finished, FinishedEvent};
 use crate::run::periods::Period;
 use crate::run::pool::Runner;
 
@@ -46,6 +47,7 @@ pub struct Schedule {
     costs: Box<[NodeCost]>,
     failures: Failures,
     seed: u64,
+    needs_order: bool,
     pub services: Services,
 }
 
@@ -69,6 +71,7 @@ impl Schedule {
                 status.clone(),
             ),
             seed: process.seed,
+            needs_order: plan.needs_order(),
             services,
         }
     }
@@ -93,11 +96,15 @@ impl Schedule {
         runner: &mut Runner<'_, Task>,
     ) {
         let stream = &*self.streams[stream as usize];
+        let mut just_ended = None;
         loop {
             let (changed_hands, mut changed_lumi) = (first.is_some(), false);
             if first.is_none() {
                 // SAFETY: this worker has the stream, from the task or from ending its last event.
-                let Some(changed) = (unsafe { self.begin_event(stream, worker) }) else { return };
+                let Some(changed) = (unsafe { self.begin_event(stream, just_ended, worker) })
+                else {
+                    return;
+                };
                 changed_lumi = changed;
             }
             let (node, step) = first.take().unwrap_or((0, Step::Ready));
@@ -107,7 +114,8 @@ impl Schedule {
                 return;
             }
             // SAFETY: this worker was the event's last holder, and so has the stream.
-            let (now, has_backlog) = unsafe { self.end_event(stream, worker) };
+            let (now, is_current, has_backlog) = unsafe { self.end_event(stream, worker) };
+            just_ended = is_current.then_some(now);
             // After a change of block the idle streams get a turn, or the old block would stay open.
             if !has_backlog && (changed_lumi || runner.should_yield(now, changed_hands)) {
                 self.services.observer.statistics.set_busy(stream.index, false);
@@ -122,8 +130,14 @@ impl Schedule {
     /// # Safety
     /// The caller has the stream.
     #[inline]
-    unsafe fn begin_event(&self, stream: &Stream, worker: &Worker<'_>) -> Option<bool> {
+    unsafe fn begin_event(
+        &self,
+        stream: &Stream,
+        just_ended: Option<Instant>,
+        worker: &Worker<'_>,
+    ) -> Option<bool> {
         let Services { input, observer, status, roster, pool, .. } = &self.services;
+        let mut event = None;
         let request = {
             // SAFETY: the caller has the stream, and these are last used before it can be queued.
             let (between, lumi) = unsafe { (&mut *stream.between.get(), &*stream.lumi.get()) };
@@ -135,12 +149,22 @@ impl Schedule {
                     return None;
                 }
             }
+            // SAFETY: the caller has the stream.
+            if let Some(now) = just_ended.filter(|_| between.has_backlog)
+                && let Some(has_more) =
+                    unsafe { input.go_on_with_backlog(stream.index, &mut event) }
+            {
+                // SAFETY: the caller has the stream.
+                unsafe { self.put_on_stream(stream, &mut event, has_more, now) };
+                return Some(false);
+            }
             Request {
                 stream: stream.index,
                 lumi: lumi.as_ref().map_or(0, |lumi| lumi.number),
                 last_took: between.last_took,
                 last_sequence: between.last_sequence,
                 had_backlog: between.has_backlog,
+                just_ended,
                 heartbeat: worker.heartbeat,
             }
         };
@@ -148,10 +172,11 @@ impl Schedule {
             return None;
         }
         let mut wakeups = Wakeups::default();
-        let next = input.next(request, &mut wakeups);
+        // SAFETY: the caller has the stream.
+        let next = unsafe { input.next(&request, &mut event, &mut wakeups) };
         self.services.wake(wakeups);
-        let (event, lumi, has_backlog, now) = match next {
-            Next::Event { event, lumi, has_backlog, now } => (event, lumi, has_backlog, now),
+        let (lumi, has_backlog, now) = match next {
+            Next::Event { lumi, has_backlog, now } => (lumi, has_backlog, now),
             Next::Queued => return None,
             Next::Ended => {
                 observer.statistics.set_busy(stream.index, false);
@@ -167,21 +192,37 @@ impl Schedule {
             // SAFETY: the stream is in no queue, so the caller still has it.
             unsafe { self.change_lumi(stream, lumi, worker) };
         }
-        // SAFETY: the caller still has the stream, and no node of the event has started.
-        let (between, current, payload) = unsafe {
+        let began = now.filter(|_| !changes_lumi).unwrap_or_else(Instant::now);
+        // SAFETY: the stream is in no queue, so the caller still has it.
+        unsafe { self.put_on_stream(stream, &mut event, has_backlog, began) };
+        Some(changes_lumi)
+    }
+
+    /// Takes the `event`.
+    ///
+    /// # Safety
+    /// The caller has the stream.
+    #[inline(always)]
+    unsafe fn put_on_stream(
+        &self,
+        stream: &Stream,
+        event: &mut Option<InputEvent>,
+        has_backlog: bool,
+        began: Instant,
+    ) {
+        // SAFETY: the caller has the stream, and no node of the event has started.
+        let (between, current, own_payload) = unsafe {
             (&mut *stream.between.get(), &mut *stream.event.get(), &mut *stream.payload.get())
         };
-        let (stamp, began) =
-            (between.begin_event(), now.filter(|_| !changes_lumi).unwrap_or_else(Instant::now));
-        (between.last_sequence, between.has_backlog) = (Some(event.sequence), has_backlog);
+        let InputEvent { payload, header, sequence } = event.take().expect("one has been read");
+        put(own_payload, Some(payload));
+        let stamp = between.begin_event();
+        (between.last_sequence, between.has_backlog) = (Some(sequence), has_backlog);
         let history = (between.events, between.last_took, between.last_nodes);
-        let watch = observer.begin_event(stream.index, event.header.id, began, history);
-        *current =
-            Some(CurrentEvent { header: event.header, sequence: event.sequence, stamp, watch });
-        *payload = Some(event.payload);
-        // SAFETY: the caller still has the stream.
+        let watch = self.services.observer.begin_event(stream.index, header.id, began, history);
+        put(current, Some(CurrentEvent { header, sequence, stamp, watch }));
+        // SAFETY: the caller has the stream.
         unsafe { stream.progress.reset() };
-        Some(changes_lumi)
     }
 
     /// Whether the roster has taken the stream from the caller.
@@ -213,7 +254,7 @@ impl Schedule {
     /// The caller has that node's task, and so holds the stream's event.
     #[inline]
     unsafe fn run_nodes(&self, stream: &Stream, node: u32, step: Step, worker: &mut Worker<'_>) {
-        let Self { services, shared, costs, failures, streams, seed } = self;
+        let Self { services, shared, costs, failures, streams, seed, .. } = self;
         // SAFETY: by the stream's rule 2, nobody writes these while the event has a holder.
         let (event, lumi) = unsafe { (&*stream.event.get(), &*stream.lumi.get()) };
         let (event, lumi) = event.as_ref().zip(lumi.as_deref()).expect("an event has begun");
@@ -230,6 +271,7 @@ impl Schedule {
             slots: stream.store.slots(),
             stream: stream.index as usize,
             seed: *seed,
+            item: Cell::new(None),
         };
         let Worker { heartbeat, statistics, .. } = *worker;
         let handle = EventHandle {
@@ -253,13 +295,14 @@ impl Schedule {
         unsafe { NodeRunner::run(&handle, &mut worker.ready, node, step) };
     }
 
-    /// Takes the event off the stream. Returns the time, and whether the stream has a backlog.
+    /// Takes the event off the stream. Returns the time of its end, whether next to nothing has been
+    /// done since, and whether the stream has a backlog.
     ///
     /// # Safety
     /// The caller was the event's last holder.
     #[inline]
-    unsafe fn end_event(&self, stream: &Stream, worker: &Worker<'_>) -> (Instant, bool) {
-        let Services { plan, observer, input, pool, .. } = &self.services;
+    unsafe fn end_event(&self, stream: &Stream, worker: &Worker<'_>) -> (Instant, bool, bool) {
+        let Services { observer, input, pool, .. } = &self.services;
         // SAFETY: the last holder has the stream.
         let (between, event) = unsafe { (&mut *stream.between.get(), &mut *stream.event.get()) };
         let current = event.as_ref().expect("an event has begun");
@@ -267,20 +310,88 @@ impl Schedule {
         between.last_nodes = unsafe { self.end_walk(stream, current.header.id, worker) };
         let has_recorded = stream.has_recorded.load(Relaxed);
         stream.has_recorded.store(false, Relaxed);
+        if has_recorded || self.needs_order {
+            let now = Instant::now();
+            between.last_took = now - current.watch.began;
+            // SAFETY: the last holder has the stream, and every node has finished.
+            between.may_have_parked |=
+                unsafe { self.hand_on(stream, event, has_recorded, now, worker) };
+            return (now, false, between.has_backlog);
+        }
+        // Nothing of it has to wait, so it is written and counted where it is.
+        // SAFETY: the last holder has the stream, and every node has finished.
+        let has_failed = unsafe { self.write_in_place(stream, current, worker) };
         let now = Instant::now();
         between.last_took = now - current.watch.began;
-        if has_recorded || !plan.outputs.is_empty() {
-            let current = event.take().expect("an event has begun");
-            // SAFETY: the last holder has the stream, and every node has finished.
-            between.may_have_parked |= unsafe { self.hand_on(stream, current, has_recorded, now) };
-        } else {
-            // Nothing of it is needed any more, so it is counted where it is.
-            let id = (stream.index, current.header.id);
-            observer.end_event(id, current.watch.began, now, stream.progress.has_failure());
-            pool.post_idle(input.release(stream.index, current.sequence, 0));
-            *event = None;
+        observer.end_event((stream.index, current.header.id), current.watch.began, now, has_failed);
+        if let Some(stalled) = input.release(stream.index, current.sequence, 0) {
+            pool.post_idle([stalled]);
         }
-        (now, between.has_backlog)
+        *event = None;
+        (now, true, between.has_backlog)
+    }
+
+    /// Gives an event to the outputs, none of which needs an order, and drops their products. Returns
+    /// whether it has failed, now or before.
+    ///
+    /// # Safety
+    /// The caller has the stream, and every node has finished.
+    #[inline]
+    unsafe fn write_in_place(
+        &self,
+        stream: &Stream,
+        event: &CurrentEvent,
+        worker: &Worker<'_>,
+    ) -> bool {
+        let Services { plan, writer, .. } = &self.services;
+        let CurrentEvent { ref header, stamp, ref watch, .. } = *event;
+        let (mut has_failed, mut is_written) = (stream.progress.has_failure(), false);
+        for output in 0..plan.outputs.len() as u32 {
+            // SAFETY: the caller has the stream, and every node has finished.
+            if !unsafe { self.take_selection(stream, output, stamp) } {
+                continue;
+            }
+            is_written = true;
+            // SAFETY: the producers have finished, and outputs' products are released only below.
+            let products = &Products::InStore(unsafe { stream.store.settled(stamp) });
+            let event = Finished { stream: stream.index, header, products, watch };
+            if let Err(error) = writer.parts.take_event(output, &event, worker.heartbeat) {
+                self.failures.output_failed(error, !std::mem::replace(&mut has_failed, true));
+            }
+        }
+        for &slot in &plan.written_slots {
+            if is_written {
+                // SAFETY: every node has finished, and none of them releases an output's product.
+                writer.drop_written(header.id, || unsafe { stream.store.release(slot) });
+            } else {
+                // SAFETY: every node has finished, and none of them releases an output's product.
+                unsafe { self.failures.drop_product(stream, slot, header.id) };
+            }
+        }
+        has_failed || stream.progress.has_failure()
+    }
+
+    /// Whether an output is to write the stream's event. It can be asked once.
+    ///
+    /// # Safety
+    /// The caller has the stream, and every node has finished.
+    #[inline]
+    unsafe fn take_selection(&self, stream: &Stream, output: u32, stamp: u64) -> bool {
+        let (plan, selected) = (&self.services.plan, &stream.selected[output as usize]);
+        let is_selected = selected.load(Relaxed);
+        selected.store(false, Relaxed);
+        if !is_selected || !stream.progress.has_failure() {
+            return is_selected;
+        }
+        // An output may write a failed event only if it has all its products, since a missing one may
+        // have been stopped by the error. Its own node cannot decide that: it may run before the error.
+        let module = &plan.modules[plan.outputs[output as usize] as usize];
+        let node = &plan.nodes[module.node.expect("an output has a node") as usize];
+        // SAFETY: the producers have finished, and outputs' products are not released before this.
+        let is_there = |&slot: &u32| unsafe { stream.store.slots().get(slot, stamp) }.is_some();
+        !stream.progress.has_failed(0)
+            && !stream.progress.has_failed_input(plan, node)
+            && module.binding.input_slots().iter().all(is_there)
     }
 
     /// Counts where the paths have stopped, and drops the products that a module which has not run
@@ -311,14 +422,17 @@ impl Schedule {
     ///
     /// # Safety
     /// The caller has the stream, and every node has finished.
+    #[inline(never)]
     unsafe fn hand_on(
         &self,
         stream: &Stream,
-        event: CurrentEvent,
+        event: &mut Option<CurrentEvent>,
         has_recorded: bool,
         now: Instant,
+        worker: &Worker<'_>,
     ) -> bool {
         let Services { devices, dispatcher, .. } = &self.services;
+        let event = event.take().expect("an event has begun");
         let parks = has_recorded && dispatcher.has_last_submission(stream.index);
         let arena = &devices.placement(stream.index).arena;
         // SAFETY: the caller has the stream, and every node has finished.
@@ -328,7 +442,7 @@ impl Schedule {
         }
         if !parks {
             // SAFETY: a node has waited for every submission of the event.
-            unsafe { self.retire(ended, now) };
+            unsafe { self.retire(ended, now, worker) };
             return false;
         }
         if devices.of_stream(stream.index).can.ignores_fences {
@@ -349,22 +463,9 @@ impl Schedule {
     #[inline]
     unsafe fn collect(&self, stream: &Stream, event: CurrentEvent, parks: bool) -> EndedEvent {
         let (plan, CurrentEvent { header, sequence, stamp, watch }) = (&self.services.plan, event);
-        let was_selected = |output: &u32| stream.selected[*output as usize].swap(false, Relaxed);
-        let mut selected: SmallVec<_> =
-            (0..plan.outputs.len() as u32).filter(was_selected).collect();
-        // An output may write a failed event only if it has all its products, since a missing one may
-        // have been stopped by the error. Its own node cannot decide that: it may run before the error.
-        if stream.progress.has_failure() {
-            // SAFETY: the producers have finished, and outputs' products are not released before this.
-            let is_there = |&slot: &u32| unsafe { stream.store.slots().get(slot, stamp) }.is_some();
-            selected.retain(|output| {
-                let module = &plan.modules[plan.outputs[*output as usize] as usize];
-                let node = &plan.nodes[module.node.expect("an output has a node") as usize];
-                !stream.progress.has_failed(0)
-                    && !stream.progress.has_failed_input(plan, node)
-                    && module.binding.input_slots().iter().all(is_there)
-            });
-        }
+        // SAFETY: the caller has the stream, and every node has finished.
+        let is_selected = |&output: &u32| unsafe { self.take_selection(stream, output, stamp) };
+        let selected: SmallVec<_> = (0..plan.outputs.len() as u32).filter(is_selected).collect();
         let mut products = Vec::new();
         for &slot in &plan.written_slots {
             if selected.is_empty() {
@@ -377,13 +478,14 @@ impl Schedule {
         }
         // SAFETY: the caller has the stream.
         let lumi = unsafe { &*stream.lumi.get() };
-        let outlives_stream = parks || !plan.outputs.is_empty();
+        let outlives_stream = parks || self.needs_order;
         let finished = FinishedEvent {
             stream: stream.index,
             sequence,
             header,
             has_failed: stream.progress.has_failure(),
             selected,
+            prepared: Vec::new(),
             products,
             device_bytes: 0,
             span: watch.span.clone(),
@@ -397,8 +499,8 @@ impl Schedule {
     /// # Safety
     /// All of the event's device work has ended.
     #[inline]
-    unsafe fn retire(&self, ended: EndedEvent, now: Instant) {
-        let Services { plan, devices, observer, writer, pool, .. } = &self.services;
+    unsafe fn retire(&self, ended: EndedEvent, now: Instant, worker: &Worker<'_>) {
+        let Services { devices, observer, writer, pool, .. } = &self.services;
         let EndedEvent { mut finished, watch, mut memory } = ended;
         finished.device_bytes = memory.bytes;
         // SAFETY: the device is done with the memory, which came from this stream's arena.
@@ -409,8 +511,12 @@ impl Schedule {
             now,
             finished.has_failed,
         );
+        if !finished.selected.is_empty() {
+            let failed = |event: &mut _, error| self.output_failed(event, error);
+            writer.prepare((&mut finished, &watch), worker.heartbeat, failed);
+        }
         drop(watch);
-        if plan.outputs.is_empty() {
+        if !self.needs_order {
             self.release(&finished);
         } else if writer.add(finished) {
             pool.post(Task::Write);
@@ -419,15 +525,18 @@ impl Schedule {
 
     /// Hands the outputs the events whose turn has come.
     pub fn write(&self, worker: &Worker<'_>) {
-        let Services { writer, observer, .. } = &self.services;
-        let failed = |event: &mut FinishedEvent, error| {
-            let is_first = !std::mem::replace(&mut event.has_failed, true);
-            if is_first {
-                observer.statistics.streams[event.stream as usize].recount_as_failed();
-            }
-            self.failures.output_failed(error, is_first);
-        };
-        writer.write(worker.heartbeat, failed, |event| self.release(event));
+        let failed = |event: &mut _, error| self.output_failed(event, error);
+        self.services.writer.write(worker.heartbeat, failed, |event| self.release(event));
+    }
+
+    /// For an event that has been counted.
+    #[cold]
+    fn output_failed(&self, event: &mut FinishedEvent, error: Error) {
+        let is_first = !std::mem::replace(&mut event.has_failed, true);
+        if is_first {
+            self.services.observer.statistics.streams[event.stream as usize].recount_as_failed();
+        }
+        self.failures.output_failed(error, is_first);
     }
 
     /// Lets the input read another event in the place of one that is done with.
@@ -464,7 +573,7 @@ impl Schedule {
                 }
                 let was_held_up = self.streams[stream as usize].parked.lock().remove();
                 // SAFETY: this was the event's last submission, which comes after all its others.
-                unsafe { self.retire(*ended, Instant::now()) };
+                unsafe { self.retire(*ended, Instant::now(), worker) };
                 self.services.pool.post_idle(was_held_up.then_some(stream));
             }
         }

@@ -3,6 +3,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8};
 
+use crate::own_lines::OwnLines;
+
 /// The last four are outcomes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(u8)]
@@ -29,7 +31,7 @@ impl NodeState {
 /// Only the event's [`Walk`](super::walk::Walk) writes these. Anyone may read the state of a node that
 /// they have waited for. A counted node that nothing conditional waits for stays `Idle` unless it fails.
 pub(super) struct NodeStates {
-    nodes: Box<[AtomicU8]>,
+    nodes: OwnLines<AtomicU8>,
     has_skipped: AtomicBool,
 }
 

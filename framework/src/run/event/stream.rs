@@ -22,6 +22,7 @@ use crate::device::Recording;
 use crate::error::Error;
 use crate::id::{Identity, fresh_stamps};
 use crate::module::{Header, Instance, Latch, State};
+use crate::own_lines::OwnLines;
 use crate::plan::Plan;
 use crate::product::Store;
 use crate::run::input::Payload;
@@ -151,9 +152,9 @@ pub(super) struct Stream {
     pub progress: Progress,
     pub store: Store,
     /// For each product: its producer and consumers that have finished.
-    pub product_users: Box<[Countdown]>,
+    pub product_users: OwnLines<Countdown>,
     /// For each output: whether the event is for it.
-    pub selected: Box<[AtomicBool]>,
+    pub selected: OwnLines<AtomicBool>,
     /// Whether any module has used its queue in this event.
     pub has_recorded: AtomicBool,
     pub parked: Mutex<Parked>,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::ended::EndedEvent;
 use crate::error::Result;
-use crate::module::Latch;
+use crate::module::{ChunkTask, Latch};
 use crate::product::Boxed;
 use crate::run::device::Completion;
 use crate::run::periods::ConditionForm;
@@ -26,6 +26,7 @@ pub enum Task {
         admitted: bool,
     },
     Write,
+    Chunk(ChunkTask),
 }
 
 /// How far a node has got.

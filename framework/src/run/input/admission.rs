@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::run::device::Devices;
 
-/// With outputs, at most this many events for each stream are read and not yet written.
+/// With outputs that need an order, at most this many events for each stream are read and not yet written.
 const WINDOW_PER_STREAM: usize = 4;
 
 pub(super) struct Admission {
@@ -23,14 +23,14 @@ pub(super) struct Admission {
 
 impl Admission {
     pub fn new(
-        has_outputs: bool,
+        needs_order: bool,
         streams: usize,
         memory_limit: Option<u64>,
         devices: Arc<Devices>,
     ) -> Self {
         Self {
             in_flight: vec![0; devices.count()],
-            window: has_outputs.then_some(WINDOW_PER_STREAM * streams),
+            window: needs_order.then_some(WINDOW_PER_STREAM * streams),
             memory_limit,
             largest_event: None,
             stalled: VecDeque::new(),

@@ -5,6 +5,7 @@
 
 mod admission;
 pub mod ahead;
+mod backlog;
 mod numbering;
 mod pipe;
 mod read_ahead;
@@ -15,5 +16,6 @@ mod replay;
 mod room;
 mod source;
 
-pub(super) use reader::Payload;
+pub(super) use backlog::put;
+pub(super) use reader::{InputEvent, Payload};
 pub(super) use source::{InputSource, Next, Request, Wakeups};

@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::id::{EventId, LumiId};
 
 /// `position` counts the whole input from 0. `number` and `lumi` are what the source gave, if it did.
-#[inline]
+#[inline(always)]
 pub(super) fn identify(
     input: &Input,
     position: u64,

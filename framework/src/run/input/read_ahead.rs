@@ -10,6 +10,7 @@
 //! - when the input enters another luminosity block, so that no stream ever goes back to an old one.
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,12 +19,17 @@ use std::time::Duration;
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
+use super::backlog::Backlog;
 use super::reader::InputEvent;
 use crate::run::periods::Period;
 
-/// A stream reads as many events as it would run in this time, up to [`MOST_AT_ONCE`].
+/// A stream reads as many events as it would run in this time, up to a limit.
 const TIME_AHEAD: Duration = Duration::from_micros(100);
-const MOST_AT_ONCE: u64 = 64;
+/// The limit is as many as the source reads in that time, within this range. So many events are held
+/// only if there is next to nothing in them.
+const LIMITS: RangeInclusive<u64> = 64..=512;
+/// For an event that takes less, the reader's lock and a look at the clock are worth sparing.
+pub(super) const TINY_EVENT: Duration = Duration::from_micros(2);
 /// Reading ahead that takes this long has waited for something.
 const SLOW_READING: Duration = Duration::from_millis(2);
 /// The events read one at a time after that. It grows eightfold whenever the next try is slow too.
@@ -31,32 +37,44 @@ const FIRST_PAUSE: u64 = 64;
 
 /// How many events to read at once. It belongs to whoever holds the reader.
 pub(super) struct Pace {
-    is_useful: bool,
+    /// Several streams can want the reader at once.
+    pub is_shared: bool,
+    never_waits: bool,
+    limit: u64,
     paused_for: u64,
     next_pause: u64,
 }
 
 impl Pace {
-    /// Reading ahead `is_useful` only if several streams can want the reader at once. That is also
-    /// what it takes to run a backlog whose own stream is stuck in `read`.
-    pub fn new(is_useful: bool) -> Self {
-        Self { is_useful, paused_for: 0, next_pause: FIRST_PAUSE }
+    /// Unless the reader `is_shared`, nobody could run a backlog whose own stream is stuck in `read`.
+    /// Then only an input that `never_waits` is read ahead, and only for tiny events.
+    pub fn new(is_shared: bool, never_waits: bool) -> Self {
+        Self {
+            is_shared,
+            never_waits,
+            limit: *LIMITS.start(),
+            paused_for: 0,
+            next_pause: FIRST_PAUSE,
+        }
     }
 
     /// For a stream whose last event took so long.
     #[inline]
     pub fn events_at_once(&mut self, last_took: Duration) -> u64 {
-        if !self.is_useful || last_took > TIME_AHEAD {
+        let is_useful = self.is_shared || self.never_waits && last_took < TINY_EVENT;
+        if !is_useful || last_took > TIME_AHEAD {
             return 1;
         }
         if self.paused_for > 0 {
             self.paused_for -= 1;
             return 1;
         }
-        (TIME_AHEAD.as_nanos() as u64 / (last_took.as_nanos() as u64).max(1)).min(MOST_AT_ONCE)
+        (TIME_AHEAD.as_nanos() as u64 / (last_took.as_nanos() as u64).max(1)).min(self.limit)
     }
 
-    pub fn note_reading_ahead(&mut self, took: Duration) {
+    pub fn note_reading_ahead(&mut self, events: u64, took: Duration) {
+        let in_time = events * TIME_AHEAD.as_nanos() as u64 / (took.as_nanos() as u64).max(1);
+        self.limit = in_time.clamp(*LIMITS.start(), *LIMITS.end());
         if took < SLOW_READING {
             self.next_pause = FIRST_PAUSE;
         } else {
@@ -66,21 +84,14 @@ impl Pace {
     }
 }
 
-#[derive(Default)]
-struct Backlog {
-    events: VecDeque<InputEvent>,
-    /// The one that all of them are in. An empty backlog must not keep it open.
-    lumi: Option<Arc<Period>>,
-    /// The sequence number of the event that was first at the supervisor's last look.
-    last_seen: Option<u64>,
-}
+pub(super) type OwnBacklog = Backlog<InputEvent, Arc<Period>>;
 
 /// An event, with its luminosity block unless the taker is in that already.
 pub(super) type Taken = (InputEvent, Option<Arc<Period>>);
 
 pub(super) struct Backlogs {
     /// By stream.
-    own: Box<[CachePadded<Mutex<Backlog>>]>,
+    own: Box<[CachePadded<OwnBacklog>]>,
     /// In the order of their luminosity blocks.
     reclaimed: Mutex<VecDeque<(InputEvent, Arc<Period>)>>,
     /// The length of `reclaimed`, which spares streams the lock.
@@ -89,30 +100,13 @@ pub(super) struct Backlogs {
 
 impl Backlogs {
     pub fn new(streams: usize) -> Self {
-        let own = (0..streams).map(|_| CachePadded::default()).collect();
+        let own = (0..streams).map(|_| Backlog::new().into()).collect();
         Self { own, reclaimed: Mutex::default(), reclaimed_count: CachePadded::default() }
     }
 
-    /// Returns the backlog's length.
     #[inline]
-    pub fn push(&self, stream: u32, event: InputEvent, lumi: &Arc<Period>) -> u64 {
-        let mut backlog = self.own[stream as usize].lock();
-        backlog.lumi.get_or_insert_with(|| lumi.clone());
-        backlog.events.push_back(event);
-        backlog.events.len() as u64
-    }
-
-    /// The next of a stream's own events, and whether more follow. It is in block number `current`.
-    #[inline]
-    pub fn pop(&self, stream: u32, current: u64) -> Option<(Taken, bool)> {
-        let mut backlog = self.own[stream as usize].lock();
-        let event = backlog.events.pop_front()?;
-        let lumi = backlog.lumi.as_ref().filter(|lumi| lumi.number != current).cloned();
-        let has_more = !backlog.events.is_empty();
-        if !has_more {
-            backlog.lumi = None;
-        }
-        Some(((event, lumi), has_more))
+    pub fn of(&self, stream: u32) -> &OwnBacklog {
+        &self.own[stream as usize]
     }
 
     #[inline]
@@ -140,24 +134,17 @@ impl Backlogs {
     }
 
     pub fn reclaim_all(&self) {
-        self.own.iter().for_each(|backlog| self.reclaim(&mut backlog.lock()));
+        self.reclaim(false);
     }
 
     /// Reclaims those whose first event is the same as at the last call.
     pub fn reclaim_stuck(&self) {
-        for backlog in &self.own {
-            let mut backlog = backlog.lock();
-            let first = backlog.events.front().map(|event| event.sequence);
-            if std::mem::replace(&mut backlog.last_seen, first) == first {
-                self.reclaim(&mut backlog);
-            }
-        }
+        self.reclaim(true);
     }
 
-    /// Under the backlog's lock, so that whoever finds it empty then finds its events reclaimed.
-    fn reclaim(&self, backlog: &mut Backlog) {
-        if let Some(lumi) = backlog.lumi.take() {
-            self.push_reclaimed(backlog.events.drain(..), &lumi);
+    fn reclaim(&self, only_if_stuck: bool) {
+        for backlog in &self.own {
+            backlog.take_all(only_if_stuck, |events, lumi| self.push_reclaimed(events, lumi));
         }
     }
 }

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use super::backlog::put;
 use super::numbering::identify;
 use super::repeats::Repeats;
 use crate::config::{Input, Process};
 use crate::error::{Error, Result};
+use crate::id::{EventId, LumiId};
 use crate::module::{Header, Instance, Item, Record};
 use crate::product::spare::Keeping;
 use crate::run::periods::{Period, Periods};
@@ -73,44 +75,93 @@ impl Reader {
         &self.input
     }
 
+    /// The [number](Period::number) of the open luminosity block, or zero.
+    #[inline]
+    pub fn lumi_number(&self) -> u64 {
+        self.lumi.as_ref().map_or(0, |lumi| lumi.number)
+    }
+
+    /// That of the event which has just been read.
+    #[inline]
+    pub fn open_lumi(&self) -> &Arc<Period> {
+        self.lumi.as_ref().expect("an event has been read")
+    }
+
     /// Whether `process.events` have been read.
     #[inline]
     pub fn is_at_limit(&self) -> bool {
         self.last_position.is_some_and(|last| self.position >= last)
     }
 
-    /// This shard's next event. It is in the luminosity block that `lumi` then is.
-    #[inline]
-    pub fn read(&mut self) -> Result<Option<InputEvent>> {
+    /// Puts this shard's next event in `into`, which is empty, and stays so at the end or after an
+    /// error. The event is in the luminosity block that `lumi` then is.
+    #[inline(always)]
+    pub fn read(&mut self, into: &mut Option<InputEvent>) -> Result {
         while !self.is_at_limit() {
-            let position = self.position;
-            let (payload, number, lumi) = match self.replayed {
-                Some(0) => break,
-                Some(kept) => (Payload::Replayed((position % kept as u64) as usize), None, None),
-                None => match Error::catch(|| self.source.read())? {
-                    Some(Record { item, number, lumi }) => (Payload::Read(item), number, lumi),
-                    None => break,
-                },
+            let (position, sequence) = (self.position, self.sequence);
+            // The event is completed where it will stay, since other streams may be waiting.
+            let mut begin = |payload| {
+                let header = Header { id: EventId::default(), position };
+                put(into, Some(InputEvent { payload, header, sequence }));
             };
-            self.position += 1;
-            // Before the split into shards, which would part an event from its repeat.
-            if number.is_some() && !self.input.renumber {
-                self.repeats.note(identify(&self.input, position, number, lumi)?, position);
+            let (mut number, mut lumi) = (None, None);
+            match self.replayed {
+                Some(0) => {}
+                Some(kept) => begin(Payload::Replayed((position % kept as u64) as usize)),
+                None => Error::catch(|| {
+                    if let Some(record) = self.source.read()? {
+                        number = record.number;
+                        if let Some(LumiId { run, lumi: block }) = record.lumi {
+                            lumi = Some(LumiId { run, lumi: block });
+                        }
+                        begin(Payload::Read(record.item));
+                    }
+                    Ok(())
+                })?,
             }
-            if self
-                .shard
-                .is_some_and(|(index, count)| position % u64::from(count) != u64::from(index))
-            {
-                continue;
+            let Some(event) = into else { break };
+            match self.identify(&mut event.header, number, lumi) {
+                Ok(true) => break,
+                Ok(false) => *into = None,
+                Err(error) => {
+                    *into = None;
+                    return Err(error);
+                }
             }
-            let header = Header { id: identify(&self.input, position, number, lumi)?, position };
-            let at = header.id.lumi_id();
-            if self.lumi.as_ref().is_none_or(|lumi| lumi.at() != at) {
-                self.lumi = Some(self.periods.open_lumi(at, self.lumi.as_deref(), self.sequence));
-            }
-            self.sequence += 1;
-            return Ok(Some(InputEvent { payload, header, sequence: self.sequence - 1 }));
         }
-        Ok(None)
+        Ok(())
+    }
+
+    /// Counts an event, and returns whether it is this shard's. If so, it gets its id.
+    #[inline(always)]
+    fn identify(
+        &mut self,
+        header: &mut Header,
+        number: Option<u64>,
+        lumi: Option<LumiId>,
+    ) -> Result<bool> {
+        let position = self.position;
+        self.position += 1;
+        // Before the split into shards, which would part an event from its repeat.
+        if number.is_some() && !self.input.renumber {
+            self.repeats.note(identify(&self.input, position, number, lumi)?, position);
+        }
+        if self.shard.is_some_and(|(index, count)| position % u64::from(count) != u64::from(index))
+        {
+            return Ok(false);
+        }
+        let EventId { run, lumi, event } = identify(&self.input, position, number, lumi)?;
+        header.id = EventId { run, lumi, event };
+        let at = LumiId { run, lumi };
+        if self.lumi.as_ref().is_none_or(|lumi| lumi.at() != at) {
+            self.enter_lumi(at);
+        }
+        self.sequence += 1;
+        Ok(true)
+    }
+
+    #[cold]
+    fn enter_lumi(&mut self, at: LumiId) {
+        self.lumi = Some(self.periods.open_lumi(at, self.lumi.as_deref(), self.sequence));
     }
 }

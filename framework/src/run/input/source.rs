@@ -7,8 +7,9 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::admission::Admission;
+use super::backlog::put;
 use super::pipe::{PipeReader, is_pipe, is_stop};
-use super::read_ahead::{Backlogs, Pace, Taken};
+use super::read_ahead::{Backlogs, Pace, TINY_EVENT, Taken};
 use super::reader::{InputEvent, Payload, Reader};
 use super::reader_lock::ReaderLock;
 use super::replay::{Loader, most_reads};
@@ -24,7 +25,6 @@ use crate::run::pool::Threads;
 use crate::run::status::Status;
 
 /// A stream that is between events.
-#[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub stream: u32,
     /// The [number](Period::number) of the luminosity block that it is in, or zero.
@@ -35,16 +35,18 @@ pub struct Request<'a> {
     pub last_sequence: Option<u64>,
     /// Whether it had a backlog left when it took that one.
     pub had_backlog: bool,
+    /// The time, if it comes straight from ending that one. Reading the clock is much of a tiny event.
+    pub just_ended: Option<Instant>,
     pub heartbeat: &'a Heartbeat,
 }
 
 pub enum Next {
+    /// It is where the caller asked for it.
     Event {
-        event: InputEvent,
         /// Its luminosity block, unless the stream is in that already.
         lumi: Option<Arc<Period>>,
         has_backlog: bool,
-        /// The time, if it has just been read.
+        /// The time, if it is known.
         now: Option<Instant>,
     },
     /// The stream is in a queue, and may be running on another thread already.
@@ -54,8 +56,9 @@ pub enum Next {
 }
 
 impl Next {
-    fn taken((event, lumi): Taken) -> Self {
-        Self::Event { event, lumi, has_backlog: false, now: None }
+    fn taken((event, lumi): Taken, into: &mut Option<InputEvent>) -> Self {
+        *into = Some(event);
+        Self::Event { lumi, has_backlog: false, now: None }
     }
 }
 
@@ -99,12 +102,9 @@ impl InputSource {
             let most = most_reads(&input, &process, &plan);
             source = Box::new(PipeReader::new(source, most, status.clone()));
         }
-        let admission =
-            Admission::new(!plan.outputs.is_empty(), process.streams, memory_limit, devices);
-        let reading = Reading {
-            reader: Reader::new(source, input, &process, periods),
-            pace: Pace::new(process.threads > 1 && plan.streams.streams > 1),
-        };
+        let admission = Admission::new(plan.needs_order(), process.streams, memory_limit, devices);
+        let pace = Pace::new(process.threads > 1 && plan.streams.streams > 1, input.replay);
+        let reading = Reading { reader: Reader::new(source, input, &process, periods), pace };
         Self {
             reading: ReaderLock::new(reading),
             backlogs: Backlogs::new(plan.streams.streams),
@@ -146,30 +146,69 @@ impl InputSource {
         }
     }
 
-    #[inline]
-    pub fn next(&self, request: Request<'_>, wakeups: &mut Wakeups) -> Next {
+    /// Puts the stream's next event in `into`, which is empty, if it gets one.
+    ///
+    /// # Safety
+    /// The caller has the stream, and uses it no more after [`Next::Queued`].
+    #[inline(never)]
+    pub unsafe fn next(
+        &self,
+        request: &Request<'_>,
+        into: &mut Option<InputEvent>,
+        wakeups: &mut Wakeups,
+    ) -> Next {
         // After a failure, what was read ahead is dropped when the input ends.
         if !self.status.has_failed() {
+            // SAFETY: the caller has the stream.
             if request.had_backlog
-                && let Some(next) = self.next_of_backlog(request)
+                && let Some(next) = unsafe { self.next_of_backlog(request, into, None) }
             {
                 return next;
             }
             if let Some(taken) = self.backlogs.pop_reclaimed(request.lumi) {
                 wakeups.for_reader = self.reading.take_queued();
-                return Next::taken(taken);
+                return Next::taken(taken, into);
             }
         }
-        let waiter = || self.go_idle(request.stream);
-        let (next, for_reader) =
-            self.reading.try_with(|reading| self.read_next(reading, request, wakeups), waiter);
-        wakeups.for_reader = for_reader;
-        next.unwrap_or(Next::Queued)
+        let (mut next, waiter) = (Next::Queued, || self.go_idle(request.stream));
+        // SAFETY: the caller has the stream.
+        let read =
+            |reading: &mut _| next = unsafe { self.read_next(reading, request, into, wakeups) };
+        wakeups.for_reader = self.reading.try_with(read, waiter).1;
+        next
     }
 
-    fn next_of_backlog(&self, request: Request<'_>) -> Option<Next> {
-        let ((event, lumi), has_backlog) = self.backlogs.pop(request.stream, request.lumi)?;
-        Some(Next::Event { event, lumi, has_backlog, now: None })
+    /// The short cut past [`next`](Self::next) for a stream that has just ended an event of its backlog,
+    /// and so is in the block of the others. Returns whether more follow the one that is put in `into`.
+    ///
+    /// # Safety
+    /// The caller has the stream.
+    #[inline(always)]
+    pub unsafe fn go_on_with_backlog(
+        &self,
+        stream: u32,
+        into: &mut Option<InputEvent>,
+    ) -> Option<bool> {
+        if self.status.has_failed() {
+            return None;
+        }
+        // SAFETY: whoever has the stream owns its backlog.
+        unsafe { self.backlogs.of(stream).pop(into) }
+    }
+
+    /// # Safety
+    /// The caller has the stream.
+    unsafe fn next_of_backlog(
+        &self,
+        request: &Request<'_>,
+        into: &mut Option<InputEvent>,
+        now: Option<Instant>,
+    ) -> Option<Next> {
+        let backlog = self.backlogs.of(request.stream);
+        let lumi = backlog.lumi(|lumi| lumi.number != request.lumi);
+        // SAFETY: whoever has the stream owns its backlog.
+        let has_backlog = unsafe { backlog.pop(into) }?;
+        Some(Next::Event { lumi, has_backlog, now })
     }
 
     /// Must come before the stream is put in a queue, since another thread can have it from then on.
@@ -178,10 +217,14 @@ impl InputSource {
         stream
     }
 
-    fn read_next(
+    /// # Safety
+    /// The caller has the stream.
+    #[inline]
+    unsafe fn read_next(
         &self,
         reading: &mut Reading,
-        request: Request<'_>,
+        request: &Request<'_>,
+        into: &mut Option<InputEvent>,
         wakeups: &mut Wakeups,
     ) -> Next {
         loop {
@@ -192,7 +235,7 @@ impl InputSource {
             }
             while let Some(taken) = self.backlogs.pop_reclaimed(request.lumi) {
                 if !self.status.has_failed() {
-                    return Next::taken(taken);
+                    return Next::taken(taken, into);
                 }
             }
             if reader.has_ended {
@@ -208,7 +251,8 @@ impl InputSource {
             // after this call: should a second `read` block, they could not run the first event.
             let reads_one = is_counted || !wakeups.stalled.is_empty();
             let count = if reads_one { 1 } else { reading.pace.events_at_once(request.last_took) };
-            if let Some(next) = self.read(reading, count, request, wakeups) {
+            // SAFETY: the caller has the stream, which has not been queued.
+            if let Some(next) = unsafe { self.read(reading, count, request, into, wakeups) } {
                 return next;
             }
             if is_counted {
@@ -257,67 +301,117 @@ impl InputSource {
         Admitted::Yes
     }
 
-    /// Reads up to `count` events. Returns the first, unless there is none or it has been reclaimed.
+    /// Reads up to `count` events. Puts the first in `into`, unless there is none or it has been reclaimed.
+    ///
+    /// # Safety
+    /// The caller has the stream.
     #[inline]
-    fn read(
+    unsafe fn read(
         &self,
         Reading { reader, pace }: &mut Reading,
         count: u64,
-        request: Request<'_>,
+        request: &Request<'_>,
+        into: &mut Option<InputEvent>,
         wakeups: &mut Wakeups,
     ) -> Option<Next> {
         request.heartbeat.begin(None);
         request.heartbeat.enter(0);
-        let span = module_span(&self.plan.modules[0]).entered();
-        let started = Instant::now();
-        let (mut first, mut only) = (None, None);
-        for index in 0..count {
-            if index > 0 && !reader.source.is_ready() {
+        let _span = module_span(&self.plan.modules[0]).entered();
+        // Where streams compete for the reader, the time since then may be another stream's reading.
+        let is_close = !pace.is_shared && request.last_took < TINY_EVENT;
+        let started = request.just_ended.filter(|_| is_close).unwrap_or_else(Instant::now);
+        let (sequence, last_lumi) = (reader.sequence, reader.lumi_number());
+        self.read_one(reader, into, wakeups);
+        let Some(first) = into else {
+            self.note_reading(reader, request, None, started);
+            return None;
+        };
+        let id = Some(first.header.id);
+        if reader.lumi_number() != last_lumi && self.reclaim_older() {
+            self.backlogs.push_reclaimed(into.take(), reader.open_lumi());
+            self.note_reading(reader, request, id, started);
+            return None;
+        }
+        if count <= 1 {
+            let lumi = Some(reader.open_lumi()).filter(|lumi| lumi.number != request.lumi).cloned();
+            let now = Some(self.note_reading(reader, request, id, started));
+            return Some(Next::Event { lumi, has_backlog: false, now });
+        }
+        // SAFETY: the caller has the stream.
+        unsafe { self.read_ahead(reader, (into.take(), count), request.stream, wakeups) };
+        let now = self.note_reading(reader, request, id, started);
+        pace.note_reading_ahead(reader.sequence - sequence, now - started);
+        // SAFETY: the caller has the stream.
+        unsafe { self.next_of_backlog(request, into, Some(now)) }
+    }
+
+    /// Puts `first` in the stream's backlog, and more of its block, up to `count` in all.
+    ///
+    /// # Safety
+    /// The caller has the stream.
+    #[inline(never)]
+    unsafe fn read_ahead(
+        &self,
+        reader: &mut Reader,
+        (first, count): (Option<InputEvent>, u64),
+        stream: u32,
+        wakeups: &mut Wakeups,
+    ) {
+        let (backlog, lumi) = (self.backlogs.of(stream), reader.lumi_number());
+        // SAFETY: whoever has the stream owns its backlog.
+        unsafe {
+            backlog.begin_filling(reader.open_lumi().clone(), count as usize);
+            backlog.push(|slot| put(slot, first));
+        }
+        let mut of_next_lumi = None;
+        for _ in 1..count {
+            if !reader.source.is_ready() {
                 break;
             }
-            let last_lumi = reader.lumi.as_ref().map(|lumi| lumi.number);
-            let Some(event) = self.read_one(reader, wakeups) else { break };
-            first.get_or_insert(event.header.id);
-            let lumi = reader.lumi.as_ref().expect("an event has been read");
-            if last_lumi != Some(lumi.number) && !self.has_limits {
-                self.backlogs.reclaim_all();
-                if self.backlogs.has_reclaimed() {
-                    self.backlogs.push_reclaimed([event], lumi);
-                    break;
+            let read = |slot: &mut _| {
+                self.read_one(reader, slot, wakeups);
+                if reader.lumi_number() != lumi {
+                    of_next_lumi = Option::take(slot);
                 }
-            }
-            if count == 1 {
-                only = Some((event, (lumi.number != request.lumi).then(|| lumi.clone())));
-                break;
-            }
-            // At once, since the next `read` may not return until this event has been run.
-            let length = self.backlogs.push(request.stream, event, lumi);
-            // The others have been reclaimed, so this `read` did wait for them, and the next would too.
-            if length <= index {
+            };
+            // Each at once, since the next `read` may not return until this event has been run. If the
+            // others have been reclaimed, this `read` did wait for them, and the next would too.
+            // SAFETY: whoever has the stream owns its backlog.
+            if !unsafe { backlog.push(read) } {
                 break;
             }
         }
-        let now = Instant::now();
-        drop(span);
-        self.note_reading(reader, request, first, (started, now));
-        match only {
-            Some((event, lumi)) => {
-                Some(Next::Event { event, lumi, has_backlog: false, now: Some(now) })
-            }
-            None => {
-                pace.note_reading_ahead(now - started);
-                self.next_of_backlog(request)
-            }
+        if of_next_lumi.is_some() {
+            self.backlogs.reclaim_all();
+            self.backlogs.push_reclaimed(of_next_lumi, reader.open_lumi());
         }
+        backlog.end_filling();
+    }
+
+    /// When the input has entered another block: whether events of older ones have to come first.
+    #[cold]
+    fn reclaim_older(&self) -> bool {
+        if self.has_limits {
+            return false;
+        }
+        self.backlogs.reclaim_all();
+        self.backlogs.has_reclaimed()
     }
 
     /// Ends the input if there is no event, and the job if there is an error.
-    #[inline]
-    fn read_one(&self, reader: &mut Reader, wakeups: &mut Wakeups) -> Option<InputEvent> {
+    #[inline(always)]
+    fn read_one(&self, reader: &mut Reader, into: &mut Option<InputEvent>, wakeups: &mut Wakeups) {
+        let outcome = reader.read(into);
+        if outcome.is_err() || into.is_none() {
+            self.stop_reading(reader, outcome, wakeups);
+        }
+    }
+
+    #[cold]
+    fn stop_reading(&self, reader: &mut Reader, outcome: Result, wakeups: &mut Wakeups) {
         let mut is_early = false;
-        match reader.read() {
-            Ok(Some(event)) => return Some(event),
-            Ok(None) => self.warn_if_unmeasured(reader),
+        match outcome {
+            Ok(()) => self.warn_if_unmeasured(reader),
             Err(error) if is_stop(&error, &self.status) => is_early = true,
             Err(error) => {
                 let when = format_args!("after {} events", reader.position);
@@ -325,20 +419,21 @@ impl InputSource {
             }
         }
         self.end_input(reader, is_early, wakeups);
-        None
     }
 
+    /// Returns the time.
     #[inline]
     fn note_reading(
         &self,
         reader: &Reader,
-        request: Request<'_>,
+        request: &Request<'_>,
         first: Option<EventId>,
-        (started, now): (Instant, Instant),
-    ) {
+        started: Instant,
+    ) -> Instant {
+        let now = Instant::now();
         let (observer, took) = (&self.observer, now - started);
         observer.statistics.read_nanos.add_time(took);
-        let Some(event) = first else { return };
+        let Some(event) = first else { return now };
         let (stream, thread) = (request.stream, Some(request.heartbeat.thread));
         observer.trace(
             Call { phase: Phase::Read, module: 0, stream, event, thread },
@@ -350,6 +445,7 @@ impl InputSource {
         if is_back && !reader.has_ended {
             observer.clock.consider_steady(started, self.process.settle);
         }
+        now
     }
 
     fn warn_if_unmeasured(&self, reader: &Reader) {
@@ -363,6 +459,7 @@ impl InputSource {
     }
 
     /// `is_early`: the source may have had more.
+    #[cold]
     fn end_input(&self, reader: &mut Reader, is_early: bool, wakeups: &mut Wakeups) {
         if std::mem::replace(&mut reader.has_ended, true) {
             return;

@@ -16,8 +16,6 @@ pub struct Activity {
     /// By thread.
     pub heartbeats: Box<[CachePadded<Heartbeat>]>,
     pub streams: Box<[CachePadded<StreamActivity>]>,
-    /// The event that the outputs are writing, or last wrote.
-    pub written: CachePadded<SharedId>,
 }
 
 impl Activity {
@@ -25,7 +23,6 @@ impl Activity {
         Self {
             heartbeats: (0..threads).map(|thread| Heartbeat::new(thread).into()).collect(),
             streams: (0..streams).map(|_| CachePadded::default()).collect(),
-            written: CachePadded::default(),
         }
     }
 }
@@ -41,6 +38,8 @@ pub struct Heartbeat {
     stream: AtomicU32,
     /// Set while it writes, since that event is on no stream any more.
     is_writing: AtomicBool,
+    /// The event that it is writing, or last wrote.
+    pub(super) written: SharedId,
 }
 
 /// One reading of a [`Heartbeat`].
@@ -55,7 +54,8 @@ pub(super) struct Pulse {
 impl Heartbeat {
     fn new(thread: usize) -> Self {
         let (module, stream) = (NONE.into(), NONE.into());
-        Self { thread, ticks: 0.into(), module, stream, is_writing: false.into() }
+        let written = SharedId::default();
+        Self { thread, ticks: 0.into(), module, stream, is_writing: false.into(), written }
     }
 
     /// Starts a piece of work for the event on `stream`, or for none. Counting them tells it apart
@@ -67,9 +67,11 @@ impl Heartbeat {
         self.is_writing.store(false, Relaxed);
     }
 
-    /// Like [`begin`](Self::begin), for the event in [`Activity::written`].
-    pub fn begin_writing(&self) {
+    /// Like [`begin`](Self::begin), for an event that an output is given.
+    #[inline]
+    pub fn begin_writing(&self, event: EventId) {
         self.begin(None);
+        self.written.set(event);
         self.is_writing.store(true, Relaxed);
     }
 

@@ -17,7 +17,7 @@ impl<'a> CutFlow<'a> {
     pub fn new<'t>(plan: &'a Plan, threads: impl Iterator<Item = &'t ThreadStatistics>) -> Self {
         let mut counts = vec![PathCounts::default(); plan.paths.steps.len()];
         for thread in threads {
-            for (sum, [failed, errors]) in counts.iter_mut().zip(&thread.stops) {
+            for (sum, [failed, errors]) in counts.iter_mut().zip(thread.stops.iter()) {
                 sum.failed += failed.get();
                 sum.errors += errors.get();
             }

@@ -88,7 +88,7 @@ pub(crate) fn log_origin() -> Option<String> {
         let title = plan.modules[pulse.module? as usize].title();
         let event = match pulse.stream {
             Some(stream) => Some(activity.streams[stream as usize].event.get()),
-            None => pulse.is_writing.then(|| activity.written.get()),
+            None => pulse.is_writing.then(|| activity.heartbeats[*thread].written.get()),
         };
         Some(event.map_or(title.clone(), |event| format!("{title} in {event}")))
     };

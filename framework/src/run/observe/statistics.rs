@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::clock::Clock;
 use crate::config::Process;
+use crate::own_lines::OwnLines;
 use crate::plan::Plan;
 
 pub(super) const LATENCY_UNIT_NANOS: u64 = 100;
@@ -58,17 +59,19 @@ pub(super) struct NodeTimes {
     pub busy: Sum,
     pub waited: Sum,
     pub queued: Sum,
+    /// Not sampled: all the time in the tasks of the module's chunks.
+    pub chunks: Sum,
 }
 
 /// What there is of each node and step. It is kept by thread, since there can be far more streams.
 pub struct ThreadStatistics {
     /// How often each node has run.
-    pub runs: Box<[Sum]>,
-    pub(super) times: Box<[NodeTimes]>,
+    pub runs: OwnLines<Sum>,
+    pub(super) times: OwnLines<NodeTimes>,
     /// The events whose paths have all ended.
     pub(super) walks: Sum,
     /// For each step: how often a filter has stopped its paths there, and how often an error.
-    pub(super) stops: Box<[[Sum; 2]]>,
+    pub(super) stops: OwnLines<[Sum; 2]>,
 }
 
 impl ThreadStatistics {
@@ -88,9 +91,15 @@ impl ThreadStatistics {
         stops.iter().for_each(|it| self.stops[it.step as usize][usize::from(it.is_error)].add(1));
     }
 
+    pub fn add_chunk_time(&self, node: u32, time: Duration) {
+        self.times[node as usize].chunks.add_time(time);
+    }
+
     fn reset(&self) {
-        let times =
-            self.times.iter().flat_map(|it| [&it.samples, &it.busy, &it.waited, &it.queued]);
+        let times = self
+            .times
+            .iter()
+            .flat_map(|it| [&it.samples, &it.busy, &it.waited, &it.queued, &it.chunks]);
         let paths = self.stops.iter().flatten().chain([&self.walks]);
         self.runs.iter().chain(times).chain(paths).for_each(Sum::reset);
     }

@@ -8,7 +8,7 @@ use super::observer::Observer;
 use super::statistics::{EventTotals, LATENCY_UNIT_NANOS, NodeTimes, Sum};
 use super::summary::{DeviceFigures, EventCounts, Latency, ModuleFigures, SteadyState, Summary};
 use crate::device::submit::Submitter;
-use crate::module::{JobInfo, Role};
+use crate::module::{JobInfo, OutputKind, Role};
 use crate::plan::{Action, Plan, PlannedModule};
 
 const FORMAT: u32 = 1;
@@ -110,12 +110,17 @@ fn module_figures(observer: &Observer, module: &PlannedModule) -> ModuleFigures 
         Action::Unpack => figures.serial_seconds = statistics.read_nanos.seconds(),
         Action::Select(output) => {
             let written = &statistics.outputs[output as usize];
-            (figures.runs, figures.serial_seconds) =
-                (written.events.get(), written.nanos.seconds());
+            figures.serial_seconds = written.nanos.seconds();
+            match module.common.output_kind {
+                OutputKind::Serial => figures.runs = written.events.get(),
+                OutputKind::Parallel => {}
+                OutputKind::Unordered => figures.concurrency = None,
+            }
         }
         _ => {}
     }
-    figures.cpu_seconds = scale * sum(|times| &times.busy) + figures.serial_seconds;
+    let chunk_seconds = sum(|times| &times.chunks) / 1e9;
+    figures.cpu_seconds = scale * sum(|times| &times.busy) + chunk_seconds + figures.serial_seconds;
     figures.wait_seconds = scale * sum(|times| &times.waited);
     figures.queued_seconds = timeline.as_ref().map(|_| sum(|times| &times.queued) / 1e9);
     figures

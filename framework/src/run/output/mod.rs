@@ -3,10 +3,12 @@
 mod claims;
 mod extensions;
 mod files;
+mod parts;
 mod writer;
 
 pub(super) use claims::Claims;
 #[cfg(feature = "cli")]
 pub(crate) use extensions::warn_if_misnamed;
 pub(crate) use files::JobFiles;
+pub(super) use parts::Finished;
 pub(super) use writer::{FinishedEvent, Writer};

@@ -2,16 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tracing::Span;
 
+use super::parts::{Finished, ThreadParts};
 use crate::error::{Error, Result};
-use crate::module::{Header, Instance, Written};
+use crate::id::EventId;
+use crate::module::{ChunkTask, Header, Instance, OutputKind, Products, State, Written};
 use crate::plan::Plan;
 use crate::product::OutputProduct;
-use crate::run::observe::{Call, Heartbeat, Observer, Phase, module_span};
+use crate::run::observe::{Call, EventWatch, Heartbeat, Observer, Phase, module_span};
 use crate::run::periods::{Hooks, Period};
 use crate::run::status::Status;
 
@@ -23,6 +26,8 @@ pub struct FinishedEvent {
     pub has_failed: bool,
     /// The outputs that are to write it.
     pub selected: SmallVec<[u32; 4]>,
+    /// What each parallel one of those has prepared.
+    pub prepared: Vec<Result<State>>,
     /// By slot, in order.
     pub products: Vec<(u32, OutputProduct)>,
     /// How much device memory it held.
@@ -49,6 +54,7 @@ impl Backlog {
 }
 
 pub struct Writer {
+    pub parts: ThreadParts,
     backlog: Mutex<Backlog>,
     /// In the order of the plan's outputs. There is one task at a time, so nobody waits for this lock.
     instances: Mutex<Vec<Box<dyn Instance>>>,
@@ -69,7 +75,49 @@ impl Writer {
             plan.modules[module as usize].instances.lock().pop().expect("an output has an instance")
         };
         let instances = Mutex::new(plan.outputs.iter().map(instance).collect());
-        Self { backlog: Mutex::default(), instances, plan, hooks, status, observer }
+        let parts = ThreadParts::new(plan.clone(), status.clone(), observer.clone());
+        Self { parts, backlog: Mutex::default(), instances, plan, hooks, status, observer }
+    }
+
+    /// Does all that needs no order, and leaves in the event only what is to be written in its turn.
+    /// `failed` is given an unordered output's error.
+    pub fn prepare(
+        &self,
+        (event, watch): (&mut FinishedEvent, &EventWatch),
+        heartbeat: &Heartbeat,
+        failed: impl Fn(&mut FinishedEvent, Error),
+    ) {
+        let (stream, header) = (event.stream, event.header);
+        let mut needs_products = false;
+        for output in std::mem::take(&mut event.selected) {
+            let kind = self.plan.output_kind(output);
+            if kind == OutputKind::Serial {
+                needs_products = true;
+                event.selected.push(output);
+                continue;
+            }
+            let products = &Products::Taken(&event.products);
+            let finished = Finished { stream, header: &header, products, watch };
+            match self.parts.take_event(output, &finished, heartbeat).transpose() {
+                None => {}
+                Some(Err(error)) if kind == OutputKind::Unordered => failed(event, error),
+                Some(prepared) => {
+                    event.selected.push(output);
+                    event.prepared.push(prepared);
+                }
+            }
+        }
+        if !needs_products {
+            self.drop_written(header.id, || event.products = Vec::new());
+        }
+    }
+
+    /// Calls `drop`, which drops what outputs have had of an event.
+    #[inline]
+    pub fn drop_written(&self, event: EventId, drop: impl FnOnce()) {
+        if let Err(error) = Error::catch_panic(drop) {
+            self.status.fail(error.context(format_args!("dropping a product of {event}")));
+        }
     }
 
     /// Returns whether the caller must post a task that calls [`write`](Self::write).
@@ -105,20 +153,22 @@ impl Writer {
             }
             let Some(mut event) = next else { continue };
             let selected = std::mem::take(&mut event.selected);
+            let mut all_prepared = std::mem::take(&mut event.prepared).into_iter();
             for &output in selected.iter().take_while(|_| !self.status.has_failed()) {
-                let output = output as usize;
-                if let Err(error) =
-                    self.write_one(output, &mut *instances[output], &event, heartbeat)
-                {
+                let prepared = match self.plan.output_kind(output) {
+                    OutputKind::Parallel => all_prepared.next().transpose(),
+                    _ => Ok(None),
+                };
+                let instance = &mut *instances[output as usize];
+                let write =
+                    |prepared| self.write_one(output, instance, &event, prepared, heartbeat);
+                if let Err(error) = prepared.and_then(write) {
                     failed(&mut event, error);
                 }
             }
             drop(instances);
             let products = std::mem::take(&mut event.products);
-            if let Err(error) = Error::catch_panic(|| drop(products)) {
-                let id = event.header.id;
-                self.status.fail(error.context(format_args!("dropping a product of {id}")));
-            }
+            self.drop_written(event.header.id, || drop((products, all_prepared)));
             self.hooks.note_written(event.sequence + 1);
             done(&event);
         }
@@ -135,35 +185,55 @@ impl Writer {
 
     fn write_one(
         &self,
-        output: usize,
+        output: u32,
         instance: &mut dyn Instance,
         event: &FinishedEvent,
+        prepared: Option<State>,
         heartbeat: &Heartbeat,
     ) -> Result {
-        let (index, id) = (self.plan.outputs[output], event.header.id);
+        let (index, id) = (self.plan.outputs[output as usize], event.header.id);
         let module = &self.plan.modules[index as usize];
-        let written = Written {
-            header: event.header,
-            binding: &module.binding,
-            products: &event.products,
-            not_send: Default::default(),
-        };
-        self.observer.activity.written.set(id);
-        heartbeat.begin_writing();
+        let products = Products::Taken(&event.products);
+        let written = Written::new(&event.header, &module.binding, &products);
+        heartbeat.begin_writing(id);
         heartbeat.enter(index);
         let _event_span = event.span.enter();
         let _module_span = module_span(module).entered();
         let (stream, thread) = (event.stream, Some(heartbeat.thread));
         let call = Call { phase: Phase::Write, module: index, stream, event: id, thread };
-        let write = || Error::catch(|| instance.write(&written));
-        let written = self.observer.time_write(output, call, write);
+        let write = || {
+            Error::catch(|| match prepared {
+                Some(prepared) => instance.write_prepared(prepared),
+                None => instance.write(&written),
+            })
+        };
+        let written = self.observer.time_write(output as usize, call, write);
         written.map_err(|error| module.blame(format_args!("in {id}"), error))
     }
 
-    /// Calls each output's `begin_job` or `end_job`.
+    /// Makes one of a module's chunks, and appends those whose turn has come.
+    pub fn make_chunk(&self, task: ChunkTask, heartbeat: &Heartbeat) {
+        let (module, start) = (&self.plan.modules[task.module as usize], Instant::now());
+        let _span = module_span(module).entered();
+        heartbeat.enter(task.module);
+        // The task can be the last holder of the module's sink, whose destructor is the module's code.
+        if let Err(error) = Error::catch_panic(|| task.perform(&|| heartbeat.begin(None))) {
+            self.status.fail(module.blame("while its chunks were dropped", error));
+        }
+        let node = module.node.expect("only a module that can run gets hooks");
+        self.observer.statistics.threads[heartbeat.thread].add_chunk_time(node, start.elapsed());
+    }
+
+    /// Calls each output's `begin_job` or `end_job`. The threads have their parts in between.
     pub fn call_job_hooks(&self, begins: bool) {
-        for (&module, instance) in self.plan.outputs.iter().zip(self.instances.lock().iter_mut()) {
-            self.hooks.call_for_job(module, &mut **instance, begins);
+        for (output, instance) in self.instances.lock().iter_mut().enumerate() {
+            if !begins {
+                self.parts.merge(output, &mut **instance);
+            }
+            self.hooks.call_for_job(self.plan.outputs[output], &mut **instance, begins);
+            if begins {
+                self.parts.make(output, &**instance);
+            }
         }
     }
 }

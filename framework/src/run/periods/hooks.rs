@@ -10,7 +10,7 @@ use super::period::{DueHook, Period, PeriodState, Periods};
 use crate::device::{Lifetime, Queue, Scope};
 use crate::error::{Error, ErrorKind, Result};
 use crate::id::{EventId, LumiId, fresh_stamps};
-use crate::module::{Hook, Instance, Level, Totals, Transition};
+use crate::module::{ChunkHelpers, Hook, Instance, Level, Totals, Transition};
 use crate::plan::Plan;
 use crate::run::device::Devices;
 use crate::run::observe::{Heartbeat, module_span};
@@ -32,6 +32,7 @@ pub struct Hooks {
     /// For each module, a bit for each hook that its type has turned out not to define.
     undefined: Box<[AtomicU8]>,
     timeout: Duration,
+    chunk_helpers: ChunkHelpers,
     periods: Arc<Periods>,
     plan: Arc<Plan>,
     devices: Arc<Devices>,
@@ -41,13 +42,15 @@ pub struct Hooks {
 impl Hooks {
     pub fn new(
         timeout: Duration,
+        chunk_helpers: ChunkHelpers,
         periods: Arc<Periods>,
         plan: Arc<Plan>,
         devices: Arc<Devices>,
         status: Arc<Status>,
     ) -> Self {
         let undefined = plan.modules.iter().map(|_| 0.into()).collect();
-        Self { job_totals: Totals::default(), undefined, timeout, periods, plan, devices, status }
+        let job_totals = Totals::default();
+        Self { job_totals, undefined, timeout, chunk_helpers, periods, plan, devices, status }
     }
 
     /// Calls `begin_job` or `end_job` of an instance that has no stream.
@@ -184,6 +187,7 @@ impl Hooks {
             queue: Queue::new(&scope, &module.who, true),
             run: &run,
             totals,
+            chunk_helpers: &self.chunk_helpers,
             stream: stream.map(|stream| stream as usize),
             ends_job: level == Level::Job && !begins,
             cut_short: self.status.was_cut_short(),

@@ -133,6 +133,7 @@ impl Periods {
 }
 
 impl Period {
+    #[inline]
     pub fn at(&self) -> LumiId {
         self.state.at
     }

@@ -19,13 +19,13 @@ pub struct Runner<'a, T> {
     pool: &'a Pool<T>,
     poller: &'a dyn Poller<T>,
     last_poll: Instant,
-    last_yield: Instant,
+    next_yield: Instant,
 }
 
 impl<'a, T: QueuedTask> Runner<'a, T> {
     pub fn new(pool: &'a Pool<T>, poller: &'a dyn Poller<T>) -> Self {
         let now = Instant::now();
-        Self { pool, poller, last_poll: now, last_yield: now }
+        Self { pool, poller, last_poll: now, next_yield: now + YIELD_INTERVAL }
     }
 
     /// The index of the thread that it is on.
@@ -71,8 +71,8 @@ impl<'a, T: QueuedTask> Runner<'a, T> {
     /// What a runner that never goes idle must still do now and then.
     #[inline]
     fn do_chores(&mut self, now: Instant) -> Option<T> {
-        if now - self.last_yield >= YIELD_INTERVAL {
-            self.last_yield = now;
+        if now >= self.next_yield {
+            self.next_yield = now + YIELD_INTERVAL;
             while rayon::yield_local() == Some(rayon::Yield::Executed) {}
         }
         if !self.poller.needs_polling() {

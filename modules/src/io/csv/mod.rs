@@ -5,6 +5,7 @@ mod fields;
 mod lines;
 mod marks;
 mod merge;
+mod numbers;
 mod output;
 mod row;
 mod seen;

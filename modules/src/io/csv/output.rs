@@ -5,15 +5,18 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use beamfence::prelude::*;
-use beamfence::table::{Column, Schema};
-use beamfence::{OutputFile, Part, TableToken};
-use flate2::CrcWriter;
+use beamfence::table::Schema;
+use beamfence::{OutputFile, ParallelOutput, Part, TableToken};
+use flate2::Crc;
 
 use super::merge::Trailer;
+use super::numbers::{write_integer, write_value};
 use crate::io::parts::POSITION;
 
 /// Text is handed to the file in pieces of about this size.
 const PIECE: usize = 64 << 10;
+/// The text of any one number, with its comma, is no longer than this.
+const LONGEST_NUMBER: usize = 25;
 
 /// Writes one table as text: `run,lumi,event`, then its columns, with a line for each row. Or
 /// writes one tally: `run`, `lumi` if it is of blocks, `row` if it has several, then its columns.
@@ -37,7 +40,9 @@ pub(crate) struct CsvOutput {
     table: Optional<TableToken>,
     target: OutputFile,
     part: Option<Part>,
-    file: Option<CrcWriter<File>>,
+    file: Option<File>,
+    /// Of all that has been written, if the file is a part.
+    crc: Crc,
     text: Vec<u8>,
 }
 
@@ -52,53 +57,91 @@ impl Module for CsvOutput {
         let ids = if part.is_some() { &taken[..] } else { &taken[1..] };
         let text = header(ids, &taken, tag.label(), table.schema())?;
         let target = setup.output_file(&params.file)?;
-        Ok(Self { table: table.optional(), target, part, file: None, text })
+        Ok(Self { table: table.optional(), target, part, file: None, crc: Crc::new(), text })
     }
 
     fn begin_job(&mut self, _: &mut Hook) -> Result {
-        self.file = Some(CrcWriter::new(self.target.create()?));
+        self.file = Some(self.target.create()?);
         Ok(())
     }
 
     fn end_job(&mut self, hook: &mut Hook) -> Result {
-        let crc32 = self.flush()?;
+        self.flush(&[])?;
         if let Some(part) = self.part.take() {
-            self.text = Trailer::line(part.ended(hook), crc32)?.into();
-            self.flush()?;
+            self.flush(Trailer::line(part.ended(hook), self.crc.sum())?.as_bytes())?;
         }
         Ok(())
     }
 }
 
-impl Output for CsvOutput {
-    fn write(&mut self, event: &Written) -> Result {
-        let Some(table) = event.get(&self.table).map_err(Error::bad_event)? else { return Ok(()) };
-        let id = event.id();
-        let position = self.part.as_ref().map(|_| format!("{},", event.position()));
-        let start = format!("{}{},{},{}", position.unwrap_or_default(), id.run, id.lumi, id.event);
-        for row in 0..table.len() {
-            self.text.extend_from_slice(start.as_bytes());
-            for column in table.columns() {
-                self.text.push(b',');
-                write_value(&mut self.text, column, row)?;
-            }
-            self.text.push(b'\n');
-            if self.text.len() >= PIECE {
-                self.flush()?;
-            }
+/// Turns events into their lines.
+pub(crate) struct Formatter {
+    table: Optional<TableToken>,
+    has_positions: bool,
+    /// What all lines of an event start with.
+    start: Vec<u8>,
+    /// In the last event, so that the text of the next seldom has to grow.
+    line_length: usize,
+}
+
+impl ParallelOutput for CsvOutput {
+    type Preparer = Formatter;
+    type Prepared = Vec<u8>;
+
+    fn preparer(&self) -> Formatter {
+        let (table, has_positions) = (self.table.clone(), self.part.is_some());
+        Formatter { table, has_positions, start: Vec::new(), line_length: 0 }
+    }
+
+    fn prepare(formatter: &mut Formatter, event: &Written) -> Result<Vec<u8>> {
+        let Formatter { table, has_positions, start, line_length } = formatter;
+        let table = event.get(table).map_err(Error::bad_event)?;
+        let Some(table) = table.filter(|table| !table.is_empty()) else { return Ok(Vec::new()) };
+        let (id, position) = (event.id(), has_positions.then(|| event.position()));
+        start.clear();
+        for number in position.into_iter().chain([id.run.into(), id.lumi.into(), id.event]) {
+            write_integer(start, number);
+            start.push(b',');
         }
-        Ok(())
+        start.pop();
+        // A list can make one line any length, so it says little about the next.
+        let longest = start.len() + LONGEST_NUMBER * table.columns().len();
+        let expected = table.len() * longest.min(*line_length);
+        let mut text = Vec::with_capacity(expected + expected / 16 + LONGEST_NUMBER);
+        for row in 0..table.len() {
+            text.extend_from_slice(start);
+            for column in table.columns() {
+                text.push(b',');
+                write_value(&mut text, column, row)?;
+            }
+            text.push(b'\n');
+        }
+        *line_length = text.len().div_ceil(table.len());
+        Ok(text)
+    }
+
+    fn write(&mut self, lines: Vec<u8>) -> Result {
+        if lines.len() >= PIECE {
+            return self.flush(&lines);
+        }
+        self.text.extend_from_slice(&lines);
+        if self.text.len() >= PIECE { self.flush(&[]) } else { Ok(()) }
     }
 }
 
 impl CsvOutput {
-    /// Returns the checksum of all that has been written.
-    fn flush(&mut self) -> Result<u32> {
+    /// Writes the text that has been held back, and then `more`.
+    fn flush(&mut self, more: &[u8]) -> Result {
         let file = self.file.as_mut().expect("begin_job has run");
-        let written = file.write_all(&self.text);
-        written.context(|| format!("cannot write {}", self.target.path().display()))?;
+        for text in [&self.text, more] {
+            if self.part.is_some() {
+                self.crc.update(text);
+            }
+            file.write_all(text)
+                .context(|| format!("cannot write {}", self.target.path().display()))?;
+        }
         self.text.clear();
-        Ok(file.crc().sum())
+        Ok(())
     }
 }
 
@@ -119,26 +162,4 @@ pub(super) fn header(
     let mut text = Vec::new();
     csv::Writer::from_writer(&mut text).write_record(names)?;
     Ok(text)
-}
-
-/// Floats get the fewest digits that read back exactly. A list's values are separated by spaces.
-pub(super) fn write_value(text: &mut Vec<u8>, column: &Column, row: usize) -> Result {
-    macro_rules! write_any {
-        ($($number:ident)*) => {
-            match column {
-                $(Column::$number(values) => write!(text, "{:?}", values[row])?,)*
-                Column::Bool(values) => text.push(b'0' + u8::from(values[row])),
-                Column::Jagged(lists) => {
-                    let (start, end) = (lists.offsets()[row], lists.offsets()[row + 1]);
-                    for at in start..end {
-                        text.extend((at > start).then_some(b' '));
-                        write_value(text, &lists.flat(), at as usize)?;
-                    }
-                }
-                other => bail!("a column of {} cannot be written as text", other.kind()),
-            }
-        };
-    }
-    write_any!(U8 U16 U32 U64 I8 I16 I32 I64 F32 F64);
-    Ok(())
 }

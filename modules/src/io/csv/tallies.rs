@@ -15,7 +15,8 @@ use flate2::{Crc, CrcWriter};
 use serde::Serialize;
 
 use super::merge::Trailer;
-use super::output::{Params, header, sole_product, write_value};
+use super::numbers::write_value;
+use super::output::{Params, header, sole_product};
 use crate::io::contents::TallyOutput;
 
 pub(super) const FIRST_LINE: &str = "# beamfence: one shard's part of a tally; merge the parts\n";

@@ -4,15 +4,17 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use beamfence::{Context, Part, PartFormat, Result, bail, ensure};
-use parquet::column::reader::{ColumnReader, get_column_reader};
+use beamfence::{Chunks, Context, Part, PartFormat, Result, bail, ensure};
+use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
+use parquet::data_type::DataType;
 use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::TypePtr;
 
 use super::file::ParquetFile;
-use super::levels::Levels;
+use super::groups::Groups;
 use super::output::Metadata;
 use super::panics::decoding;
+use super::row::Row;
 use super::writer::Writer;
 use super::{ParquetOutput, key, tallies};
 use crate::io::parts::{Cursor, interleave};
@@ -40,9 +42,10 @@ impl PartFormat for ParquetOutput {
         if let Some(other) = cursors.iter().position(|it| it.fields() != fields) {
             bail!("{} and {} have different columns", parts[0].display(), parts[other].display());
         }
-        let mut writer = Writer::new(out, fields.iter().skip(1).cloned().collect())?;
+        let groups = Groups::new(out, fields.iter().skip(1).cloned().collect())?;
+        let mut writer = Writer::new(groups, Chunks::on_this_thread);
         interleave(parts, &mut cursors, |cursor| {
-            writer.add_row(|to| decoding(|| cursor.copy_row(to)).context(|| cursor.path.display()))
+            writer.add_row(decoding(|| cursor.copy_row()).context(|| cursor.path.display())?)
         })?;
         writer.finish(metadata)
     }
@@ -73,15 +76,20 @@ impl Rows {
         self.file.schema().root_schema().get_fields()
     }
 
-    /// Copies what follows the position. Returns the number of entries.
-    fn copy_row(&mut self, to: &mut [Levels]) -> Result<usize> {
-        let mut sum = 0;
-        for (column, levels) in self.columns[1..].iter_mut().zip(to) {
-            let entries = levels.copy_row(column)?;
-            ensure!(entries > 0, "a column has fewer rows than the footer states");
-            sum += entries;
+    /// Copies what follows the position.
+    fn copy_row(&mut self) -> Result<Row> {
+        let (mut row, mut levels) = (Row::with_room(self.columns.len(), &[]), Default::default());
+        for column in &mut self.columns[1..] {
+            match column {
+                ColumnReader::BoolColumnReader(it) => copy_cell(it, &mut levels, &mut row),
+                ColumnReader::Int32ColumnReader(it) => copy_cell(it, &mut levels, &mut row),
+                ColumnReader::Int64ColumnReader(it) => copy_cell(it, &mut levels, &mut row),
+                ColumnReader::FloatColumnReader(it) => copy_cell(it, &mut levels, &mut row),
+                ColumnReader::DoubleColumnReader(it) => copy_cell(it, &mut levels, &mut row),
+                _ => bail!("it holds no numbers"),
+            }?;
         }
-        Ok(sum)
+        Ok(row)
     }
 
     fn next_position(&mut self) -> Result<Option<u64>> {
@@ -102,6 +110,22 @@ impl Rows {
         ensure!(position.len() == 1, "the part lacks positions");
         Ok(Some(position[0] as u64))
     }
+}
+
+/// Adds a column's next record to `row`. The vectors are space to work in.
+fn copy_cell<T: DataType<T: bytemuck::NoUninit>>(
+    column: &mut ColumnReaderImpl<T>,
+    (definitions, repetitions): &mut (Vec<i16>, Vec<i16>),
+    row: &mut Row,
+) -> Result {
+    let mut values = Vec::new();
+    definitions.clear();
+    repetitions.clear();
+    let (.., entries) =
+        column.read_records(1, Some(definitions), Some(repetitions), &mut values)?;
+    ensure!(entries > 0, "a column has fewer rows than the footer states");
+    row.push_stored([definitions, repetitions], &values);
+    Ok(())
 }
 
 impl Cursor for Rows {

@@ -5,10 +5,12 @@ use std::path::PathBuf;
 
 use beamfence::prelude::*;
 use beamfence::table::{Column, ColumnType};
-use beamfence::{OutputFile, Part, TableToken};
+use beamfence::{OutputFile, ParallelOutput, Part, TableToken};
 use parquet::schema::types::TypePtr;
 
-use super::levels::{Levels, field, list_field};
+use super::fields::{field, list_field};
+use super::groups::Groups;
+use super::row::Row;
 use super::writer::Writer;
 use super::{FORMAT, column_name, key};
 use crate::io::parts::POSITION;
@@ -92,8 +94,9 @@ impl Module for ParquetOutput {
         Ok(Self { target, fields, metadata, part, writer: None, products })
     }
 
-    fn begin_job(&mut self, _: &mut Hook) -> Result {
-        self.writer = Some(Writer::new(self.target.create()?, self.fields.clone())?);
+    fn begin_job(&mut self, hook: &mut Hook) -> Result {
+        let groups = Groups::new(self.target.create()?, self.fields.clone())?;
+        self.writer = Some(Writer::new(groups, |groups| hook.chunks(groups)));
         Ok(())
     }
 
@@ -104,29 +107,44 @@ impl Module for ParquetOutput {
     }
 }
 
-impl Output for ParquetOutput {
-    fn write(&mut self, event: &Written) -> Result {
-        let tables = self.products.iter().map(|token| event.get(token).map_err(Error::bad_event));
-        let tables = tables.collect::<Result<Vec<_>>>()?;
-        let (position, id) = ([event.position()], event.id());
-        let ids = [Column::U32(&[id.run]), Column::U32(&[id.lumi]), Column::U64(&[id.event])];
-        let ids = self.part.iter().map(|_| Column::U64(&position)).chain(ids);
-        let fill = |columns: &mut [Levels]| {
-            let (mut columns, mut entries) = (columns.iter_mut(), 0);
-            for (id, levels) in ids.zip(columns.by_ref()) {
-                levels.push_value(id);
-                entries += 1;
+/// Turns events into rows.
+pub(crate) struct RowMaker {
+    products: Vec<Optional<TableToken>>,
+    has_positions: bool,
+    columns: usize,
+}
+
+impl ParallelOutput for ParquetOutput {
+    type Preparer = RowMaker;
+    type Prepared = Row;
+
+    fn preparer(&self) -> RowMaker {
+        let (products, has_positions) = (self.products.clone(), self.part.is_some());
+        RowMaker { products, has_positions, columns: self.fields.len() }
+    }
+
+    fn prepare(maker: &mut RowMaker, event: &Written) -> Result<Row> {
+        let mut lists = Vec::with_capacity(maker.columns);
+        for token in &maker.products {
+            match event.get(token).map_err(Error::bad_event)? {
+                Some(table) => lists.extend_from_slice(table.columns()),
+                // An empty list has no values, so their type does not matter.
+                None => lists.extend(token.required().schema().iter().map(|_| Column::U8(&[]))),
             }
-            for (token, table) in self.products.iter().zip(&tables) {
-                for (index, levels) in (0..token.required().schema().len()).zip(columns.by_ref()) {
-                    // An empty list has no values, so their type does not matter.
-                    let values = table.as_ref().map_or(Column::U8(&[]), |it| it.columns()[index]);
-                    entries += levels.push_list(values);
-                }
-            }
-            Ok(entries)
-        };
-        let written = self.writer.as_mut().expect("begin_job has run").add_row(fill);
+        }
+        let (mut row, id) = (Row::with_room(maker.columns, &lists), event.id());
+        if maker.has_positions {
+            row.push_value(Column::U64(&[event.position()]));
+        }
+        for id in [Column::U32(&[id.run]), Column::U32(&[id.lumi]), Column::U64(&[id.event])] {
+            row.push_value(id);
+        }
+        lists.into_iter().for_each(|list| row.push_list(list));
+        Ok(row)
+    }
+
+    fn write(&mut self, row: Row) -> Result {
+        let written = self.writer.as_mut().expect("begin_job has run").add_row(row);
         written.context(|| self.failure())
     }
 }

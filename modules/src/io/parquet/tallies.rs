@@ -11,9 +11,11 @@ use beamfence::tally::{Ledger, Per, Tallied, Tally, TallyToken};
 use beamfence::{OutputFile, Part};
 use parquet::schema::types::TypePtr;
 
+use super::fields::{field, list_field};
 use super::file::ParquetFile;
-use super::levels::{Levels, field, list_field};
+use super::groups::Groups;
 use super::output::{Metadata, Params, add_ending, provenance};
+use super::row::Row;
 use super::writer::Writer;
 use super::{MAX_PIECE, column_name, key};
 use crate::io::contents::TallyOutput;
@@ -103,7 +105,8 @@ fn fields(tallies: &[(&Tag, &Tally)]) -> Result<Vec<TypePtr>> {
 
 fn write(file: File, ledgers: &Ledgers, metadata: Metadata) -> Result {
     let tallies = Vec::from_iter(ledgers.iter().map(|(tag, ledger)| (tag, ledger.tally())));
-    let mut writer = Writer::new(file, fields(&tallies)?)?;
+    let mut writer =
+        Writer::new(Groups::new(file, fields(&tallies)?)?, beamfence::Chunks::on_this_thread);
     let mut periods = Vec::from_iter(ledgers.iter().map(|(_, ledger)| ledger.iter()));
     loop {
         let row: Vec<Tallied> =
@@ -111,26 +114,22 @@ fn write(file: File, ledgers: &Ledgers, metadata: Metadata) -> Result {
         let Some(first) = row.first() else { return writer.finish(metadata) };
         let is_aligned = row.iter().all(|it| (it.run(), it.lumi()) == (first.run(), first.lumi()));
         ensure!(is_aligned && row.len() == ledgers.len(), "the tallies are of different blocks");
-        writer.add_row(|columns| Ok(fill(columns, &row)))?;
+        writer.add_row(to_row(&row))?;
     }
 }
 
-/// Returns the number of entries.
-fn fill(columns: &mut [Levels], row: &[Tallied]) -> usize {
-    let (mut columns, mut entries) = (columns.iter_mut(), 0);
-    for (id, levels) in [row[0].run()].into_iter().chain(row[0].lumi()).zip(columns.by_ref()) {
-        levels.push_value(Column::U32(&[id]));
-        entries += 1;
+fn to_row(tallies: &[Tallied]) -> Row {
+    let mut row = Row::default();
+    for id in [tallies[0].run()].into_iter().chain(tallies[0].lumi()) {
+        row.push_value(Column::U32(&[id]));
     }
-    let values = row.iter().flat_map(|it| (0..).map_while(|index| it.table().column(index)));
-    for (values, levels) in values.zip(columns) {
-        entries += values.len();
+    for values in tallies.iter().flat_map(|it| (0..).map_while(|index| it.table().column(index))) {
         match values.len() {
-            1 => levels.push_value(values),
-            _ => _ = levels.push_list(values),
+            1 => row.push_value(values),
+            _ => row.push_list(values),
         }
     }
-    entries
+    row
 }
 
 /// `metadata` is that of the whole file.
