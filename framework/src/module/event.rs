@@ -10,7 +10,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use parking_lot::Mutex;
 
-use super::{Item, Latch, Promise, Rng};
+use super::{Item, Latch, Promise, Rng, RunKey};
 use crate::device::{HostBuffer, Pending, Queue, Scope, View};
 use crate::error::{Error, Result};
 use crate::id::{EventId, Identity};
@@ -28,7 +28,7 @@ pub(crate) struct EventData<'e> {
     pub scope: Scope<'e>,
     pub slots: Slots<'e>,
     pub stream: usize,
-    pub seed: u64,
+    pub rng_of_run: RunKey,
     /// What was read, while the source's instance is called like a producer's.
     pub item: Cell<Option<NonNull<Item>>>,
 }
@@ -68,7 +68,7 @@ impl<'e> Event<'e> {
     /// This module's random numbers for this event. Each call starts them again.
     #[inline]
     pub fn rng(&self) -> Rng {
-        Rng::for_event(self.data.seed, self.id(), self.binding.label())
+        self.data.rng_of_run.for_event(self.id().event, self.binding.label())
     }
 
     /// An input. It is an error if the product is not there, unless the token is optional.

@@ -44,6 +44,7 @@ pub use promise::Promise;
 pub use registry::Registry;
 pub(crate) use registry::{Built, ModuleType, Role};
 pub use rng::Rng;
+pub(crate) use rng::RunKey;
 pub(crate) use setup::{Common, Declarations, Environment, Want};
 pub use setup::{JobInfo, Setup};
 pub use traits::*;

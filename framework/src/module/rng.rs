@@ -30,16 +30,30 @@ fn absorb(key: u64, word: u64) -> u64 {
     mix(key.wrapping_add(GAMMA) ^ mix(word))
 }
 
+/// What the keys of one run's events have in common.
+#[derive(Clone, Copy)]
+pub(crate) struct RunKey(u64);
+
+impl RunKey {
+    pub fn new(seed: u64, run: u32) -> Self {
+        Self(absorb(absorb(0, seed), run.into()))
+    }
+
+    #[inline]
+    pub fn for_event(self, event: u64, label: &str) -> Rng {
+        Rng::from_key(label.bytes().map(u64::from).fold(absorb(self.0, event), absorb))
+    }
+}
+
 impl Rng {
     /// The stream of this key.
+    #[inline]
     pub fn from_key(key: u64) -> Self {
         Self { key, drawn: 0 }
     }
 
-    #[inline]
     pub(crate) fn for_event(seed: u64, id: EventId, label: &str) -> Self {
-        let key = absorb(absorb(absorb(0, seed), id.run.into()), id.event);
-        Self::from_key(label.bytes().map(u64::from).fold(key, absorb))
+        RunKey::new(seed, id.run).for_event(id.event, label)
     }
 
     /// The key, to hand to a kernel.

@@ -108,6 +108,8 @@ pub(crate) struct Common {
     pub kernels: Vec<(u32, Arc<KernelCode>)>,
     pub counters: Vec<(String, Counter)>,
     pub files: Vec<OutputFile>,
+    /// Only of a source: its `read` never waits.
+    pub never_waits: bool,
     /// Only of an output.
     pub output_kind: OutputKind,
     /// The tallies that it makes, reads at the end, and reads at a lag.
@@ -415,6 +417,12 @@ impl Setup<'_> {
     /// configuration can lower it.
     pub fn limit_concurrency(&mut self, events: usize) {
         self.declared.concurrency = Some(events.max(1));
+    }
+
+    /// For a source whose `read` never waits for another program, or for the answer to an event. Tiny
+    /// events are then read several at a time even on one thread.
+    pub fn reads_without_waiting(&mut self) {
+        self.common.never_waits = true;
     }
 
     /// How long the module takes for an event, so that the critical path runs first.

@@ -62,8 +62,13 @@ impl Engine {
             post(me, |engine, ended| engine.services().pool.post(Task::Device(ended))),
         );
         let announce = post(me, Self::announce_end_hooks);
-        let periods =
-            Arc::new(Periods::new(plan.clone(), devices.count(), status.clone(), announce));
+        let periods = Arc::new(Periods::new(
+            plan.clone(),
+            devices.count(),
+            process.seed,
+            status.clone(),
+            announce,
+        ));
         let post_chunk = post(me, |engine, chunk| engine.services().pool.post(Task::Chunk(chunk)));
         let hooks = Hooks::new(
             process.timeout,

@@ -9,7 +9,8 @@ pub(super) struct Params {}
 impl Module for Empty {
     type Params = Params;
 
-    fn new(_: &Params, _: &mut Setup) -> Result<Self> {
+    fn new(_: &Params, setup: &mut Setup) -> Result<Self> {
+        setup.reads_without_waiting();
         Ok(Self)
     }
 }

@@ -52,14 +52,18 @@ impl AsyncCall {
         who: &'a Arc<Identity>,
     ) -> Self {
         let EventData {
-            scope: Scope { device, lifetime, stamp, event }, slots, stream, seed, ..
+            scope: Scope { device, lifetime, stamp, event },
+            slots,
+            stream,
+            rng_of_run,
+            ..
         } = *data;
         let Lifetime::Event(arena, _) = lifetime else { unreachable!("it is an event's scope") };
         let errands = Arc::new(Errands::default());
         let shared = errands.clone();
         let future: WholeCall<'a> = Box::pin(async move {
             let scope = Scope { device, lifetime: Lifetime::Event(arena, &lineage), stamp, event };
-            let data = EventData { scope, slots, stream, seed, item: None.into() };
+            let data = EventData { scope, slots, stream, rng_of_run, item: None.into() };
             // SAFETY: the caller vouches for the inputs and the slots, and the lineage is this event's.
             let mut event =
                 unsafe { AsyncEvent::new(Event::new(&data, binding, who, true), shared) };

@@ -57,17 +57,18 @@ impl<'h, 'a> NodeRunner<'h, 'a> {
     /// and pass. Each has its producers before it, so nothing needs to be counted down until then.
     #[inline(never)]
     fn run_in_order(&mut self) {
-        if let Err(verdict) = self.run_source() {
-            return self.conclude(0, verdict);
+        if !self.run_source() {
+            return;
         }
         let plan = self.handle.plan;
         self.release_products(&plan.nodes[0]);
         let mut finished = 1;
         loop {
-            let (count, returned) = self.run_quickest(&plan.counted[finished..]);
-            finished += count;
+            // Not taken apart, which would copy what is seldom there.
+            let ran = self.run_quickest(&plan.counted[finished..]);
+            finished += ran.0;
             let Some(&number) = plan.counted.get(finished) else { break };
-            let verdict = match returned {
+            let verdict = match ran.1 {
                 None => {
                     let Action::Select(output) = plan.nodes[number as usize].action else {
                         return self.catch_up(finished, number);
@@ -94,28 +95,40 @@ impl<'h, 'a> NodeRunner<'h, 'a> {
         }
     }
 
-    /// The short cut for the source of an event that is not watched. Fails unless it has passed.
+    /// The short cut for the source of an event that is not watched. Returns whether it has passed, and
+    /// otherwise concludes it.
     #[inline(always)]
-    fn run_source(&self) -> Result<(), Verdict> {
+    fn run_source(&mut self) -> bool {
         let EventHandle { plan, services, stream, data, heartbeat, .. } = *self.handle;
         // SAFETY: by the stream's rule 3, the payload belongs to the source's task.
         let payload = unsafe { &mut *stream.payload.get() };
         self.handle.count_run(0);
         heartbeat.enter(0);
         data.item.set(payload.as_ref().map(|payload| services.input.item(payload).into()));
-        let returned = self.call(0).run_plain(data, &stream.nodes[0], &plan.calls[0].binding);
-        data.item.set(None);
         // A panic in the payload's destructor is the source's failure.
-        let verdict = match (Error::catch_panic(|| drop(payload.take())), returned) {
-            (Ok(()), Ok(_)) => return Ok(()),
-            (Ok(()), Err(unfinished)) => self.call(0).finish_plain(unfinished),
-            (Err(error), _) => {
-                // Its commands are dropped unseen, and the event's memory must be collected even so.
-                stream.has_recorded.store(true, Relaxed);
-                Some(Err(error))
-            }
+        let mut drop_payload = || {
+            data.item.set(None);
+            Error::catch_panic(|| *payload = None)
         };
-        if matches!(verdict, Some(Ok(_))) { Ok(()) } else { Err(verdict) }
+        let verdict = match self.call(0).run_plain(data, &stream.nodes[0], &plan.calls[0].binding) {
+            Ok(_) => match drop_payload() {
+                Ok(()) => return true,
+                Err(error) => Some(Err(error)),
+            },
+            Err(unfinished) => match drop_payload() {
+                Ok(()) => self.call(0).finish_plain(unfinished),
+                Err(error) => {
+                    // Its commands are dropped unseen, and the event's memory must be collected even so.
+                    stream.has_recorded.store(true, Relaxed);
+                    Some(Err(error))
+                }
+            },
+        };
+        if matches!(verdict, Some(Ok(_))) {
+            return true;
+        }
+        self.conclude(0, verdict);
+        false
     }
 
     /// Runs `numbers` for as long as they are trivial, pass, and leave nothing to do. Returns how many

@@ -46,7 +46,6 @@ pub struct Schedule {
     shared: SharedModules,
     costs: Box<[NodeCost]>,
     failures: Failures,
-    seed: u64,
     needs_order: bool,
     pub services: Services,
 }
@@ -70,7 +69,6 @@ impl Schedule {
                 devices.clone(),
                 status.clone(),
             ),
-            seed: process.seed,
             needs_order: plan.needs_order(),
             services,
         }
@@ -149,9 +147,9 @@ impl Schedule {
                     return None;
                 }
             }
-            // SAFETY: the caller has the stream.
             if let Some(now) = just_ended.filter(|_| between.has_backlog)
                 && let Some(has_more) =
+                    // SAFETY: the caller has the stream.
                     unsafe { input.go_on_with_backlog(stream.index, &mut event) }
             {
                 // SAFETY: the caller has the stream.
@@ -202,7 +200,7 @@ impl Schedule {
     ///
     /// # Safety
     /// The caller has the stream.
-    #[inline(always)]
+    #[inline(never)]
     unsafe fn put_on_stream(
         &self,
         stream: &Stream,
@@ -254,7 +252,7 @@ impl Schedule {
     /// The caller has that node's task, and so holds the stream's event.
     #[inline]
     unsafe fn run_nodes(&self, stream: &Stream, node: u32, step: Step, worker: &mut Worker<'_>) {
-        let Self { services, shared, costs, failures, streams, seed, .. } = self;
+        let Self { services, shared, costs, failures, streams, .. } = self;
         // SAFETY: by the stream's rule 2, nobody writes these while the event has a holder.
         let (event, lumi) = unsafe { (&*stream.event.get(), &*stream.lumi.get()) };
         let (event, lumi) = event.as_ref().zip(lumi.as_deref()).expect("an event has begun");
@@ -270,7 +268,7 @@ impl Schedule {
             scope,
             slots: stream.store.slots(),
             stream: stream.index as usize,
-            seed: *seed,
+            rng_of_run: lumi.rng_of_run,
             item: Cell::new(None),
         };
         let Worker { heartbeat, statistics, .. } = *worker;

@@ -108,15 +108,15 @@ impl Reader {
             match self.replayed {
                 Some(0) => {}
                 Some(kept) => begin(Payload::Replayed((position % kept as u64) as usize)),
-                None => Error::catch(|| {
-                    if let Some(record) = self.source.read()? {
-                        number = record.number;
-                        if let Some(LumiId { run, lumi: block }) = record.lumi {
-                            lumi = Some(LumiId { run, lumi: block });
-                        }
-                        begin(Payload::Read(record.item));
+                None => Error::catch(|| match self.source.read() {
+                    Ok(Some(Record { item, number: given, lumi: block })) => {
+                        (number, lumi) =
+                            (given, block.map(|it| LumiId { run: it.run, lumi: it.lumi }));
+                        begin(Payload::Read(item));
+                        Ok(())
                     }
-                    Ok(())
+                    Ok(None) => Ok(()),
+                    Err(error) => Err(error),
                 })?,
             }
             let Some(event) = into else { break };

@@ -103,7 +103,8 @@ impl InputSource {
             source = Box::new(PipeReader::new(source, most, status.clone()));
         }
         let admission = Admission::new(plan.needs_order(), process.streams, memory_limit, devices);
-        let pace = Pace::new(process.threads > 1 && plan.streams.streams > 1, input.replay);
+        let is_shared = process.threads > 1 && plan.streams.streams > 1;
+        let pace = Pace::new(is_shared, input.replay || module.common.never_waits);
         let reading = Reading { reader: Reader::new(source, input, &process, periods), pace };
         Self {
             reading: ReaderLock::new(reading),
@@ -159,8 +160,8 @@ impl InputSource {
     ) -> Next {
         // After a failure, what was read ahead is dropped when the input ends.
         if !self.status.has_failed() {
-            // SAFETY: the caller has the stream.
             if request.had_backlog
+                // SAFETY: the caller has the stream.
                 && let Some(next) = unsafe { self.next_of_backlog(request, into, None) }
             {
                 return next;
@@ -171,9 +172,10 @@ impl InputSource {
             }
         }
         let (mut next, waiter) = (Next::Queued, || self.go_idle(request.stream));
-        // SAFETY: the caller has the stream.
-        let read =
-            |reading: &mut _| next = unsafe { self.read_next(reading, request, into, wakeups) };
+        let read = |reading: &mut _| {
+            // SAFETY: the caller has the stream.
+            next = unsafe { self.read_next(reading, request, into, wakeups) };
+        };
         wakeups.for_reader = self.reading.try_with(read, waiter).1;
         next
     }

@@ -221,7 +221,16 @@ impl Writer {
             self.status.fail(module.blame("while its chunks were dropped", error));
         }
         let node = module.node.expect("only a module that can run gets hooks");
-        self.observer.statistics.threads[heartbeat.thread].add_chunk_time(node, start.elapsed());
+        let took = start.elapsed();
+        self.observer.statistics.threads[heartbeat.thread].add_chunk_time(node, took);
+        // A chunk is of no one event.
+        let (module, event, thread) =
+            (module.who.module, EventId::default(), Some(heartbeat.thread));
+        self.observer.trace(
+            Call { phase: Phase::Write, module, stream: 0, event, thread },
+            start,
+            took,
+        );
     }
 
     /// Calls each output's `begin_job` or `end_job`. The threads have their parts in between.

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::conditions::Interval;
 use crate::id::LumiId;
 use crate::module::tally::Book;
-use crate::module::{Level, Role, Totals};
+use crate::module::{Level, Role, RunKey, Totals};
 use crate::plan::Plan;
 use crate::run::observe::Visit;
 use crate::run::pool::Post;
@@ -26,6 +26,7 @@ pub struct Period {
     pub number: u64,
     /// Of a luminosity block: one for each of the plan's conditions.
     pub intervals: Vec<Arc<Interval>>,
+    pub rng_of_run: RunKey,
 }
 
 /// What stays of a period until all of its end hooks have run.
@@ -55,6 +56,7 @@ pub struct Periods {
     books: Vec<Arc<Book>>,
     pub(super) lagged_books: Vec<Arc<Book>>,
     devices: usize,
+    seed: u64,
     plan: Arc<Plan>,
     status: Arc<Status>,
 }
@@ -64,6 +66,7 @@ impl Periods {
     pub fn new(
         plan: Arc<Plan>,
         devices: usize,
+        seed: u64,
         status: Arc<Status>,
         announce_end_hooks: Post<u32>,
     ) -> Self {
@@ -77,6 +80,7 @@ impl Periods {
             due: plan.modules.iter().map(|_| Mutex::default()).collect(),
             announce_end_hooks,
             devices,
+            seed,
             plan,
             status,
         }
@@ -91,11 +95,12 @@ impl Periods {
         events_before: u64,
     ) -> Arc<Period> {
         self.books.iter().for_each(|book| book.enter(at, events_before));
+        let rng_of_run = RunKey::new(self.seed, at.run);
         let run = match previous.and_then(Period::run) {
             Some(run) if run.at().run == at.run => run.clone(),
             _ => {
                 let state = self.open(Level::Run, at, None);
-                Arc::new(Period { state, number: 0, intervals: Vec::new() })
+                Arc::new(Period { state, number: 0, intervals: Vec::new(), rng_of_run })
             }
         };
         let interval = |(index, conditions)| {
@@ -105,6 +110,7 @@ impl Periods {
             intervals: self.plan.conditions.iter().enumerate().map(interval).collect(),
             state: self.open(Level::Lumi, at, Some(run)),
             number: previous.map_or(0, |previous| previous.number) + 1,
+            rng_of_run,
         })
     }
 

@@ -157,3 +157,42 @@ impl PageWriter for Pages {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use beamfence::table::{Column, ColumnType};
+
+    use super::super::fields::list_field;
+    use super::super::groups::Groups;
+    use super::*;
+
+    #[test]
+    fn joined_pieces_have_the_statistics_of_one_piece_with_all_their_rows() {
+        let fields = [ColumnType::F32, ColumnType::F64].map(|it| list_field("x", it).unwrap());
+        let groups = Groups::new(tempfile::tempfile().unwrap(), fields.into()).unwrap();
+        let lists: [&[f32]; 6] =
+            [&[], &[f32::NAN], &[0.0], &[-0.0], &[2.0, f32::NAN], &[-3.0, 1.0]];
+        let row = |values: &[f32]| {
+            let mut row = Row::default();
+            row.push_list(Column::F32(values));
+            row.push_list(Column::F64(&Vec::from_iter(values.iter().map(|&it| it.into()))));
+            row
+        };
+        for rows in lists.iter().flat_map(|first| lists.map(|second| [row(first), row(second)])) {
+            for column in groups.columns().iter().cloned().enumerate() {
+                let encode = |rows| {
+                    Piece::encode(rows, column.clone(), groups.properties().clone()).unwrap()
+                };
+                let mut joined = encode(&rows[..1]);
+                joined.join(encode(&rows[1..])).unwrap();
+                // As text, in which NaN equals itself and zero has a sign.
+                let [joined, whole] = [joined, encode(&rows)].map(|Piece { closed, .. }| {
+                    let it = closed.metadata;
+                    let levels = [it.definition_level_histogram(), it.repetition_level_histogram()];
+                    format!("{:?}", (closed.rows_written, it.num_values(), it.statistics(), levels))
+                });
+                assert_eq!(joined, whole);
+            }
+        }
+    }
+}
