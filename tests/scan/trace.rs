@@ -113,7 +113,8 @@ fn a_trace_has_every_call_on_its_track() {
         ("wait", "EDM streams", "stream ", 36),
         ("acquire", "Threads", "worker ", 36),
         ("produce", "Threads", "worker ", 72),
-        ("write", "Threads", "worker ", 12),
+        // Formatting an event, and writing its text.
+        ("write", "Threads", "worker ", 24),
         ("kernels", "Device 0", "CUDA stream ", 12),
         ("copies", "Device 0", "CUDA stream ", 24),
     ] {

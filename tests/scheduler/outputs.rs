@@ -106,7 +106,7 @@ fn failed_and_unselected_events_are_left_out_and_counted_once() {
         }));
         let given = (1..=300u64).filter(|it| it % 3 != 0 && it % 7 != 0);
         let expected = Vec::from_iter(given.clone().filter(|it| it % 5 != 0));
-        let fails = |it: &u64| it % 7 == 0 || it % 11 == 0 || it % 5 == 0 && it % 3 != 0;
+        let fails = |it: &i32| it % 7 == 0 || it % 11 == 0 || it % 5 == 0 && it % 3 != 0;
         // `copy` runs on demand, so this has it run where no output wants it.
         pipeline.analyzer("user", |setup| {
             let copy = setup.consumes::<u64>(&tag("copy"));
