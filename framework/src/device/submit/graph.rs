@@ -133,7 +133,7 @@ impl Graph {
             address: host,
             stride: MOVE_BYTES,
             rows: head_rows,
-            blocks: head_blocks,
+            blocks: move_blocks(head_blocks, members),
         });
         let stamps = stamps.map(|(stamps, fences)| (stamps.places.clone(), fences));
         let stamp_before = |command: usize| {
@@ -157,7 +157,10 @@ impl Graph {
                     nodes.push(GraphNode::Kernel { kernel, threads, shared_bytes, table: table() });
                 }
                 Kind::Moves(_) if step == 0 => nodes.push(head),
-                Kind::Moves(_) => nodes.push(GraphNode::Moves(table())),
+                Kind::Moves(_) => {
+                    let blocks = move_blocks(blocks[step], members);
+                    nodes.push(GraphNode::Moves(RowTable { blocks, ..table() }));
+                }
                 Kind::Flow(flow) => {
                     nodes.extend(router.routes(flow).into_iter().map(GraphNode::Route))
                 }
@@ -197,6 +200,12 @@ impl Graph {
         }
         self.filled = segment.members.len();
     }
+}
+
+/// Any number of blocks can do a move. An event alone wants many, so that it waits for the bus only
+/// once or twice. In a batch they would fill the bus many times over, and slow every other kernel down.
+fn move_blocks(alone: u32, members: u32) -> u32 {
+    alone.div_ceil(members.min(4))
 }
 
 /// # Safety

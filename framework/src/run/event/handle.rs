@@ -1,5 +1,6 @@
 //! One worker's hold on an event.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
@@ -99,6 +100,7 @@ impl<'a> EventHandle<'a> {
         }
         let about = self.describe(node, phase, Some(self.heartbeat.thread));
         let (result, took) = self.services.observer.time_node((node, self.statistics), about, call);
+        self.stream.timed_nanos.fetch_add(took.as_nanos() as u64, Relaxed);
         if phase != Phase::Resume {
             self.costs[node as usize].set(Cost::of(took));
         }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 use smallvec::SmallVec;
@@ -216,7 +216,8 @@ impl Schedule {
         put(own_payload, Some(payload));
         let stamp = between.begin_event();
         (between.last_sequence, between.has_backlog) = (Some(sequence), has_backlog);
-        let history = (between.events, between.last_took, between.last_nodes);
+        let history =
+            (between.events, between.last_worked.unwrap_or(between.last_took), between.last_nodes);
         let watch = self.services.observer.begin_event(stream.index, header.id, began, history);
         put(current, Some(CurrentEvent { header, sequence, stamp, watch }));
         // SAFETY: the caller has the stream.
@@ -311,6 +312,10 @@ impl Schedule {
         if has_recorded || self.needs_order {
             let now = Instant::now();
             between.last_took = now - current.watch.began;
+            if has_recorded && current.watch.is_timed {
+                between.last_worked =
+                    Some(Duration::from_nanos(stream.timed_nanos.swap(0, Relaxed)));
+            }
             // SAFETY: the last holder has the stream, and every node has finished.
             between.may_have_parked |=
                 unsafe { self.hand_on(stream, event, has_recorded, now, worker) };

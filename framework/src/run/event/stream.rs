@@ -10,7 +10,7 @@
 
 use std::cell::UnsafeCell;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
@@ -78,6 +78,9 @@ pub(super) struct BetweenEvents {
     pub last_sequence: Option<u64>,
     /// The host time of its last event.
     pub last_took: Duration,
+    /// Once events use the device, most of that may be waiting. This is how long the modules ran in
+    /// the last such event that was timed.
+    pub last_worked: Option<Duration>,
     /// How many nodes ran in it.
     pub last_nodes: u32,
     /// Whether it had events left that it has read ahead.
@@ -157,6 +160,8 @@ pub(super) struct Stream {
     pub selected: OwnLines<AtomicBool>,
     /// Whether any module has used its queue in this event.
     pub has_recorded: AtomicBool,
+    /// The time of the timed calls that `last_worked` has not counted yet.
+    pub timed_nanos: AtomicU64,
     pub parked: Mutex<Parked>,
 }
 
@@ -201,6 +206,7 @@ impl Stream {
             last_stamp: 0,
             last_sequence: None,
             last_took: Duration::MAX,
+            last_worked: None,
             last_nodes: 0,
             has_backlog: false,
             may_have_parked: false,
@@ -219,6 +225,7 @@ impl Stream {
             product_users: plan.slot_holders.iter().map(|_| Countdown::new()).collect(),
             selected: plan.outputs.iter().map(|_| false.into()).collect(),
             has_recorded: false.into(),
+            timed_nanos: 0.into(),
             parked: Mutex::default(),
         }
     }

@@ -23,7 +23,7 @@ use crate::plan::Plan;
 const WORTH_TIMING: Duration = Duration::from_micros(10);
 /// Events whose nodes average less than this take several times as long if they are timed.
 const LIGHT: Duration = Duration::from_nanos(50);
-/// A stream's first events are timed, so that the scheduler soon knows which nodes are heavy.
+/// The first events of as many streams as threads are timed, so that the scheduler soon knows which nodes are heavy.
 const FIRST_TIMED: u64 = 4;
 
 pub struct Observer {
@@ -117,13 +117,13 @@ impl Observer {
     ) -> EventWatch {
         self.statistics.set_busy(stream, true);
         self.activity.streams[stream as usize].event.set(id);
+        let is_early = nth <= FIRST_TIMED && (stream as usize) < self.activity.heartbeats.len();
         let is_slow = last_took > WORTH_TIMING * last_nodes;
         // One in 128 or in 1,024, by a hash, so that the sample does not beat against a prescale.
         let hash = nth.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let is_drawn = hash >> 57 == 0 && (hash >> 54 == 0 || last_took >= LIGHT * last_nodes);
         let range = self.ranges.as_ref().map(|ranges| ranges.event(id));
-        let is_timed =
-            is_slow || is_drawn || nth <= FIRST_TIMED || self.has_timeline() || range.is_some();
+        let is_timed = is_slow || is_drawn || is_early || self.has_timeline() || range.is_some();
         let is_watched = is_timed || logging::spans_are_on();
         let span = logging::event_span(id, stream);
         EventWatch { began, span, is_timed, is_watched, _range: range }
