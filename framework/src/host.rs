@@ -15,6 +15,11 @@ fn resident_bytes() -> u64 {
     kilobytes("/proc/self/status", "VmRSS:").unwrap_or(0)
 }
 
+/// The most that it has had.
+pub(crate) fn peak_resident_bytes() -> Option<u64> {
+    kilobytes("/proc/self/status", "VmHWM:")
+}
+
 /// The memory that it has asked for, touched or not.
 pub(crate) fn mapped_bytes() -> u64 {
     kilobytes("/proc/self/status", "VmSize:").unwrap_or(0)
@@ -33,8 +38,14 @@ pub(crate) fn available_bytes() -> u64 {
     [machine, group, addresses].into_iter().flatten().min().unwrap_or(u64::MAX)
 }
 
+/// The most that it could have, with the machine to itself.
+pub(crate) fn most_bytes() -> u64 {
+    let machine = kilobytes("/proc/meminfo", "MemTotal:");
+    [machine, group_limit(), address_limit()].into_iter().flatten().min().unwrap_or(u64::MAX)
+}
+
 /// `ulimit -v`.
-pub(crate) fn address_limit() -> Option<u64> {
+fn address_limit() -> Option<u64> {
     soft_limit(libc::RLIMIT_AS)
 }
 

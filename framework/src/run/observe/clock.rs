@@ -3,6 +3,8 @@
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
+use crate::host;
+
 #[derive(Clone, Copy)]
 pub(super) struct Moment {
     pub wall: Instant,
@@ -20,11 +22,7 @@ fn usage() -> libc::rusage {
 
 /// `ru_maxrss` is only the fallback, since it starts from the size of the process that ran this one.
 pub fn peak_resident_bytes() -> u64 {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-    1024 * peak
-        .and_then(|text| text.trim().parse().ok())
-        .unwrap_or_else(|| usage().ru_maxrss as u64)
+    host::peak_resident_bytes().unwrap_or_else(|| 1024 * usage().ru_maxrss as u64)
 }
 
 impl Moment {
