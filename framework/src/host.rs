@@ -1,6 +1,6 @@
 //! What the process has taken from its machine, and what it can still have.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 /// The number that follows `label` in a file of /proc, in bytes.
@@ -33,7 +33,7 @@ pub(crate) fn taken_bytes() -> u64 {
 /// How much more it can take before the machine, its control group or `ulimit -v` says no.
 pub(crate) fn available_bytes() -> u64 {
     let machine = kilobytes("/proc/meminfo", "MemAvailable:");
-    let group = group_limit().map(|limit| limit.saturating_sub(resident_bytes()));
+    let group = own_groups().iter().map(Group::available_bytes).min();
     let addresses = address_limit().map(|limit| limit.saturating_sub(mapped_bytes()));
     [machine, group, addresses].into_iter().flatten().min().unwrap_or(u64::MAX)
 }
@@ -41,7 +41,8 @@ pub(crate) fn available_bytes() -> u64 {
 /// The most that it could have, with the machine to itself.
 pub(crate) fn most_bytes() -> u64 {
     let machine = kilobytes("/proc/meminfo", "MemTotal:");
-    [machine, group_limit(), address_limit()].into_iter().flatten().min().unwrap_or(u64::MAX)
+    let group = own_groups().iter().map(|group| group.limit).min();
+    [machine, group, address_limit()].into_iter().flatten().min().unwrap_or(u64::MAX)
 }
 
 /// `ulimit -v`.
@@ -65,29 +66,52 @@ fn soft_limit(resource: impl Into<i64>) -> Option<u64> {
     Some(limit.rlim_cur).filter(|&limit| limit != libc::RLIM_INFINITY)
 }
 
-/// What a batch system or a container has given it.
-fn group_limit() -> Option<u64> {
-    static LIMIT: OnceLock<Option<u64>> = OnceLock::new();
-    let groups = || std::fs::read_to_string("/proc/self/cgroup").ok();
-    *LIMIT.get_or_init(|| least_limit(&groups()?, Path::new("/sys/fs/cgroup")))
+/// A control group with a limit on memory, as a batch system or a container gives it.
+struct Group {
+    folder: PathBuf,
+    limit: u64,
+}
+
+impl Group {
+    /// What all its processes have left. Cached files give way to them, and do not count.
+    fn available_bytes(&self) -> u64 {
+        let figures = std::fs::read_to_string(self.folder.join("memory.stat")).unwrap_or_default();
+        let figure = |name| {
+            let line =
+                figures.lines().filter_map(|line| line.split_once(' ')).find(|it| it.0 == name);
+            line?.1.parse::<u64>().ok()
+        };
+        let either = |first, second| figure(first).or_else(|| figure(second)).unwrap_or(0);
+        let taken = either("anon", "total_rss") + either("total_shmem", "shmem");
+        // Pinned memory may be in neither figure.
+        self.limit.saturating_sub(taken.max(resident_bytes()))
+    }
+}
+
+fn own_groups() -> &'static [Group] {
+    static GROUPS: OnceLock<Vec<Group>> = OnceLock::new();
+    let list = || std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    GROUPS.get_or_init(|| limited_groups(&list(), Path::new("/sys/fs/cgroup")))
 }
 
 /// Slurm limits the job, and the process is in a group of its task below that. So all groups above
 /// it count, in either version of the hierarchy.
-fn least_limit(groups: &str, root: &Path) -> Option<u64> {
-    let mut limits = Vec::new();
-    for line in groups.lines() {
-        let (top, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-            [_, "", group] => (root.to_owned(), "memory.max", group),
-            [_, "memory", group] => (root.join("memory"), "memory.limit_in_bytes", group),
+fn limited_groups(list: &str, root: &Path) -> Vec<Group> {
+    let mut groups = Vec::new();
+    for line in list.lines() {
+        let (top, file, own) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, "", own] => (root.to_owned(), "memory.max", own),
+            [_, "memory", own] => (root.join("memory"), "memory.limit_in_bytes", own),
             _ => continue,
         };
-        for folder in Path::new(group.trim_start_matches('/')).ancestors() {
-            let text = std::fs::read_to_string(top.join(folder).join(file)).unwrap_or_default();
-            limits.extend(text.trim().parse::<u64>());
+        for folder in Path::new(own.trim_start_matches('/')).ancestors().map(|it| top.join(it)) {
+            let text = std::fs::read_to_string(folder.join(file)).unwrap_or_default();
+            // The first version writes "no limit" as a number.
+            let limit = text.trim().parse().ok().filter(|&limit| limit < 1 << 60);
+            groups.extend(limit.map(|limit| Group { folder, limit }));
         }
     }
-    limits.into_iter().min()
+    groups
 }
 
 #[cfg(test)]
@@ -95,21 +119,26 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_least_limit_of_the_groups_above_the_process_counts() {
+    fn the_groups_above_the_process_count_with_all_their_processes() {
         let root = tempfile::tempdir().unwrap();
-        for (file, limit) in [
-            ("job/memory.max", "4000\n"),
+        for (file, text) in [
+            ("job/memory.max", "4000000000000\n"),
+            ("job/memory.stat", "anon_thp 1\nanon 3000000000000\nfile 900000000000\nshmem 5\n"),
             ("job/step/memory.max", "max\n"),
             ("other/memory.max", "10\n"),
-            ("memory/job/memory.limit_in_bytes", "3000\n"),
+            ("memory/job/memory.limit_in_bytes", "3000000000000\n"),
+            ("memory/job/memory.stat", "shmem 0\ntotal_rss 1000000000000\ntotal_shmem 7\n"),
             ("memory/job/step/memory.limit_in_bytes", "9223372036854771712\n"),
         ] {
             let file = root.path().join(file);
             std::fs::create_dir_all(file.parent().unwrap()).unwrap();
-            std::fs::write(file, limit).unwrap();
+            std::fs::write(file, text).unwrap();
         }
-        assert_eq!(least_limit("0::/job/step\n", root.path()), Some(4000));
-        assert_eq!(least_limit("5:cpu:/other\n4:memory:/job/step\n", root.path()), Some(3000));
-        assert_eq!(least_limit("0::/\n", root.path()), None);
+        let left = |list| {
+            Vec::from_iter(limited_groups(list, root.path()).iter().map(Group::available_bytes))
+        };
+        assert_eq!(left("0::/job/step\n"), [999_999_999_995]);
+        assert_eq!(left("5:cpu:/other\n4:memory:/job/step\n"), [1_999_999_999_993]);
+        assert_eq!(left("0::/\n"), [0; 0]);
     }
 }

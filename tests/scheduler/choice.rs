@@ -9,7 +9,7 @@ use beamfence::prelude::*;
 use beamfence::{Config, Merged, Summary};
 
 use crate::capped::capped;
-use crate::pipeline::{Log, Pipeline, given};
+use crate::pipeline::{Log, Pipeline, given, then};
 use crate::support;
 
 /// Its events wait for a millisecond, so that more streams always pay.
@@ -192,6 +192,35 @@ fn a_bound_on_latency_takes_streams_away() {
     let summary =
         run_until(&pipeline, |summary| summary.streams == 1 && reason(summary).contains("even so"));
     assert_eq!(most_streams(&summary), 4);
+}
+
+#[test]
+fn a_program_that_has_been_told_the_number_of_streams_gets_no_more() {
+    let pipeline = waiting("cpu").with("process.duration=300ms");
+    let job = pipeline.job().unwrap();
+    assert_eq!(job.info().streams, 2);
+    let (summary, _) = pipeline.execute_job(job);
+    assert!(most_streams(&summary) == 2 && reason(&summary).contains("`Job::info`"));
+}
+
+#[test]
+fn a_stuck_event_times_out_while_added_streams_go_on() {
+    let mut pipeline = waiting("cpu").with("process.timeout=1s process.duration=100s");
+    let promises = Log::new();
+    pipeline.external("stuck", move |_| {
+        let promises = promises.clone();
+        move |event| {
+            if event.id().event == 3000 {
+                promises.push(event.promise::<()>().0);
+            }
+            then(|_, _| Ok(()))
+        }
+    });
+    let (summary, error) = pipeline.fail();
+    assert!(
+        error.to_string().contains("a promise of module `stuck`") && !summary.cut_short,
+        "{error}"
+    );
 }
 
 /// Each event holds so many bytes, by its number, while it waits.

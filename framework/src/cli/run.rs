@@ -21,7 +21,7 @@ pub(super) struct Run {
     /// Worker threads [default: the cores this process may use]
     #[arg(short, long, value_name = "N")]
     threads: Option<u64>,
-    /// Events in flight [default: threads]
+    /// Events in flight [default: chosen while the job runs]
     #[arg(short, long, value_name = "N")]
     streams: Option<u64>,
     #[command(flatten)]

@@ -27,7 +27,7 @@ pub struct JobInfo {
     /// The back end in use.
     pub backend: Backend,
     /// The number of EDM streams that the job starts with. It gets no more if a source or a module
-    /// has called [`Setup::job`].
+    /// has called [`Setup::job`], or the program [`Job::info`](crate::Job::info).
     pub streams: usize,
     /// `process.seed`.
     pub seed: u64,

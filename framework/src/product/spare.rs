@@ -30,10 +30,10 @@ static SPARES: Mutex<Spares> = Mutex::new(Spares::new());
 /// An empty vector with room for at least `capacity` elements.
 #[inline]
 pub fn take<T>(capacity: usize) -> Vec<T> {
-    let Some(layout) = capacity.checked_next_power_of_two().and_then(kept_layout::<T>) else {
+    let Some(layout) = size_class(capacity).and_then(kept_layout::<T>) else {
         return Vec::with_capacity(capacity);
     };
-    let capacity = capacity.next_power_of_two();
+    let capacity = layout.size() / size_of::<T>();
     match take_block(layout) {
         // SAFETY: the global allocator made the block, with the layout of `capacity` elements.
         Some(start) => unsafe { Vec::from_raw_parts(start.as_ptr().cast(), 0, capacity) },
@@ -57,10 +57,16 @@ pub(crate) fn copy_of<T: Copy>(values: &[T]) -> Vec<T> {
     copy
 }
 
+/// There are four for each doubling, so that rounding up wastes a fifth at most.
+#[inline]
+fn size_class(capacity: usize) -> Option<usize> {
+    capacity.checked_next_multiple_of((capacity.checked_next_power_of_two()? / 8).max(1))
+}
+
 #[inline]
 fn kept_layout<T>(capacity: usize) -> Option<Layout> {
     let layout = Layout::array::<T>(capacity).ok()?;
-    (SIZES.contains(&layout.size()) && capacity.is_power_of_two()).then_some(layout)
+    (SIZES.contains(&layout.size()) && size_class(capacity) == Some(capacity)).then_some(layout)
 }
 
 fn take_block(layout: Layout) -> Option<NonNull<u8>> {

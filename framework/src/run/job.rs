@@ -1,8 +1,8 @@
 //! A job's life: made, run under supervision, and taken down.
 
 use std::path::Path;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -66,6 +66,7 @@ pub struct Job {
     engine: Option<Arc<Engine>>,
     events_ended: Arc<AtomicU64>,
     files: Arc<JobFiles>,
+    has_told_streams: AtomicBool,
 }
 
 impl Job {
@@ -77,7 +78,12 @@ impl Job {
     pub(crate) fn described(registry: &Registry, description: Description) -> Result<Self> {
         let engine = Engine::new(setup::blueprint(registry, description)?)?;
         let files = Arc::new(JobFiles::new(&engine.services().plan, &engine.process));
-        Ok(Self { engine: Some(engine), events_ended: Arc::default(), files })
+        Ok(Self {
+            engine: Some(engine),
+            events_ended: Arc::default(),
+            files,
+            has_told_streams: false.into(),
+        })
     }
 
     /// Plans the job and runs nothing. With `arch`, such as 90, also compiles its kernels for that.
@@ -107,8 +113,10 @@ impl Job {
         self.engine.as_ref().expect("it is taken only at the end")
     }
 
-    /// Facts about the job.
+    /// Facts about the job. They include the number of streams, so after this call the framework
+    /// adds none.
     pub fn info(&self) -> &JobInfo {
+        self.has_told_streams.store(true, Relaxed);
         &self.engine().info
     }
 
@@ -174,9 +182,10 @@ impl Job {
         if let Err(error) = self.files.probe() {
             status.fail(error);
         }
+        let is_told = self.has_told_streams.load(Relaxed);
         // SAFETY: `execute` consumes the job, and posts the streams only after this.
-        let begun =
-            schedule.call_job_hooks(true, || unsafe { begin_streams(schedule, process.streams) });
+        let begun = schedule
+            .call_job_hooks(true, || unsafe { begin_streams(schedule, process.streams, is_told) });
         if !status.has_failed()
             // SAFETY: no stream has been posted yet.
             && let Err(error) = unsafe { schedule.preload(process.streams) }

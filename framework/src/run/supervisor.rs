@@ -51,7 +51,7 @@ pub(super) fn supervise(
     events_ended: &AtomicU64,
 ) -> (End, Vec<(f64, u64)>) {
     let Services { plan, status, pool, observer, input, .. } = services;
-    let mut watchdog = Watchdog::new(&observer.activity, plan, process);
+    let mut watchdog = Watchdog::new(&observer.activity, plan, process.timeout);
     let mut samples = Samples { taken: Vec::new(), spacing: TICK.as_secs_f64() };
     let mut awake = AwakeClock::for_limit(process.timeout);
     // When `duration` is over, by that clock. It counts from the end of the warm-up.
@@ -80,7 +80,9 @@ pub(super) fn supervise(
             samples.add(measured.as_secs_f64(), count);
         }
         services.wake(input.rescue());
-        let streams = tuner.as_ref().map_or(process.streams, |tuner| tuner.most_used());
+        let streams = tuner
+            .as_ref()
+            .map_or((process.streams, false), |it| (it.most_used(), it.is_congested()));
         if let Some(error) = watchdog.check(awake.now(), pool.queued(), streams) {
             status.abandon(error);
         }

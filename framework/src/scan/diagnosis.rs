@@ -78,7 +78,7 @@ impl Diagnosis {
         match self.limit {
             Limit::Source => "the source",
             Limit::SerialModule => return format!("the serial module `{}`", self.brief()),
-            Limit::CriticalPath => "the critical path (too few streams)",
+            Limit::CriticalPath => "the critical path",
             Limit::Cpu => "CPU",
             Limit::Launches => "launches",
             Limit::Copies => "copies",

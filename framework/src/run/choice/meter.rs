@@ -40,7 +40,7 @@ pub(super) struct Meter {
     began: Duration,
     /// The beginning of the settling, and after that of the measurement.
     from: Counts,
-    /// While it settles: how many events have yet to be replaced.
+    /// While it settles: how many events must begin before those of the last setting are gone.
     unsettled: Option<u64>,
     last_events: u64,
     /// The sum of the samples, and their number.

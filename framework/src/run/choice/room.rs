@@ -52,8 +52,6 @@ pub(super) struct Room<'a> {
     host_taken_at_first: u64,
     host_looked_at: Duration,
     devices: Vec<OnDevice<'a>>,
-    /// What memory has once been short with is not tried again.
-    ceiling: usize,
 }
 
 impl<'a> Room<'a> {
@@ -64,7 +62,6 @@ impl<'a> Room<'a> {
             host_taken_at_first: host::taken_bytes(),
             host_looked_at: Duration::ZERO,
             devices: devices.memories().map(OnDevice::new).collect(),
-            ceiling: usize::MAX,
         }
     }
 
@@ -73,18 +70,15 @@ impl<'a> Room<'a> {
         let taken = host::taken_bytes().saturating_sub(self.host_taken_at_first);
         let on_host = fitting(streams, taken, (self.host_free_at_first, host::available_bytes()));
         let on_devices = self.devices.iter_mut().map(|device| device.most_streams(streams));
-        on_devices.fold(on_host.min(self.ceiling), usize::min)
+        on_devices.fold(on_host, usize::min)
     }
 
-    /// Whether half of some memory has gone since the first event, with so many `streams` working.
-    pub fn is_short(&mut self, streams: usize, now: Duration) -> bool {
+    /// Whether half of some memory has gone since the first event.
+    pub fn is_short(&mut self, now: Duration) -> bool {
         let mut is_short = self.devices.iter().any(OnDevice::is_half_full);
         if now - self.host_looked_at >= HOST_INTERVAL {
             self.host_looked_at = now;
             is_short |= host::available_bytes() < self.host_free_at_first / 2;
-        }
-        if is_short {
-            self.ceiling = self.ceiling.min(streams / 2);
         }
         is_short
     }

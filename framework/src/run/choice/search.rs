@@ -178,7 +178,7 @@ impl Search {
         let gain = reading.rate / self.reading.map_or(f64::INFINITY, |best| best.rate);
         let is_smaller = setting.streams <= best.streams && setting.batch <= best.batch;
         let needed = match is_smaller {
-            // That says more than two noisy rates do.
+            // Its threads are always at work, so a slightly lower reading is only noise.
             true if reading.cpu_work >= WHOLLY_BOUND_BY_CPU => AS_QUICK / WORTH_GROWING,
             true => AS_QUICK,
             false => WORTH_GROWING,

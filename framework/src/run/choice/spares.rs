@@ -12,11 +12,12 @@ const DEVICE_PARTS: u64 = 32;
 /// What a device is taken to have free if it cannot tell yet.
 const SMALL_DEVICE: u64 = 2 << 30;
 
-/// Returns how many streams have begun, which is at least the `first`.
+/// Returns how many streams have begun, which is at least the `first`. It is no more if the
+/// program that runs the job `is_told` that number.
 ///
 /// # Safety
 /// No stream has been posted yet.
-pub unsafe fn begin_streams(schedule: &Schedule, first: usize) -> StreamCount {
+pub unsafe fn begin_streams(schedule: &Schedule, first: usize, is_told: bool) -> StreamCount {
     let Services { plan, devices, hooks, status, .. } = &schedule.services;
     let has_spares = plan.streams.streams > first;
     let allowance = has_spares.then(|| Allowance::new(devices.memories().map(device_supply)));
@@ -34,6 +35,12 @@ pub unsafe fn begin_streams(schedule: &Schedule, first: usize) -> StreamCount {
     let mut streams = first;
     let mut begin_rounds = || {
         while streams < plan.streams.streams {
+            if is_told {
+                return Err(
+                    "the program has called `Job::info`, and so may rely on the number of streams"
+                        .to_owned(),
+                );
+            }
             let count = allowance.next_round(plan.streams.streams - first).map_err(|what| {
                 format!("`begin_job` on more streams would take too much of the job's {what}")
             })?;

@@ -17,6 +17,9 @@ const MEMORY_INTERVAL: Duration = Duration::from_millis(2);
 /// The events in flight may take one part in so many of `process.timeout` to drain.
 const TIMEOUT_PARTS: u32 = 16;
 
+const TOO_SLOW: &str = "more events in flight would come near `process.timeout`";
+const SHORT_OF_MEMORY: &str = "memory has become short";
+
 pub struct Tuner<'a> {
     services: &'a Services,
     process: &'a Process,
@@ -29,6 +32,10 @@ pub struct Tuner<'a> {
     current: Setting,
     /// The most streams that have worked at once.
     most_used: usize,
+    /// Events have become so slow that streams were taken away, and those are still at work.
+    is_congested: bool,
+    /// The added streams have been closed for want of memory.
+    has_shed: bool,
     /// When the search first came to rest.
     settled: Option<Duration>,
     /// What has last allowed fewer streams than the search might have tried.
@@ -59,6 +66,7 @@ impl<'a> Tuner<'a> {
             devices: devices.count(),
         };
         let (search, first) = Search::new(space);
+        // A stream has one event and two parked. With outputs, four may be waiting to be written.
         let depth = if plan.outputs.is_empty() { 3 } else { 5 };
         Some(Self {
             services,
@@ -71,6 +79,8 @@ impl<'a> Tuner<'a> {
             started: Instant::now(),
             current: first.setting,
             most_used: process.streams,
+            is_congested: false,
+            has_shed: false,
             settled: None,
             limit: None,
         })
@@ -80,19 +90,34 @@ impl<'a> Tuner<'a> {
         self.most_used
     }
 
+    pub fn is_congested(&self) -> bool {
+        self.is_congested
+    }
+
     /// Looks at the job, and may change its setting. Returns how soon it wants to look again.
     pub fn look(&mut self) -> Duration {
-        if self.services.status.has_input_ended() {
+        let Services { status, roster, pool, .. } = self.services;
+        if status.has_input_ended() {
+            // Events in flight can be slower than any so far, and there is no later one to show it.
+            self.is_congested |= self.has_added_streams();
             return Duration::MAX;
         }
+        self.is_congested &= roster.has_surplus();
         let counts = self.counts();
-        if self.has_added_streams() && self.room.is_short(self.current.streams, counts.time) {
-            self.fall_back("events have grown, and memory is short", counts);
+        if self.can_shed() && self.room.is_short(counts.time) {
+            self.has_shed = true;
+            self.fall_back(SHORT_OF_MEMORY, counts);
+            pool.post_idle(roster.shed(self.space.first.streams));
         } else if let Some(reading) = self.meter.add(counts) {
             self.take(reading, counts);
         }
         let interval = self.meter.interval(counts.time);
-        if self.has_added_streams() { interval.min(MEMORY_INTERVAL) } else { interval }
+        if self.can_shed() { interval.min(MEMORY_INTERVAL) } else { interval }
+    }
+
+    /// Resting streams count too, since they take their turns at events.
+    fn can_shed(&self) -> bool {
+        self.most_used > self.space.first.streams && !self.has_shed
     }
 
     fn has_added_streams(&self) -> bool {
@@ -112,11 +137,11 @@ impl<'a> Tuner<'a> {
     }
 
     fn take(&mut self, reading: Reading, counts: Counts) {
-        const TOO_SLOW: &str = "more events in flight would come near `process.timeout`";
         // By Little's law, so many events in flight each take this long.
         let streams_for = |time: Duration| (reading.rate * time.as_secs_f64()) as usize;
         let drainable = streams_for(self.process.timeout / TIMEOUT_PARTS);
         if self.has_added_streams() && self.current.streams > 2 * drainable {
+            self.is_congested = true;
             return self.fall_back(TOO_SLOW, counts);
         }
         // The rate may well double with the streams.
@@ -126,10 +151,11 @@ impl<'a> Tuner<'a> {
                 self.room.most_streams(self.current.streams),
                 "more streams would take too much memory",
             ),
+            (if self.has_shed { self.space.first.streams } else { usize::MAX }, SHORT_OF_MEMORY),
             (drainable, TOO_SLOW),
             (timely, "more streams would exceed `process.max_latency`"),
         ];
-        let (most, why) = limits.into_iter().min().expect("there are three");
+        let (most, why) = limits.into_iter().min().expect("there are some");
         let step = self.search.next(reading, most.min(self.begun.streams));
         self.limit = (most < 2 * self.search.best().streams).then_some(why);
         if self.search.is_resting() {

@@ -23,11 +23,15 @@ pub(super) enum Duty {
     Work,
     /// It is in the roster's queue, and the caller has to post the stream that relieves it, if any.
     Rest(Option<u32>),
+    /// It has to close, as at the end of the input.
+    Close,
 }
 
 struct State {
     working: usize,
     wanted: usize,
+    /// The most streams that may stay open.
+    kept: usize,
     /// Each with the number of the block that it is in.
     resting: BTreeSet<(u64, u32)>,
     /// The streams that have never been posted. They do not count as open.
@@ -47,7 +51,8 @@ impl Roster {
     /// The `first` streams work, and the others of `all` have not begun.
     pub fn new(first: usize, all: usize, status: Arc<Status>) -> Self {
         let (resting, unused) = (BTreeSet::new(), first as u32..all as u32);
-        let state = State { working: first, wanted: first, resting, unused, is_closed: false };
+        let state =
+            State { working: first, wanted: first, kept: all, resting, unused, is_closed: false };
         Self { state: Mutex::new(state), asks_from_block: AtomicU64::new(NO_BLOCK).into(), status }
     }
 
@@ -59,6 +64,11 @@ impl Roster {
 
     pub(super) fn duty(&self, stream: u32, block: u64) -> Duty {
         let state = &mut *self.state.lock();
+        if !state.is_closed && state.working > state.kept {
+            state.working -= 1;
+            self.publish(state);
+            return Duty::Close;
+        }
         let is_surplus = state.working > state.wanted;
         let is_awaited = state.resting.first().is_some_and(|&(oldest, _)| oldest < block);
         if state.is_closed || !is_surplus && !is_awaited {
@@ -78,7 +88,7 @@ impl Roster {
         state.wanted = streams;
         let mut woken = Vec::new();
         while !state.is_closed && state.working < state.wanted {
-            // No stream has closed yet, so the job is open and may open another.
+            // A stream that has yet to see the input's end is open, and so may open another.
             let mut begin = || state.unused.next().inspect(|_| self.status.open_one());
             let Some(stream) = state.resting.pop_first().map(|it| it.1).or_else(&mut begin) else {
                 break;
@@ -90,7 +100,23 @@ impl Roster {
         woken
     }
 
-    /// Comes before a stream closes. Returns the resting streams, which have to be posted to close too.
+    /// Has all but so many streams close for good, so that their instances see no more events. No more
+    /// than those may be wanted, now or later. Returns the streams to post.
+    #[must_use]
+    pub fn shed(&self, kept: usize) -> Vec<u32> {
+        let state = &mut *self.state.lock();
+        let resting = std::mem::take(&mut state.resting);
+        (state.kept, state.working, state.unused) = (kept, state.working + resting.len(), 0..0);
+        self.publish(state);
+        resting.into_iter().map(|(_, stream)| stream).collect()
+    }
+
+    /// Whether more streams work than are wanted.
+    pub fn has_surplus(&self) -> bool {
+        self.concerns(0)
+    }
+
+    /// Comes before a stream closes at the end of the input. Returns the resting streams, which have to be posted to close too.
     #[must_use]
     pub(super) fn close(&self) -> Vec<u32> {
         let state = &mut *self.state.lock();
@@ -124,5 +150,15 @@ mod tests {
         assert_eq!(roster.close(), [0, 3]);
         assert!(roster.resize(4).is_empty() && roster.resize(1).is_empty());
         assert_eq!(roster.duty(1, 9), Duty::Work);
+    }
+
+    #[test]
+    fn shed_streams_close_whether_they_work_or_rest() {
+        let roster = Roster::new(1, 4, Arc::new(Status::new(1)));
+        assert_eq!(roster.resize(3), [1, 2]);
+        assert!(roster.resize(1).is_empty() && roster.duty(2, 1) == Duty::Rest(None));
+        assert_eq!(roster.shed(1), [2]);
+        assert_eq!([0, 2, 1].map(|it| roster.duty(it, 1)), [Duty::Close, Duty::Close, Duty::Work]);
+        assert!(!roster.has_surplus() && roster.close().is_empty());
     }
 }

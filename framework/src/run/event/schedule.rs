@@ -166,7 +166,11 @@ impl Schedule {
                 heartbeat: worker.heartbeat,
             }
         };
-        if roster.concerns(request.lumi) && !request.had_backlog && self.rests(&request) {
+        if roster.concerns(request.lumi)
+ && !request.had_backlog
+ // SAFETY: the caller has the stream.
+ && unsafe { self.is_relieved(stream, request.lumi, worker) }
+        {
             return None;
         }
         let mut wakeups = Wakeups::default();
@@ -225,16 +229,26 @@ impl Schedule {
     }
 
     /// Whether the roster has taken the stream from the caller.
+    ///
+    /// # Safety
+    /// The caller has the stream, which is in the block of this number.
     #[cold]
-    fn rests(&self, request: &Request<'_>) -> bool {
-        let Services { roster, input, observer, pool, devices, .. } = &self.services;
-        observer.statistics.set_busy(request.stream, false);
-        let Duty::Rest(relief) = roster.duty(request.stream, request.lumi) else { return false };
-        if relief.is_none() {
-            devices.placement(request.stream).arena.give_up_spare_memory();
+    unsafe fn is_relieved(&self, stream: &Stream, block: u64, worker: &Worker<'_>) -> bool {
+        let Services { roster, input, observer, pool, devices, status, .. } = &self.services;
+        observer.statistics.set_busy(stream.index, false);
+        let duty = roster.duty(stream.index, block);
+        if duty == Duty::Work {
+            return false;
         }
-        pool.post_idle(relief);
+        devices.placement(stream.index).arena.give_up_spare_memory();
         self.services.wake(input.pass_turn());
+        if let Duty::Rest(relief) = duty {
+            pool.post_idle(relief);
+        } else {
+            // SAFETY: a stream that has to close is in no queue, so the caller still has it.
+            unsafe { self.change_lumi(stream, None, worker) };
+            status.close_one();
+        }
         true
     }
 

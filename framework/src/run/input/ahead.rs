@@ -10,7 +10,8 @@
 //! ```
 
 // Why it cannot deadlock: the taker does any work that nobody has begun, so it waits only for work
-// that is running on another thread. And a helper never waits for the taker or for another helper.
+// that is running on another thread. A helper waits only as the taker of another `Ahead`. That one's
+// `decode` does not wait in rayon, which could run this helper on top of it.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -36,7 +37,8 @@ fn threads() -> usize {
 ///
 /// Make it in [`Source::read`](crate::Source::read). Pieces come in their order, and so does a panic.
 /// Make an error part of its piece, and it too is seen only when the input gets there. A piece should
-/// take about a millisecond or more, and must not wait for a pipe or for an event.
+/// take about a millisecond or more, and must not wait for a pipe or for an event. If another `Ahead`
+/// takes from this one, this one's `pieces` and `decode` must not use `par_iter` or `join` either.
 pub struct Ahead<T>(Arc<Shared<T>>);
 
 type Decode<T> = Box<dyn FnOnce() -> T>;

@@ -92,6 +92,8 @@ pub(super) type Taken = (InputEvent, Option<Arc<Period>>);
 pub(super) struct Backlogs {
     /// By stream.
     own: Box<[CachePadded<OwnBacklog>]>,
+    /// Streams from this one on have never had a backlog. Most spare streams never do.
+    used: AtomicUsize,
     /// In the order of their luminosity blocks.
     reclaimed: Mutex<VecDeque<(InputEvent, Arc<Period>)>>,
     /// The length of `reclaimed`, which spares streams the lock.
@@ -101,12 +103,25 @@ pub(super) struct Backlogs {
 impl Backlogs {
     pub fn new(streams: usize) -> Self {
         let own = (0..streams).map(|_| Backlog::new().into()).collect();
-        Self { own, reclaimed: Mutex::default(), reclaimed_count: CachePadded::default() }
+        Self {
+            own,
+            used: 0.into(),
+            reclaimed: Mutex::default(),
+            reclaimed_count: CachePadded::default(),
+        }
     }
 
     #[inline]
     pub fn of(&self, stream: u32) -> &OwnBacklog {
         &self.own[stream as usize]
+    }
+
+    /// The caller holds the reader.
+    pub fn to_fill(&self, stream: u32) -> &OwnBacklog {
+        if stream as usize >= self.used.load(Relaxed) {
+            self.used.store(stream as usize + 1, Relaxed);
+        }
+        self.of(stream)
     }
 
     #[inline]
@@ -143,7 +158,7 @@ impl Backlogs {
     }
 
     fn reclaim(&self, only_if_stuck: bool) {
-        for backlog in &self.own {
+        for backlog in &self.own[..self.used.load(Relaxed)] {
             backlog.take_all(only_if_stuck, |events, lumi| self.push_reclaimed(events, lumi));
         }
     }

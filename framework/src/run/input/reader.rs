@@ -43,7 +43,7 @@ pub(super) struct Reader {
     repeats: Repeats,
     pub is_measuring: bool,
     pub has_ended: bool,
-    /// Here because a job has one reader, for as long as it has events.
+    /// While the job has this, large vectors are kept for later events and not freed.
     _spares: Keeping,
 }
 

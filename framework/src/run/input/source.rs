@@ -103,7 +103,9 @@ impl InputSource {
             source = Box::new(PipeReader::new(source, most, status.clone()));
         }
         let admission = Admission::new(plan.needs_order(), process.streams, memory_limit, devices);
-        let is_shared = process.threads > 1 && plan.streams.streams > 1;
+        // A bound on latency can leave one stream at work, and nobody to take over its backlog.
+        let can_shrink = process.chooses_streams && process.max_latency.is_some();
+        let is_shared = process.threads > 1 && process.streams > 1 && !can_shrink;
         let pace = Pace::new(is_shared, input.replay || module.common.never_waits);
         let reading = Reading { reader: Reader::new(source, input, &process, periods), pace };
         Self {
@@ -359,7 +361,7 @@ impl InputSource {
         stream: u32,
         wakeups: &mut Wakeups,
     ) {
-        let (backlog, lumi) = (self.backlogs.of(stream), reader.lumi_number());
+        let (backlog, lumi) = (self.backlogs.to_fill(stream), reader.lumi_number());
         // SAFETY: whoever has the stream owns its backlog.
         unsafe {
             backlog.begin_filling(reader.open_lumi().clone(), count as usize);

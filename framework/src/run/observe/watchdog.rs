@@ -4,7 +4,6 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use super::activity::{Activity, Pulse, Waiting};
-use crate::config::Process;
 use crate::error::{Error, ErrorKind};
 use crate::plan::Plan;
 
@@ -14,7 +13,6 @@ pub struct Watchdog<'a> {
     activity: &'a Activity,
     plan: &'a Plan,
     timeout: Duration,
-    first_streams: usize,
     /// The time of the last check.
     now: Duration,
     /// Each worker's last pulse, and since when it has been that.
@@ -26,15 +24,13 @@ pub struct Watchdog<'a> {
 }
 
 impl<'a> Watchdog<'a> {
-    pub fn new(activity: &'a Activity, plan: &'a Plan, process: &Process) -> Self {
-        let (timeout, first_streams) = (process.timeout, process.streams);
+    pub fn new(activity: &'a Activity, plan: &'a Plan, timeout: Duration) -> Self {
         let workers = vec![Default::default(); activity.heartbeats.len()];
         let zero = Duration::ZERO;
         Self {
             activity,
             plan,
             timeout,
-            first_streams,
             now: zero,
             workers,
             queues_moved: zero,
@@ -45,10 +41,14 @@ impl<'a> Watchdog<'a> {
     /// The error for a job in which something has taken too long. `now` is the time for which the
     /// job has been awake, and `queued` tasks wait for a worker.
     ///
-    /// The job has used so many `streams`. If the framework has added some, their events queue for
-    /// the device, and so may wait that much longer, as long as others still move.
-    pub fn check(&mut self, now: Duration, queued: usize, streams: usize) -> Option<Error> {
-        let crowding = streams.div_ceil(self.first_streams) as u32;
+    /// The job has used so many `streams`. While it is `congested`, waits count only from the last time
+    /// that a worker moved: they are in a queue that the framework has made too long.
+    pub fn check(
+        &mut self,
+        now: Duration,
+        queued: usize,
+        (streams, congested): (usize, bool),
+    ) -> Option<Error> {
         self.now = now;
         if queued == 0 {
             self.queues_moved = now;
@@ -67,8 +67,8 @@ impl<'a> Watchdog<'a> {
         for stream in &self.activity.streams {
             for wait in &mut stream.waits.lock().open {
                 let since = *wait.first_seen.get_or_insert(now);
-                let excused = since + self.timeout * (crowding - 1);
-                oldest = oldest.min(self.workers_moved.clamp(since, excused));
+                let since = if congested { since.max(self.workers_moved) } else { since };
+                oldest = oldest.min(*wait.first_seen.insert(since));
             }
         }
         (now - oldest.min(self.queues_moved) > self.timeout).then(|| self.report(queued, streams))

@@ -12,7 +12,7 @@ const PIECE: usize = 4 * CHUNK;
 const MOST_BYTES: usize = 8 * PIECE;
 
 /// A decoder loses the text of the call in which it finds damage. So it is called just as it would be
-/// without this, and the damage is reported at the same line on any number of threads.
+/// without this, and loses the same text on any number of threads.
 pub(super) enum Overlapped {
     /// Until whole chunks are asked for, which a small file never comes to.
     Direct(Stream),

@@ -100,7 +100,7 @@ fn groups(
 
 struct Group {
     layout: Arc<Layout>,
-    /// The bytes to decode before the source gets there. It holds whatever the footer has claimed.
+    /// The bytes to decode before the source gets there. This applies even if the footer understates the size.
     allowance: usize,
     decoded: Vec<Result<Batch>>,
     /// `None` once it has ended.

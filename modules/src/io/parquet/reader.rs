@@ -82,7 +82,10 @@ impl GroupReader {
 
     fn open(&mut self) -> Result {
         let Some((group, rows)) = self.file.row_group(self.group)? else { return Ok(()) };
-        let ahead = self.pages_ahead / self.columns.len().max(1);
+        // A column with any share at all has a whole page ahead, and writers make those about this large.
+        const USUAL_PAGE: usize = 1 << 20;
+        let share = self.pages_ahead / self.columns.len().max(1);
+        let ahead = if share < USUAL_PAGE { 0 } else { share };
         let columns = self.columns.iter().filter(|_| rows > 0);
         let cursors = columns.map(|(_, leaf)| ColumnCursor::new(&self.file, group, *leaf, ahead));
         (self.cursors, self.rows_left) = (cursors.collect::<Result<_>>()?, rows);
