@@ -295,6 +295,9 @@ impl Evidence<'_> {
         let busiest = candidates.iter().max_by(|a, b| a.1.total_cmp(&b.1));
         match saturated.or(busiest.filter(|candidate| candidate.1 >= BUSY)) {
             Some((Limit::CriticalPath, _)) if device >= BUSY => device_limit,
+            // Events that queue for a thread look like a long path, and the framework's own work is
+            // in no module's time.
+            Some((Limit::CriticalPath, _)) if self.are_threads_swamped() => host_limit,
             Some(&(limit, _)) => limit,
             None if self.modules_are_short(demand)
                 && self.cores_busy > BUSY * self.threads() as f64 =>
@@ -303,6 +306,12 @@ impl Evidence<'_> {
             }
             None => Limit::Unknown,
         }
+    }
+
+    /// Two threads may be polling, so with no more than those it cannot be told.
+    fn are_threads_swamped(&self) -> bool {
+        let threads = self.threads();
+        threads > 2 && self.streams() >= 4 * threads && self.cores_busy >= 0.9 * threads as f64
     }
 
     fn modules_are_short(&self, demand: &Demand) -> bool {
