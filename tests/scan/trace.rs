@@ -275,7 +275,8 @@ fn gpu_copies_overlap_other_events_kernels() {
     let trace = Trace::check(&folder.json("t.json"));
     let (kernels, mut copies) = (trace.of("kernels"), trace.of("copies"));
     copies.retain(|slice| slice.name == "copy");
-    assert_eq!((kernels.len(), copies.len()), (40, 40));
+    // The upload and the download each go to a copy engine, and have a span of their own.
+    assert_eq!((kernels.len(), copies.len()), (40, 80));
     assert!(kernels.iter().all(|kernel| kernel.end - kernel.start > 450_000), "{kernels:?}");
     // A tenth of the kernel is more than the edges of two spans could overlap by mistake.
     let overlap = |a: &Slice, b: &Slice| {

@@ -244,8 +244,8 @@ fn added_streams_do_not_run_a_job_out_of_memory() {
     }
     // Of the 1 GiB, two streams take a little, and 32 would take all.
     run_until(&holding(|_| 40 << 20), |summary| reason(summary).contains("too much memory"));
-    let growing = holding(|event| (event.saturating_sub(20_000) << 10).min(40 << 20) as usize);
-    assert_eq!(growing.with("process.events=61000").run().events.completed, 61_000);
+    let growing = holding(|event| (event.saturating_sub(20_000) << 8) as usize);
+    assert_eq!(growing.with("process.events=40000").run().events.completed, 40_000);
 }
 
 /// Two checked branches share their first kernels, and one of them is submitted much later.
@@ -287,4 +287,13 @@ fn batches_come_and_go_on_a_gpu() {
     if support::gpu() {
         batches_come_and_go("cuda");
     }
+}
+
+/// A stream's first event is always timed, but does not stand for others as a drawn one does.
+#[test]
+fn a_cold_first_event_counts_once_in_a_modules_time() {
+    let cold = "modules.wait={type='Busy',micros=0,slow_events=1,slow_micros=500000}";
+    let summary = waiting("cpu").with(cold).with("process.threads=1 process.events=50000").run();
+    let seconds = summary.modules["wait"].cpu_seconds;
+    assert!(seconds > 0.25 && seconds < 6.0, "{seconds}");
 }

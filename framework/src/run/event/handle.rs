@@ -99,7 +99,11 @@ impl<'a> EventHandle<'a> {
             return call();
         }
         let about = self.describe(node, phase, Some(self.heartbeat.thread));
-        let (result, took) = self.services.observer.time_node((node, self.statistics), about, call);
+        let (result, took) = self.services.observer.time_node(
+            (node, self.statistics),
+            (about, self.event.watch.weight),
+            call,
+        );
         self.stream.timed_nanos.fetch_add(took.as_nanos() as u64, Relaxed);
         if phase != Phase::Resume {
             self.costs[node as usize].set(Cost::of(took));
@@ -109,7 +113,11 @@ impl<'a> EventHandle<'a> {
 
     pub fn note_wait(&self, node: u32, since: Instant) {
         let about = self.describe(node, Phase::Wait, None);
-        self.services.observer.note_wait((node, self.statistics), about, since);
+        self.services.observer.note_wait(
+            (node, self.statistics),
+            (about, self.event.watch.weight),
+            since,
+        );
     }
 
     fn describe(&self, node: u32, phase: Phase, thread: Option<usize>) -> Call {

@@ -23,8 +23,24 @@ use crate::plan::Plan;
 const WORTH_TIMING: Duration = Duration::from_micros(10);
 /// Events whose nodes average less than this take several times as long if they are timed.
 const LIGHT: Duration = Duration::from_nanos(50);
-/// The first events of as many streams as threads are timed, so that the scheduler soon knows which nodes are heavy.
+/// Below this they take a few percent longer even if only one in 16 is.
+const MODEST: Duration = Duration::from_nanos(500);
+/// The first events of as many streams as threads are timed, so that the scheduler soon knows which
+/// nodes are heavy.
 const FIRST_TIMED: u64 = 4;
+
+/// One event in 16, 128 or 1,024 is drawn, by what its nodes take. Returns that number, or zero.
+#[cold]
+fn drawn_weight(hash: u64, per_node: Duration) -> u16 {
+    let bits = if per_node < LIGHT {
+        10
+    } else if per_node < MODEST {
+        7
+    } else {
+        4
+    };
+    if hash >> (64 - bits) == 0 { 1 << bits } else { 0 }
+}
 
 pub struct Observer {
     pub clock: Clock,
@@ -45,6 +61,8 @@ pub struct EventWatch {
     pub span: Span,
     /// Whether its modules' calls are timed.
     pub is_timed: bool,
+    /// How many events it then stands for. A cold first event must not count as much as a drawn one.
+    pub weight: u16,
     /// Whether they are timed or get spans, so that the scheduler cannot take its short cut.
     pub is_watched: bool,
     /// Held for its destructor, which closes the NVTX range.
@@ -119,14 +137,19 @@ impl Observer {
         self.activity.streams[stream as usize].event.set(id);
         let is_early = nth <= FIRST_TIMED && (stream as usize) < self.activity.heartbeats.len();
         let is_slow = last_took > WORTH_TIMING * last_nodes;
-        // One in 128 or in 1,024, by a hash, so that the sample does not beat against a prescale.
-        let hash = nth.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let is_drawn = hash >> 57 == 0 && (hash >> 54 == 0 || last_took >= LIGHT * last_nodes);
         let range = self.ranges.as_ref().map(|ranges| ranges.event(id));
-        let is_timed = is_slow || is_drawn || is_early || self.has_timeline() || range.is_some();
+        let is_certain = is_slow || is_early || self.has_timeline() || range.is_some();
+        // By a hash, so that the sample does not beat against a prescale.
+        let hash = (nth + (u64::from(stream) << 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let weight = match is_certain {
+            true => 1,
+            false if hash >> 60 != 0 => 0,
+            false => drawn_weight(hash, last_took / last_nodes.max(1)),
+        };
+        let is_timed = weight > 0;
         let is_watched = is_timed || logging::spans_are_on();
         let span = logging::event_span(id, stream);
-        EventWatch { began, span, is_timed, is_watched, _range: range }
+        EventWatch { began, span, is_timed, weight, is_watched, _range: range }
     }
 
     /// Counts an event whose device work has ended too.
@@ -161,17 +184,17 @@ impl Observer {
         ready_at.store(self.clock.nanos(Instant::now()), Relaxed);
     }
 
-    /// Runs one call of a node on this `thread`, and returns how long it took.
+    /// Runs one call of a node on this `thread`, for an event of this `weight`, and returns how long it took.
     pub fn time_node<T>(
         &self,
         (node, thread): (u32, &ThreadStatistics),
-        call: Call,
+        (call, weight): (Call, u16),
         work: impl FnOnce() -> T,
     ) -> (T, Duration) {
         let (result, start, took) = self.time(call, work);
         let times = &thread.times[node as usize];
-        times.busy.add_time(took);
-        times.samples.add(u64::from(call.phase != Phase::Resume));
+        times.busy.add_time(took * weight.into());
+        times.samples.add(if call.phase == Phase::Resume { 0 } else { weight.into() });
         // In any phase, since a download becomes ready after its sibling has called its `acquire`.
         let ready_at = self.statistics.streams[call.stream as usize].ready_at.get(node as usize);
         let ready = ready_at.map_or(0, |it| it.swap(0, Relaxed));
@@ -201,9 +224,14 @@ impl Observer {
     }
 
     /// Notes that a node has waited from `since` until now.
-    pub fn note_wait(&self, (node, thread): (u32, &ThreadStatistics), call: Call, since: Instant) {
+    pub fn note_wait(
+        &self,
+        (node, thread): (u32, &ThreadStatistics),
+        (call, weight): (Call, u16),
+        since: Instant,
+    ) {
         let waited = since.elapsed();
-        thread.times[node as usize].waited.add_time(waited);
+        thread.times[node as usize].waited.add_time(waited * weight.into());
         self.trace(call, since, waited);
     }
 

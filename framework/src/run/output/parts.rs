@@ -116,6 +116,6 @@ impl ThreadParts {
         let statistics = &self.observer.statistics.threads[heartbeat.thread];
         let (module, stream, thread) = (module.who.module, event.stream, Some(heartbeat.thread));
         let call = Call { phase: Phase::Write, module, stream, event: event.header.id, thread };
-        self.observer.time_node((node, statistics), call, take).0
+        self.observer.time_node((node, statistics), (call, event.watch.weight), take).0
     }
 }
