@@ -81,7 +81,9 @@ def no_gain(b: Bench) -> None:
 def light(b: Bench) -> None:
     config, cpu, most = "benches/light.toml", "device.backend=cpu", min(16, CORES)
     sides = [b.ours(config, [(threads, threads)], cpu) for threads in (1, 2, most)]
-    released, one, two, many = b.best(b.released(config, [(1, 1)], cpu), *sides)
+    released, one, two, many = b.best(
+        b.released(config, [(1, 1)], cpu), *sides, repeats=3 * b.repeats
+    )
     b.claim("light events, one thread / release", one["rate"] / released["rate"], ">=", 4)
     b.claim("light events, two threads / one", two["rate"] / one["rate"], ">=", 1.6)
     b.claim(f"light events, {most} threads / one", many["rate"] / one["rate"], ">=", most / 1.6)

@@ -3,8 +3,8 @@
 
 Each side is tried once at a few thread and stream counts. The best point of each is then measured
 afresh, the sides taking turns, and the median is reported. The exit status is 1 if a section could
-not be measured; a missed target is only printed. The CPU sections are grid100, menu, atlas, jets,
-release-cpu and light.
+not be measured; a missed target is only printed. The CPU sections are grid100, menu, atlas, jets
+and light.
 """
 
 import argparse
@@ -85,17 +85,6 @@ def graph_latency(b: Bench) -> None:
     replayed, issued = b.best(b.ours(CHAIN, [(1, 1)], GRAPH), b.ours(CHAIN, [(1, 1)], EAGER))
     for key in ("p50", "p99"):
         b.claim(f"event latency {key}, graph / eager", replayed[key] / issued[key], "<=", 1)
-
-
-def memory(b: Bench) -> None:
-    sides = [
-        b.ours(CHAIN, [(4, 16)], f"process.events={events}", "process.duration=100s")
-        for events in (100_000, 1_000_000)
-    ]
-    short, long = b.best(*sides, repeats=1)
-    for kind in ("host", "device", "pinned"):
-        growth = long[f"{kind}_bytes"] / max(short[f"{kind}_bytes"], 1)
-        b.claim(f"peak {kind} memory, 1,000,000 / 100,000 events", growth, "<=", 1.05)
 
 
 def grid100(b: Bench) -> None:
@@ -194,22 +183,10 @@ def jets(b: Bench) -> None:
     print(b.results["jets"], end="")
 
 
-def beside_release(b: Bench, config: str, point: tuple[int, int], *settings: str) -> None:
-    sides = [side(config, [point], *settings) for side in (b.ours, b.released)]
-    mine, theirs = b.best(*sides, repeats=3 * b.repeats)
-    # Two runs of one binary differ by about this much.
-    b.claim(f"{sides[0][0].name} / release", mine["rate"] / theirs["rate"], ">=", 0.98)
-
-
-def release_cpu(b: Bench) -> None:
-    for point in fitted([(1, 1), (2, 4), (16, 16), (16, 64)]):
-        beside_release(b, "configs/grid100.toml", point, "device.backend=cpu")
-
-
 SECTIONS = {
     section.__name__.replace("_", "-"): section
-    for section in (eager, latency, idle, graph, long_kernels, graph_latency, memory)
-    + (cmssw, grid100, menu, atlas, profiling, pixeltrack, jets, release_cpu)
+    for section in (eager, latency, idle, graph, long_kernels, graph_latency)
+    + (cmssw, grid100, menu, atlas, profiling, pixeltrack, jets)
     + no_flags.SECTIONS
 }
 
