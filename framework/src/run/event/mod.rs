@@ -18,6 +18,7 @@ mod conditions;
 mod costs;
 mod counters;
 mod ended;
+mod ending;
 mod failures;
 mod frontier;
 mod gate;
