@@ -3,7 +3,7 @@
 //! Nobody knows yet whether the job will use them. So they are made in rounds that double, and each
 //! round shows whether the next can be afforded.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::host;
 
@@ -68,8 +68,24 @@ impl<'a> Allowance<'a> {
         self.supplies.iter_mut().for_each(|supply| _ = supply.count(streams));
     }
 
+    /// Has `make` add up to `wanted` spares, so many at a time. An error says why there are no more:
+    /// it is that of `make`, or tells what `doing` so would take too much of.
+    pub fn spend(
+        &mut self,
+        (wanted, doing): (usize, &str),
+        mut make: impl FnMut(usize) -> Result<(), String>,
+    ) -> Result<(), String> {
+        while self.spares < wanted {
+            let too_much = |what| format!("{doing} would take too much of the job's {what}");
+            let (count, started) = (self.next_round(wanted).map_err(too_much)?, Instant::now());
+            make(count)?;
+            self.note_round(count, started.elapsed());
+        }
+        Ok(())
+    }
+
     /// How many to make next, of `wanted` in all, or else what they would take too much of.
-    pub fn next_round(&self, wanted: usize) -> Result<usize, &'static str> {
+    fn next_round(&self, wanted: usize) -> Result<usize, &'static str> {
         let in_time = (PATIENCE.as_nanos() / self.quickest.as_nanos().max(1)) as u64;
         let time = ("time", in_time.saturating_sub(self.spares as u64));
         let limits = self.supplies.iter().map(|supply| (supply.name, supply.streams_left()));
@@ -78,7 +94,7 @@ impl<'a> Allowance<'a> {
         if count == 0 { Err(name) } else { Ok(count) }
     }
 
-    pub fn note_round(&mut self, streams: usize, took: Duration) {
+    fn note_round(&mut self, streams: usize, took: Duration) {
         self.spares += streams;
         self.quickest = self.quickest.min(took / streams as u32);
         for supply in &mut self.supplies {

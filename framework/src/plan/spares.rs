@@ -3,8 +3,6 @@
 //! They are made with the others, and not when they are wanted: modules count on every `new` and
 //! `begin_job` coming before the first event.
 
-use std::time::Instant;
-
 use super::allowance::Allowance;
 use super::build::{Parts, add_instances};
 use super::{Action, PlannedModule};
@@ -45,28 +43,22 @@ impl Spares {
         };
         let each = modules.iter().filter(|it| !it.serial).map(|it| it.instance_time).sum();
         allowance.note_first(job.streams, each);
-        let wanted = most - job.streams;
-        let mut make_rounds = || {
-            while allowance.spares() < wanted {
+        let wanted = (most - job.streams, "more instances of the modules");
+        let made = check_indifference(&parts.modules).and_then(|()| {
+            allowance.spend(wanted, |count| {
+                // An instance of the last round may have been the first to ask.
                 check_indifference(&parts.modules)?;
-                let count = allowance.next_round(wanted).map_err(|what| {
-                    format!("more instances of the modules would take too much of the job's {what}")
-                })?;
-                let started = Instant::now();
                 add_instances(parts, kinds, description, job, count)
-                    .map_err(|error| format!("no more instances can be made of {error}"))?;
-                allowance.note_round(count, started.elapsed());
-            }
-            Ok(())
-        };
-        let shortage = make_rounds().err();
+                    .map_err(|error| format!("no more instances can be made of {error}"))
+            })
+        });
         let streams = job.streams + allowance.spares();
         // A round that has failed leaves some modules with more than others.
         for module in parts.modules.iter_mut().filter(|module| !module.serial) {
             let readers = usize::from(module.role == Some(Role::Source));
             module.instances.get_mut().truncate(streams + readers);
         }
-        StreamCount { streams, shortage }
+        StreamCount { streams, shortage: made.err() }
     }
 }
 

@@ -31,33 +31,24 @@ pub unsafe fn begin_streams(schedule: &Schedule, first: usize, is_told: bool) ->
     let Some(mut allowance) = allowance.filter(|_| !status.has_failed()) else {
         return StreamCount { streams: first, ..plan.streams.clone() };
     };
+    if is_told {
+        let why = "the program has called `Job::info`, and so may rely on the number of streams";
+        return StreamCount { streams: first, shortage: Some(why.to_owned()) };
+    }
     allowance.note_first(first, quickest);
     let mut streams = first;
-    let mut begin_rounds = || {
-        while streams < plan.streams.streams {
-            if is_told {
-                return Err(
-                    "the program has called `Job::info`, and so may rely on the number of streams"
-                        .to_owned(),
-                );
-            }
-            let count = allowance.next_round(plan.streams.streams - first).map_err(|what| {
-                format!("`begin_job` on more streams would take too much of the job's {what}")
-            })?;
-            let started = Instant::now();
-            for stream in streams as u32..(streams + count) as u32 {
-                // SAFETY: no worker has the stream, or can get it while this runs.
-                let begun =
-                    hooks.begin_spare_stream(stream, &mut unsafe { schedule.instances(stream) });
-                begun.map_err(|error| format!("on one more stream, {error}"))?;
-                streams += 1;
-            }
-            allowance.note_round(count, started.elapsed());
+    let wanted = (plan.streams.streams - first, "`begin_job` on more streams");
+    let begun = allowance.spend(wanted, |count| {
+        for stream in streams as u32..(streams + count) as u32 {
+            // SAFETY: no worker has the stream, or can get it while this runs.
+            let begun =
+                hooks.begin_spare_stream(stream, &mut unsafe { schedule.instances(stream) });
+            begun.map_err(|error| format!("on one more stream, {error}"))?;
+            streams += 1;
         }
         Ok(())
-    };
-    let shortage = begin_rounds().err().or_else(|| plan.streams.shortage.clone());
-    StreamCount { streams, shortage }
+    });
+    StreamCount { streams, shortage: begun.err().or_else(|| plan.streams.shortage.clone()) }
 }
 
 fn device_supply(memory: &Memory) -> Supply<'_> {
