@@ -38,11 +38,15 @@ pub(crate) fn available_bytes() -> u64 {
     [machine, group, addresses].into_iter().flatten().min().unwrap_or(u64::MAX)
 }
 
+/// All of the machine's memory.
+pub(crate) fn machine_bytes() -> Option<u64> {
+    kilobytes("/proc/meminfo", "MemTotal:")
+}
+
 /// The most that it could have, with the machine to itself.
 pub(crate) fn most_bytes() -> u64 {
-    let machine = kilobytes("/proc/meminfo", "MemTotal:");
     let group = own_groups().iter().map(|group| group.limit).min();
-    [machine, group, address_limit()].into_iter().flatten().min().unwrap_or(u64::MAX)
+    [machine_bytes(), group, address_limit()].into_iter().flatten().min().unwrap_or(u64::MAX)
 }
 
 /// `ulimit -v`.

@@ -22,14 +22,12 @@ pub(crate) struct Machine {
 impl Machine {
     pub fn detect(nvml: Option<&Nvml>, cpus: Option<&[usize]>) -> Self {
         let line = |path| read_to_string(path).unwrap_or_default().trim().to_owned();
-        let memory = field("/proc/meminfo", "MemTotal");
-        let kibibytes = memory.and_then(|text| text.trim_end_matches(" kB").parse::<u64>().ok());
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Self {
             hostname: line("/proc/sys/kernel/hostname"),
             cpu: field("/proc/cpuinfo", "model name").unwrap_or(std::env::consts::ARCH.into()),
             cores: cpus.map_or(cores, |cpus| cores.min(cpus.len())),
-            memory_bytes: kibibytes.unwrap_or(0) * 1024,
+            memory_bytes: crate::host::machine_bytes().unwrap_or(0),
             kernel: line("/proc/sys/kernel/osrelease"),
             driver: nvml.and_then(Nvml::driver),
             gpus: nvml.map(Nvml::gpus).unwrap_or_default(),
