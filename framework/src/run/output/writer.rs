@@ -38,7 +38,7 @@ pub struct FinishedEvent {
 }
 
 #[derive(Default)]
-struct Backlog {
+struct Unwritten {
     next_sequence: u64,
     waiting: BTreeMap<u64, FinishedEvent>,
     has_hooks_due: bool,
@@ -46,7 +46,7 @@ struct Backlog {
     has_task: bool,
 }
 
-impl Backlog {
+impl Unwritten {
     /// Returns whether a task has to be posted for the work that has just come.
     fn ask_for_task(&mut self) -> bool {
         !std::mem::replace(&mut self.has_task, true)
@@ -55,7 +55,7 @@ impl Backlog {
 
 pub struct Writer {
     pub parts: ThreadParts,
-    backlog: Mutex<Backlog>,
+    unwritten: Mutex<Unwritten>,
     /// In the order of the plan's outputs. There is one task at a time, so nobody waits for this lock.
     instances: Mutex<Vec<Box<dyn Instance>>>,
     plan: Arc<Plan>,
@@ -76,7 +76,7 @@ impl Writer {
         };
         let instances = Mutex::new(plan.outputs.iter().map(instance).collect());
         let parts = ThreadParts::new(plan.clone(), status.clone(), observer.clone());
-        Self { parts, backlog: Mutex::default(), instances, plan, hooks, status, observer }
+        Self { parts, unwritten: Mutex::default(), instances, plan, hooks, status, observer }
     }
 
     /// Does all that needs no order, and leaves in the event only what is to be written in its turn.
@@ -123,18 +123,18 @@ impl Writer {
     /// Returns whether the caller must post a task that calls [`write`](Self::write).
     #[must_use]
     pub fn add(&self, event: FinishedEvent) -> bool {
-        let mut backlog = self.backlog.lock();
-        let is_next = event.sequence == backlog.next_sequence;
-        backlog.waiting.insert(event.sequence, event);
-        is_next && backlog.ask_for_task()
+        let mut unwritten = self.unwritten.lock();
+        let is_next = event.sequence == unwritten.next_sequence;
+        unwritten.waiting.insert(event.sequence, event);
+        is_next && unwritten.ask_for_task()
     }
 
     /// An output has end hooks due. Returns the same as [`add`](Self::add).
     #[must_use]
     pub fn note_due_hooks(&self) -> bool {
-        let mut backlog = self.backlog.lock();
-        backlog.has_hooks_due = true;
-        backlog.ask_for_task()
+        let mut unwritten = self.unwritten.lock();
+        unwritten.has_hooks_due = true;
+        unwritten.ask_for_task()
     }
 
     /// Writes the events whose turn has come, and calls the outputs' due hooks. `failed` is given an
@@ -176,11 +176,11 @@ impl Writer {
 
     /// The event whose turn it is, `Some(None)` if only hooks are due, or `None` to end the task.
     fn next(&self) -> Option<Option<FinishedEvent>> {
-        let backlog = &mut *self.backlog.lock();
-        let event = backlog.waiting.remove(&backlog.next_sequence);
-        backlog.next_sequence += u64::from(event.is_some());
-        backlog.has_task = std::mem::take(&mut backlog.has_hooks_due) || event.is_some();
-        backlog.has_task.then_some(event)
+        let unwritten = &mut *self.unwritten.lock();
+        let event = unwritten.waiting.remove(&unwritten.next_sequence);
+        unwritten.next_sequence += u64::from(event.is_some());
+        unwritten.has_task = std::mem::take(&mut unwritten.has_hooks_due) || event.is_some();
+        unwritten.has_task.then_some(event)
     }
 
     fn write_one(
