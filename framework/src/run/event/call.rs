@@ -452,7 +452,7 @@ impl<'h, 'a> ModuleCall<'h, 'a> {
     /// The caller then sees to it that the node is resumed, once. The task that does so is a holder.
     fn suspend(&self, suspension: Suspension) {
         let EventHandle { stream, event, .. } = self.handle;
-        let since = event.watch.is_timed.then(Instant::now);
+        let since = event.watch.is_timed().then(Instant::now);
         // SAFETY: by the stream's rule 3, this belongs to the node's task, which is not handed on yet.
         unsafe {
             *stream.suspended[self.node as usize].get() =

@@ -47,7 +47,7 @@ impl Ending<'_> {
         if has_recorded || self.needs_order {
             let now = Instant::now();
             between.last_took = now - current.watch.began;
-            if has_recorded && current.watch.is_timed {
+            if has_recorded && current.watch.is_timed() {
                 between.last_worked =
                     Some(Duration::from_nanos(stream.timed_nanos.swap(0, Relaxed)));
             }

@@ -95,7 +95,7 @@ impl<'a> EventHandle<'a> {
             return call();
         }
         let _span = module_span(&self.plan.modules[self.node(node).module as usize]).entered();
-        if !self.event.watch.is_timed {
+        if !self.event.watch.is_timed() {
             return call();
         }
         let about = self.describe(node, phase, Some(self.heartbeat.thread));

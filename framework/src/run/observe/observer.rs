@@ -59,14 +59,20 @@ pub struct Observer {
 pub struct EventWatch {
     pub began: Instant,
     pub span: Span,
-    /// Whether its modules' calls are timed.
-    pub is_timed: bool,
-    /// How many events it then stands for. A cold first event must not count as much as a drawn one.
+    /// How many events its modules' times stand for, or zero if they are not timed. A cold first event
+    /// must not count as much as a drawn one.
     pub weight: u16,
     /// Whether they are timed or get spans, so that the scheduler cannot take its short cut.
     pub is_watched: bool,
     /// Held for its destructor, which closes the NVTX range.
     _range: Option<Started>,
+}
+
+impl EventWatch {
+    #[inline]
+    pub fn is_timed(&self) -> bool {
+        self.weight > 0
+    }
 }
 
 impl Observer {
@@ -146,10 +152,9 @@ impl Observer {
             false if hash >> 60 != 0 => 0,
             false => drawn_weight(hash, last_took / last_nodes.max(1)),
         };
-        let is_timed = weight > 0;
-        let is_watched = is_timed || logging::spans_are_on();
+        let is_watched = weight > 0 || logging::spans_are_on();
         let span = logging::event_span(id, stream);
-        EventWatch { began, span, is_timed, weight, is_watched, _range: range }
+        EventWatch { began, span, weight, is_watched, _range: range }
     }
 
     /// Counts an event whose device work has ended too.
