@@ -8,6 +8,7 @@
 //! 4. Memory from a hook or a condition belongs to its handles, and work in flight holds one.
 //!    Its users take turns: see turn.rs.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -105,6 +106,7 @@ struct ArenaState {
     bytes: u64,
     /// The regions that have no handle left.
     idle: Vec<(Region, Users)>,
+    kept: Vec<Box<dyn Any + Send>>,
     #[expect(clippy::vec_box, reason = "recordings travel as boxes")]
     spare_recordings: Vec<Box<Recording>>,
 }
@@ -140,6 +142,11 @@ impl Arena {
         Ok(region)
     }
 
+    /// The value is dropped once the event's last fence has passed.
+    pub(super) fn keep(&self, value: Box<dyn Any + Send>) {
+        self.state.lock().kept.push(value);
+    }
+
     /// Ends the event's allocations. Handles that are left over own nothing from here on.
     pub fn close(&self) -> EventMemory {
         let mut state = self.state.lock();
@@ -148,6 +155,7 @@ impl Arena {
         EventMemory {
             bytes: std::mem::take(&mut state.bytes),
             regions: state.regions.drain(..).collect(),
+            kept: std::mem::take(&mut state.kept),
         }
     }
 
@@ -175,10 +183,17 @@ impl Arena {
 #[must_use]
 pub(crate) struct EventMemory {
     regions: SmallVec<[Region; 4]>,
+    kept: Vec<Box<dyn Any + Send>>,
     pub bytes: u64,
 }
 
 impl EventMemory {
+    /// Drops what modules have kept for the device's sake. A value may refer to earlier ones, and to
+    /// the regions, so the last goes first.
+    pub fn drop_kept(&mut self) {
+        self.kept.drain(..).rev().for_each(drop);
+    }
+
     /// # Safety
     /// All of the event's submissions have ended, and the regions came from `arena`.
     pub unsafe fn release(&mut self, arena: &Arena) {

@@ -1,5 +1,6 @@
 //! The queue that a module records on: allocation, launches, forks and raw commands.
 
+use std::any::Any;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -190,6 +191,16 @@ impl<'e> Queue<'e> {
             links: Default::default(),
         };
         Ok(Buffer::new(Handle::first(allocation), len))
+    }
+
+    /// Keeps a value until the event's last fence has passed, also if the module fails. Outside an
+    /// event it is dropped at once.
+    pub(crate) fn keep(&mut self, value: impl Any + Send) {
+        if let Lifetime::Event(arena, _) = self.scope.lifetime {
+            arena.keep(Box::new(value));
+            // The arena is emptied only after events that have recorded.
+            self.recording();
+        }
     }
 
     /// Launches `kernel` with a tuple of arguments.

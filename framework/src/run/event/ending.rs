@@ -234,6 +234,7 @@ impl Ending<'_> {
         let Services { devices, observer, writer, pool, .. } = self.services;
         let EndedEvent { mut finished, watch, mut memory } = ended;
         finished.device_bytes = memory.bytes;
+        memory.drop_kept();
         // SAFETY: the device is done with the memory, which came from this stream's arena.
         unsafe { memory.release(&devices.placement(finished.stream).arena) };
         observer.end_event(
