@@ -5,6 +5,7 @@ mod command;
 pub(crate) mod cpu;
 pub(crate) mod cuda;
 pub(crate) mod host;
+mod interop;
 mod kernel;
 pub(crate) mod select;
 mod settings;
@@ -16,6 +17,7 @@ use std::time::Duration;
 pub(crate) use capabilities::Capabilities;
 pub(crate) use command::*;
 pub use command::{Grid, RawStream};
+pub(crate) use interop::*;
 pub(crate) use kernel::*;
 pub use settings::Backend;
 pub(crate) use settings::*;
@@ -75,6 +77,11 @@ pub(crate) trait Driver: Send + Sync {
 
     /// What a device with memory of its own has left, for all processes together, once it is in use.
     fn free_bytes(&self) -> Option<u64> {
+        None
+    }
+
+    /// `None` unless it is a GPU that the CUDA runtime can use too.
+    fn interop(&self) -> Option<&dyn Interop> {
         None
     }
 

@@ -142,6 +142,24 @@ impl Arena {
         Ok(region)
     }
 
+    /// Like [`take`](Self::take), for a region that is no longer the event's.
+    pub(super) fn lend(&self, stamp: u64, bytes: u64, settled: impl Fn(u32) -> bool) -> Result<Region> {
+        let region = self.take(stamp, bytes, settled)?;
+        let mut state = self.state.lock();
+        state.regions.retain(|it| it.address != region.address);
+        state.bytes = state.bytes.saturating_sub(region.bytes);
+        Ok(region)
+    }
+
+    /// Makes a region the event's, and free for whatever comes after the commands of its `user`.
+    pub(super) fn take_back(&self, stamp: u64, region: Region, user: u32) {
+        let mut state = self.state.lock();
+        state.stamp = stamp;
+        state.regions.push(region);
+        state.bytes += region.bytes;
+        state.idle.push((region, smallvec![user]));
+    }
+
     /// The value is dropped once the event's last fence has passed.
     pub(super) fn keep(&self, value: Box<dyn Any + Send>) {
         self.state.lock().kept.push(value);

@@ -8,9 +8,11 @@ mod accumulator;
 mod allocation;
 mod args;
 mod buffer;
+mod foreign;
 mod handle;
 mod host_buffer;
 mod kernel;
+mod kernel_table;
 mod lasting;
 mod pending;
 mod pool;
@@ -31,8 +33,10 @@ pub(crate) use args::erase_twin;
 pub use args::{Aliased, Arg, Args, Arguments, In, Out, Param, Parameter, Signature, Twin};
 pub use args::{Atomic, Untyped, Value};
 pub use buffer::{AliasedView, Buffer, DevicePtr, View, ViewMut};
+pub(crate) use foreign::{End, ForeignQueue, Loan};
 pub use host_buffer::HostBuffer;
 pub use kernel::{Cuda, Kernel};
+pub(crate) use kernel_table::ForeignKernel;
 pub use pending::{Done, Pending};
 pub(crate) use pool::Memory;
 pub use queue::Queue;
@@ -43,7 +47,10 @@ pub(crate) use turn::{Recorder, Turn};
 
 pub use crate::backend::{Grid, RawStream};
 
-use crate::backend::{Capabilities, Driver, KernelCode, Loaded};
+use self::foreign::Unrecorded;
+use self::kernel_table::KernelTable;
+use crate::backend::{Capabilities, Driver, Interop, KernelCode, Loaded};
+use crate::error::{Error, Result};
 
 /// In a twin: makes the kernel last this much longer. Under `sim` its stream stays busy and no
 /// thread waits; under `cpu` the thread sleeps once the twin has returned.
@@ -57,5 +64,29 @@ pub(crate) struct Device {
     pub can: Capabilities,
     pub driver: Arc<dyn Driver>,
     pub memory: Arc<Memory>,
-    pub kernels: Vec<(Arc<KernelCode>, Loaded)>,
+    kernels: KernelTable,
+    unrecorded: Unrecorded,
+}
+
+impl Device {
+    /// `kernels` are those that the driver has loaded.
+    pub fn new(memory: Arc<Memory>, kernels: Vec<(Arc<KernelCode>, Loaded)>) -> Self {
+        let (driver, kernels) = (memory.driver.clone(), KernelTable::new(kernels));
+        Self { can: driver.capabilities(), driver, memory, kernels, unrecorded: Unrecorded::default() }
+    }
+
+    /// The GPU, which a plug-in needs for `what`.
+    #[inline]
+    pub fn interop(&self, what: &str) -> Result<&dyn Interop> {
+        self.driver.interop().ok_or_else(|| self.needs_gpu(what))
+    }
+
+    #[cold]
+    fn needs_gpu(&self, what: &str) -> Error {
+        Error::new(format_args!(
+            "a plug-in needs the `cuda` back end for {what}, and this job runs on {}; \
+             `beamfence devices` shows what a GPU needs",
+            self.driver.name()
+        ))
+    }
 }

@@ -126,6 +126,12 @@ impl Memory {
         }
     }
 
+    /// Which pool's slabs hold this address. Exact regions are in none.
+    pub fn space_of(&self, address: u64) -> Option<Space> {
+        let holds = |pool: &&Pool| pool.slabs.lock().iter().any(|it| it.initial_range().contains(&address));
+        [&self.device, &self.pinned].into_iter().find(holds).map(|pool| pool.space)
+    }
+
     /// The size of the region that serves a request.
     pub fn region_size(&self, space: Space, bytes: u64) -> Result<u64> {
         crate::ensure!(bytes <= LARGEST_REGION, "cannot allocate {}", ByteSize(bytes));

@@ -22,6 +22,12 @@ pub(crate) trait Lineage {
     fn precedes(&self, earlier: u32, module: u32) -> bool;
     /// `module` consumes a product of `producer`.
     fn feeds(&self, producer: u32, module: u32) -> bool;
+
+    /// Runs what the running `module` has recorded, after the commands of all that precede it, and
+    /// holds the thread until then.
+    fn run_now(&self, _module: u32, _commands: Box<Recording>) -> Result {
+        crate::bail!("an async module waits for the device with `await`")
+    }
 }
 
 /// Whose memory a queue allocates.
@@ -227,10 +233,8 @@ impl<'e> Queue<'e> {
         if owner.uid != self.who.uid {
             return Err(foreign_kernel(owner, self.who));
         }
-        let (code, loaded) = &self.scope.device.kernels[kernel as usize];
-        if let Some(excess) = Excess::of(grid, &loaded.plain) {
-            return Err(excess.describe(code, grid, &loaded.plain));
-        }
+        let (code, loaded) = &self.scope.device.kernels.declared[kernel as usize];
+        check_grid(&code.name, grid, &loaded.plain)?;
         Ok((code, self.recording().args.len()))
     }
 
@@ -330,6 +334,11 @@ fn foreign_kernel(owner: &Identity, user: &Identity) -> Error {
     Error::new(format_args!("a kernel of module `{owner}` was launched by module `{user}`"))
 }
 
+#[inline]
+pub(super) fn check_grid(kernel: &str, grid: &Grid, limits: &Limits) -> Result {
+    Excess::of(grid, limits).map_or(Ok(()), |excess| Err(excess.describe(kernel, grid, limits)))
+}
+
 /// The part of a grid that cannot be launched.
 enum Excess {
     Threads,
@@ -352,7 +361,7 @@ impl Excess {
     }
 
     #[cold]
-    fn describe(self, code: &KernelCode, grid: &Grid, limits: &Limits) -> Error {
+    fn describe(self, kernel: &str, grid: &Grid, limits: &Limits) -> Error {
         let Grid { blocks, threads, shared_bytes } = *grid;
         let problem = match self {
             Self::Threads => format!(
@@ -367,7 +376,7 @@ impl Excess {
                 limits.shared_bytes
             ),
         };
-        Error::new(format_args!("kernel `{}`: {problem}", code.name))
+        Error::new(format_args!("kernel `{kernel}`: {problem}"))
     }
 }
 

@@ -58,6 +58,7 @@ pub(crate) struct Recording {
     turns: Vec<Arc<Turn>>,
     /// It has calls that would overlap if they took long enough.
     pub(super) has_independent_calls: bool,
+    pub(super) is_foreign: bool,
 }
 
 #[derive(Clone)]
@@ -110,6 +111,11 @@ impl Recording {
     /// it must not overlap the raw commands of the same instance for another event.
     pub fn has_raw_commands(&self) -> bool {
         !self.closures.is_empty()
+    }
+
+    /// Whether it has commands that declare nothing, and may use their instance's own memory.
+    pub fn is_foreign(&self) -> bool {
+        self.is_foreign
     }
 
     /// The turn of the call that is recording.
@@ -186,6 +192,7 @@ impl Recording {
         append_if_any(&mut self.pinned, &mut other.pinned);
         append_if_any(&mut self.lasting, &mut other.lasting);
         append_if_any(&mut self.turns, &mut other.turns);
+        self.is_foreign |= std::mem::take(&mut other.is_foreign);
     }
 
     pub fn clear(&mut self) {
@@ -197,6 +204,7 @@ impl Recording {
         self.staging = None;
         self.lasting.clear();
         self.has_independent_calls = false;
+        self.is_foreign = false;
         self.end_turns(Ending::Dropped);
     }
 }

@@ -116,6 +116,11 @@ impl OwnedRegion {
         Ok(Self { region: pool.take(space, bytes)?, pool })
     }
 
+    /// The region is from the pool's memory, and has no other owner.
+    pub fn adopt(pool: Arc<StreamPool>, region: Region) -> Self {
+        Self { region, pool }
+    }
+
     pub fn memory(&self) -> &Arc<Memory> {
         &self.pool.memory
     }

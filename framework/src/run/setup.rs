@@ -83,18 +83,9 @@ pub(super) fn blueprint(registry: &Registry, description: Description) -> Result
     let (count, timing) = (drivers.len(), process.timing || process.trace.is_some());
     let open = |mut driver: Box<dyn Driver>| {
         let loaded = driver.load(&plan.kernels).map_err(as_config_error)?;
-        let (can, driver): (_, Arc<dyn Driver>) = (driver.capabilities(), driver.into());
-        let memory = Arc::new(Memory::new(
-            driver.clone(),
-            settings.memory_limit,
-            settings.debug && can.has_memory_checker,
-        ));
-        let device = Device {
-            can,
-            driver,
-            memory,
-            kernels: plan.kernels.iter().cloned().zip(loaded).collect(),
-        };
+        let exact = settings.debug && driver.capabilities().has_memory_checker;
+        let memory = Arc::new(Memory::new(driver.into(), settings.memory_limit, exact));
+        let device = Device::new(memory, plan.kernels.iter().cloned().zip(loaded).collect());
         let streams = (process.streams.div_ceil(count), plan.streams.streams.div_ceil(count));
         Submitter::new(device, &settings, timing, streams, labels.clone())
     };

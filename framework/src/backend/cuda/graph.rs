@@ -14,7 +14,7 @@ use crate::error::Result;
 /// The context must be current.
 pub(super) fn build(
     nodes: &[GraphNode],
-    kernels: &[Entry],
+    kernels: &boxcar::Vec<Entry>,
     moves: Function,
 ) -> Result<CUgraphExec> {
     let (mut graph, mut executable) = (null_mut(), null_mut());
@@ -33,7 +33,7 @@ pub(super) fn build(
 unsafe fn add_nodes(
     graph: CUgraph,
     nodes: &[GraphNode],
-    kernels: &[Entry],
+    kernels: &boxcar::Vec<Entry>,
     moves: Function,
 ) -> Result {
     // For each track and each signal, the nodes that whatever comes next there has to follow.

@@ -117,6 +117,37 @@ impl Function {
     pub fn raw(self) -> sys::CUfunction {
         self.0 as sys::CUfunction
     }
+
+    /// Lets the function have all the shared memory that there is, and finds its limits.
+    ///
+    /// # Safety
+    /// The function is live in the current context, and stays so.
+    pub unsafe fn prepare(function: sys::CUfunction, gpu: &Gpu) -> Result<(Self, Limits)> {
+        let property = |which| {
+            let mut value = 0;
+            // SAFETY: the function is live, and the call writes one integer.
+            unsafe { cu!(cuFuncGetAttribute(&mut value, which, function)) }.map(|()| value as u32)
+        };
+        let of_device = |which| attribute(gpu.device, which);
+        let shared_bytes =
+            of_device(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
+                .saturating_sub(property(Property::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?);
+        let dynamic = Property::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // SAFETY: the function is live.
+        unsafe { cu!(cuFuncSetAttribute(function, dynamic, shared_bytes as i32))? };
+        let registers = property(Property::CU_FUNC_ATTRIBUTE_NUM_REGS)?.max(1).next_multiple_of(8);
+        let resident =
+            (of_device(Attribute::CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR)?
+                / registers)
+                .min(of_device(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?);
+        let limits = Limits {
+            threads_per_block: property(Property::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+            shared_bytes,
+            resident_threads: u64::from(resident) * u64::from(gpu.multiprocessors),
+            local_bytes: property(Property::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?,
+        };
+        Ok((Self(function as usize), limits))
+    }
 }
 
 #[derive(Clone, Default)]
@@ -155,30 +186,8 @@ impl Modules {
         unsafe {
             cu!(cuModuleGetFunction(&mut function, module as sys::CUmodule, symbol.as_ptr()))?
         };
-        let property = |which| {
-            let mut value = 0;
-            // SAFETY: the function is live, and the call writes one integer.
-            unsafe { cu!(cuFuncGetAttribute(&mut value, which, function)) }.map(|()| value as u32)
-        };
-        let of_device = |which| attribute(gpu.device, which);
-        let shared_bytes =
-            of_device(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
-                .saturating_sub(property(Property::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?);
-        let dynamic = Property::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-        // SAFETY: the function is live.
-        unsafe { cu!(cuFuncSetAttribute(function, dynamic, shared_bytes as i32))? };
-        let registers = property(Property::CU_FUNC_ATTRIBUTE_NUM_REGS)?.max(1).next_multiple_of(8);
-        let resident =
-            (of_device(Attribute::CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR)?
-                / registers)
-                .min(of_device(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?);
-        let limits = Limits {
-            threads_per_block: property(Property::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
-            shared_bytes,
-            resident_threads: u64::from(resident) * u64::from(gpu.multiprocessors),
-            local_bytes: property(Property::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?,
-        };
-        Ok((Function(function as usize), limits))
+        // SAFETY: the module stays loaded.
+        unsafe { Function::prepare(function, gpu) }
     }
 
     /// Loads all kernels, and returns them in the job's order.

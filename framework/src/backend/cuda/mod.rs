@@ -8,6 +8,7 @@ mod cooperative;
 mod driver;
 mod gpus;
 mod graph;
+mod interop;
 mod kernels;
 pub(crate) mod nvrtc;
 mod status;
@@ -24,6 +25,7 @@ use self::driver::call;
 #[cfg(feature = "cli")]
 pub(crate) use self::gpus::inventory;
 pub(crate) use self::gpus::{Gpu, usable_gpus};
+pub(crate) use self::interop::synchronize_stream;
 pub(crate) use self::kernels::{CompiledKernel, compile, compile_moves};
 use self::kernels::{Entry, Function, Modules};
 use self::status::{check, cu};
@@ -36,7 +38,7 @@ pub(crate) struct Cuda {
     debug: bool,
     /// Made at first use, so that a job without device work does not pay for a context.
     context: OnceLock<Result<Context>>,
-    kernels: Vec<Entry>,
+    kernels: boxcar::Vec<Entry>,
     made: Mutex<Made>,
 }
 
@@ -68,7 +70,8 @@ impl Fence {
 
 impl Cuda {
     pub fn new(gpu: Gpu, debug: bool) -> Self {
-        Self { gpu, debug, context: OnceLock::new(), kernels: Vec::new(), made: Mutex::default() }
+        let (context, kernels, made) = Default::default();
+        Self { gpu, debug, context, kernels, made }
     }
 
     /// Makes the context current on this thread.
@@ -176,9 +179,9 @@ impl Driver for Cuda {
         }
         let compiled = compile(kernels, self.gpu.arch, self.debug)?;
         self.enter()?;
-        let loaded;
-        (self.kernels, loaded) =
+        let (entries, loaded): (Vec<_>, _) =
             self.made.get_mut().modules.load_all(&compiled, &self.gpu)?.into_iter().unzip();
+        self.kernels = entries.into_iter().collect();
         Ok(loaded)
     }
 
@@ -220,6 +223,10 @@ impl Driver for Cuda {
         // SAFETY: the call writes these two numbers.
         unsafe { cu!(cuMemGetInfo_v2(&mut free, &mut total)).ok()? };
         Some(free as u64)
+    }
+
+    fn interop(&self) -> Option<&dyn Interop> {
+        Some(self)
     }
 
     fn stream(&self) -> Result<StreamHandle> {

@@ -105,11 +105,12 @@ impl Submitter {
         }
     }
 
-    /// The sources whose `__device__` variables a call may use. A kernel that can be replayed uses none.
+    /// The sources whose `__device__` variables a call may use. A declared kernel that can be replayed
+    /// uses none. A plug-in's modules are as independent as on CUDA streams of their own.
     fn sources_with_state(&self, call: &Recording) -> Vec<&str> {
         let source = |command: &Command| {
             let Op::Launch { kernel, .. } = command.op else { return None };
-            let (code, loaded) = &self.device.kernels[kernel as usize];
+            let (code, loaded) = self.device.kernels.declared.get(kernel as usize)?;
             loaded.wrapped.is_err().then_some(&*code.unit.name)
         };
         call.commands.iter().filter_map(source).collect()

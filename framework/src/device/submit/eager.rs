@@ -42,7 +42,7 @@ impl Submitter {
                 Op::Launch { kernel, grid, args } if grid.block_count() > 0 => unsafe {
                     let launched =
                         driver.launch(stream, *kernel, grid, &recording.args[args.clone()]);
-                    let name = &self.device.kernels[*kernel as usize].0.name;
+                    let name = self.device.kernels.name(*kernel);
                     self.settle(lane, stream, launched, || {
                         format!("kernel `{name}` of module `{}`", self.label(module))
                     })?;

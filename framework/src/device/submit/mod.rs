@@ -141,7 +141,7 @@ impl Submitter {
             timing_fences: FencePool::default(),
             epoch: OnceLock::new(),
         };
-        if !this.device.kernels.is_empty() {
+        if !this.device.kernels.declared.is_empty() {
             let is_batched = settings.batch.is_some_and(|batch| batch > 1);
             let busy = if is_batched { this.batch_lanes.clone() } else { 0..first_streams };
             this.lanes[busy]
@@ -435,7 +435,7 @@ impl Submitter {
     /// Each lane's figures since the last call, with its eager commands by their reason. A lane
     /// that is stuck in the driver is left out.
     pub fn take_figures(&self) -> impl Iterator<Item = (Figures, Vec<(String, u64)>)> {
-        self.lanes.iter().filter_map(|slot| {
+        let lanes = self.lanes.iter().filter_map(|slot| {
             let figures =
                 std::mem::take(&mut slot.lane.try_lock_for(Duration::from_millis(10))?.figures);
             let reasons = figures
@@ -444,7 +444,8 @@ impl Submitter {
                 .map(|(reason, &count)| (reason.describe(&self.device), count))
                 .collect();
             Some((figures, reasons))
-        })
+        });
+        lanes.chain([(Figures::default(), self.device.unrecorded.take())])
     }
 }
 

@@ -35,7 +35,7 @@ pub(super) enum Reason {
 
 impl Reason {
     pub fn describe(self, device: &Device) -> String {
-        let name = |kernel: u32| &device.kernels[kernel as usize].0.name;
+        let name = |kernel: u32| device.kernels.name(kernel);
         match self {
             Self::Asked => "submit = \"eager\"".into(),
             Self::RunsAtOnce => "the cpu back end runs each command at once".into(),
@@ -44,7 +44,7 @@ impl Reason {
             Self::Raw => "a raw command cannot be replayed".into(),
             Self::LargeCopy => "copies above 1 MiB go to a copy engine".into(),
             Self::Unwrapped(kernel) => {
-                let why = device.kernels[kernel as usize].1.wrapped.as_ref().err();
+                let why = device.kernels.loaded(kernel).wrapped.as_ref().err();
                 format!(
                     "kernel `{}` cannot be wrapped: {}",
                     name(kernel),
@@ -259,8 +259,8 @@ fn needs_copy_engine(what: &Move) -> bool {
 fn joins(what: &Move, recording: &Recording, run: Range<usize>) -> bool {
     let ours = what.accesses();
     let independent = |other: &Move| {
-        // Each download writes pinned memory of its own.
-        [what.kind, other.kind] == [Move::DOWNLOAD; 2]
+        // Each download that the queue records writes pinned memory of its own.
+        [what.kind, other.kind] == [Move::DOWNLOAD; 2] && !recording.is_foreign
             || !other
                 .accesses()
                 .iter()
@@ -274,7 +274,7 @@ fn joins(what: &Move, recording: &Recording, run: Range<usize>) -> bool {
 
 #[inline]
 fn launch_kind(kernel: u32, grid: &Grid, device: &Device, submit: Submit) -> Kind {
-    let loaded = &device.kernels[kernel as usize].1;
+    let loaded = device.kernels.loaded(kernel);
     let Ok(wrapped) = &loaded.wrapped else { return Kind::Eager(Reason::Unwrapped(kernel)) };
     let (blocks, threads) = (grid.block_count(), grid.threads_per_block());
     if threads > wrapped.threads_per_block.into()

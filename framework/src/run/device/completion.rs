@@ -12,7 +12,7 @@ use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
 use super::devices::Devices;
-use super::submission::{Completion, Launch};
+use super::submission::{Completion, Launch, StillRunning};
 use crate::backend::Completion as Mode;
 use crate::run::pool::{Monitor, Post};
 
@@ -27,6 +27,7 @@ struct Sleeper<W> {
 
 pub(super) struct Completions<W> {
     pub mode: Mode,
+    pub still_running: StillRunning,
     /// The launches whose fences are polled.
     polled: SegQueue<Box<Launch<W>>>,
     /// How many those are, counting the ones that a poller has in hand.
@@ -47,7 +48,8 @@ impl<W: Send + 'static> Completions<W> {
         post: Post<Completion<W>>,
     ) -> Self {
         let (polled, unfinished, pollers, sleepers) = Default::default();
-        Self { mode, polled, unfinished, pollers, sleepers, devices, monitor, post }
+        let still_running = StillRunning::new(devices.streams());
+        Self { mode, still_running, polled, unfinished, pollers, sleepers, devices, monitor, post }
     }
 
     /// Sees to it that the launch becomes a task once its fence has passed or failed.
@@ -63,7 +65,8 @@ impl<W: Send + 'static> Completions<W> {
                 let (stream, post) = (launch.submitted.stream, self.post.clone());
                 // Dropping a launch calls the driver, which a callback must not. The job outlives
                 // every callback, so the launch only ever moves to a queue.
-                let ended = move |result| post(Completion::Launch(launch, result));
+                let still_running = self.still_running.clone();
+                let ended = move |result| post(still_running.end(launch, result));
                 driver.callback(stream, Box::new(ended));
             }
             Mode::Block => {
@@ -78,11 +81,12 @@ impl<W: Send + 'static> Completions<W> {
     fn start_sleeper(&self) -> Sleeper<W> {
         let (launches, received) = crossbeam_channel::unbounded::<Box<Launch<W>>>();
         let (devices, post) = (self.devices.clone(), self.post.clone());
+        let still_running = self.still_running.clone();
         let wait = move || {
             for launch in received {
                 let driver = &devices.submitter(launch.device).device.driver;
                 let result = driver.synchronize(launch.submitted.fence);
-                post(Completion::Launch(launch, result));
+                post(still_running.end(launch, result));
             }
         };
         Sleeper { launches, thread: std::thread::spawn(wait) }
@@ -116,7 +120,7 @@ impl<W: Send + 'static> Completions<W> {
                 Ok(false) => self.polled.push(launch),
                 ended => {
                     self.unfinished.fetch_sub(1, Relaxed);
-                    found = Some(Completion::Launch(launch, ended.map(drop)));
+                    found = Some(self.still_running.end(launch, ended.map(drop)));
                     break;
                 }
             }

@@ -106,8 +106,8 @@ impl Devices {
     }
 
     /// After a fault nothing more is submitted, to any device.
-    pub(super) fn fault(&self) -> Option<&Error> {
-        self.fault.get()
+    pub(super) fn check(&self) -> Result {
+        self.fault.get().map_or(Ok(()), |fault| Err(fault.clone()))
     }
 
     /// Runs commands on this thread, if the device of `stream` is one that does so. `for_event`: the

@@ -147,6 +147,43 @@ impl<W: Send + 'static> Dispatcher<W> {
         self.send_in_order(outbox, submission);
     }
 
+    /// Runs the commands of the nodes that are `due`, and holds the thread until they have ended. It
+    /// needs no other worker, since all of them may be here. The event joins no more batches.
+    ///
+    /// # Safety
+    /// The caller holds the event. The nodes that are due include all that their commands depend on.
+    pub unsafe fn run_now(&self, stream: u32, event: EventId, due: impl Fn(u32) -> bool) -> Result {
+        let mut outbox = self.outbox_after_batch(stream)?;
+        (outbox.event, outbox.is_batched) = (event, false);
+        while let Some(earlier) = outbox.held.pop_front() {
+            self.launch_alone(earlier);
+        }
+        let launch = self.launch_on_own_lane(self.take(stream, &mut outbox, due, None));
+        drop(outbox);
+        let Some(launch) = launch else { return self.devices.check() };
+        let result = self.devices.submitter(launch.device).synchronize(launch.submitted.fence);
+        for member in self.complete(*launch, &result) {
+            self.finish(member, &result);
+        }
+        self.devices.check()
+    }
+
+    /// Waits for a submission of the stream that is in a batch, and so not on the stream's own lane.
+    fn outbox_after_batch(&self, stream: u32) -> Result<MutexGuard<'_, Outbox<W>>> {
+        loop {
+            self.devices.check()?;
+            let outbox = self.outbox(stream);
+            if !self.completions.still_running.get(stream) {
+                return Ok(outbox);
+            }
+            drop(outbox);
+            match Poller::<Completion<W>>::poll(self, self.polled_launches(), &|| true) {
+                Some(ended) => (self.post)(ended),
+                None => std::thread::yield_now(),
+            }
+        }
+    }
+
     /// Whether an event whose host work has ended has device work that no node has waited for.
     pub fn has_last_submission(&self, stream: u32) -> bool {
         let outbox = self.outbox(stream);
@@ -227,6 +264,7 @@ impl<W: Send + 'static> Dispatcher<W> {
             return outbox.held.push_back(submission);
         }
         (outbox.is_held_up, submission.holds_up_next) = (true, true);
+        self.completions.still_running.begin(submission.stream);
         if !submission.work.can_batch() {
             return self.launch_alone(submission);
         }
@@ -289,12 +327,10 @@ impl<W: Send + 'static> Dispatcher<W> {
         }
         let mut works: SmallVec<[&mut Work; 1]> =
             members.iter_mut().map(|it| &mut it.work).collect();
-        let submitted = match self.devices.fault() {
-            Some(fault) => Err(fault.clone()),
-            // SAFETY: the members stay with the launch, and a waiter keeps the memory of each. An
-            // event's earlier work is on this lane, or has ended.
-            None => unsafe { self.devices.submitter(device).submit(lane, &mut works) },
-        };
+        // SAFETY: the members stay with the launch, and a waiter keeps the memory of each. An event's
+        // earlier work is on this lane, or has ended.
+        let submit = |()| unsafe { self.devices.submitter(device).submit(lane, &mut works) };
+        let submitted = self.devices.check().and_then(submit);
         drop(works);
         match submitted {
             Ok(submitted) => Some(Box::new(Launch { device, submitted, members })),

@@ -1,5 +1,10 @@
 //! Commands on their way to a device and back.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use crossbeam_utils::CachePadded;
 use smallvec::SmallVec;
 
 use crate::device::submit::{Submitted, Work};
@@ -32,6 +37,33 @@ pub struct Launch<W> {
     pub(super) device: usize,
     pub(super) submitted: Submitted,
     pub(super) members: Members<W>,
+}
+
+/// For each stream: whether the submission that holds up its next has yet to end on the device. This
+/// is known before the task of its completion runs, which a worker that waits cannot count on.
+#[derive(Clone)]
+pub(super) struct StillRunning(Arc<[CachePadded<AtomicBool>]>);
+
+impl StillRunning {
+    pub fn new(streams: usize) -> Self {
+        Self((0..streams).map(|_| CachePadded::default()).collect())
+    }
+
+    pub fn get(&self, stream: u32) -> bool {
+        self.0[stream as usize].load(Acquire)
+    }
+
+    pub fn begin(&self, stream: u32) {
+        self.0[stream as usize].store(true, Release);
+    }
+
+    /// Notes that a launch has ended, and returns its task.
+    pub fn end<W>(&self, launch: Box<Launch<W>>, result: Result) -> Completion<W> {
+        for member in launch.members.iter().filter(|member| member.holds_up_next) {
+            self.0[member.stream as usize].store(false, Release);
+        }
+        Completion::Launch(launch, result)
+    }
 }
 
 /// Device work that has ended, well or not. It is a task.

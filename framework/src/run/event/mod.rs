@@ -23,6 +23,7 @@ mod failures;
 mod frontier;
 mod gate;
 mod handle;
+mod lineage;
 mod nodes;
 mod progress;
 mod roster;

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
@@ -12,6 +13,7 @@ use super::counters::ReadySet;
 use super::ending::Ending;
 use super::failures::Failures;
 use super::handle::EventHandle;
+use super::lineage::EventLineage;
 use super::nodes::NodeRunner;
 use super::progress::Ancestry;
 use super::roster::Duty;
@@ -137,7 +139,7 @@ impl Schedule {
             if between.may_have_parked {
                 let mut parked = stream.parked.lock();
                 between.may_have_parked = !parked.is_empty();
-                if parked.holds_up_stream() {
+                if parked.holds_up_stream(stream.has_foreign_commands.load(Relaxed)) {
                     observer.statistics.set_busy(stream.index, false);
                     return None;
                 }
@@ -266,9 +268,10 @@ impl Schedule {
         let (event, lumi) = event.as_ref().zip(lumi.as_deref()).expect("an event has begun");
         let (plan, devices) = (&*services.plan, &services.devices);
         let ancestry = &Ancestry::new(plan, &stream.progress);
+        let lineage = EventLineage { ancestry, services, stream: stream.index, event: event.header.id };
         let scope = Scope {
             device: devices.of_stream(stream.index),
-            lifetime: Lifetime::Event(&devices.placement(stream.index).arena, ancestry),
+            lifetime: Lifetime::Event(&devices.placement(stream.index).arena, &lineage),
             stamp: event.stamp,
             event: event.header.id,
         };

@@ -128,8 +128,8 @@ impl Parked {
     }
 
     /// If so, the stream counts as queued here, and `remove` says when to post it.
-    pub fn holds_up_stream(&mut self) -> bool {
-        self.holds_up_stream = self.events >= MOST_PARKED;
+    pub fn holds_up_stream(&mut self, has_foreign_commands: bool) -> bool {
+        self.holds_up_stream = self.events >= if has_foreign_commands { 1 } else { MOST_PARKED };
         self.holds_up_stream
     }
 
@@ -160,6 +160,9 @@ pub(super) struct Stream {
     pub selected: OwnLines<AtomicBool>,
     /// Whether any module has used its queue in this event.
     pub has_recorded: AtomicBool,
+    /// Whether a plug-in has ever recorded commands here. They may use memory of its instance, which
+    /// its next call may write again.
+    pub has_foreign_commands: AtomicBool,
     /// The time of the timed calls that `last_worked` has not counted yet.
     pub timed_nanos: AtomicU64,
     pub parked: Mutex<Parked>,
@@ -225,6 +228,7 @@ impl Stream {
             product_users: plan.slot_holders.iter().map(|_| Countdown::new()).collect(),
             selected: plan.outputs.iter().map(|_| false.into()).collect(),
             has_recorded: false.into(),
+            has_foreign_commands: false.into(),
             timed_nanos: 0.into(),
             parked: Mutex::default(),
         }

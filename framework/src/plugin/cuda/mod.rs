@@ -1,0 +1,58 @@
+//! A plug-in's calls to the CUDA runtime.
+//!
+//! include/beamfence_cuda.cpp brings them to the [`table`]. Within one call of a plug-in they take
+//! effect in the order in which they are made, whether they are recorded or not ([`call`]).
+
+mod call;
+mod handle;
+mod table;
+
+use std::ffi::c_void;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use self::call::{Call, Mode};
+use crate::device::{Device, Queue};
+use crate::error::Result;
+
+/// Opening a GPU takes half a second, which plug-ins without CUDA code are spared.
+static IS_USED: AtomicBool = AtomicBool::new(false);
+
+/// The interface's table of functions, `bf_cuda`.
+pub(super) fn calls() -> *const c_void {
+    std::ptr::from_ref(&*table::TABLE).cast()
+}
+
+/// Notes whether a library that has been loaded, or one that it needs, has CUDA code.
+pub(super) fn note_library(library: &libloading::Library) {
+    // SAFETY: the symbol is only looked for.
+    if unsafe { library.get::<*const u8>("beamfence_records_cuda") }.is_ok() {
+        IS_USED.store(true, Relaxed);
+    }
+}
+
+fn make_current(device: &Device) -> Result {
+    device.driver.interop().filter(|_| IS_USED.load(Relaxed)).map_or(Ok(()), |gpu| gpu.make_current())
+}
+
+/// Calls a plug-in in an event, and records its CUDA calls on `queue`.
+///
+/// # Safety
+/// The queue is live during the call, and is used only through this pointer.
+pub(super) unsafe fn record<R>(queue: *mut Queue<'_>, body: impl FnOnce() -> Result<R>) -> Result<R> {
+    // SAFETY: the caller vouches for the queue.
+    let device = unsafe { &*queue }.scope().device;
+    make_current(device)?;
+    // SAFETY: the caller vouches for the queue, and the call ends with this function.
+    let result = unsafe { Call::run(Mode::Recording(queue.cast()), Some(device), body) };
+    handle::check(handle::is_time_to_look()).and(result)
+}
+
+/// Calls a plug-in outside an event. Its CUDA calls are not recorded, and have run when this returns.
+pub(super) fn direct<R>(device: Option<&Device>, body: impl FnOnce() -> Result<R>) -> Result<R> {
+    device.map_or(Ok(()), make_current)?;
+    // SAFETY: this mode has no queue.
+    let result = unsafe { Call::run(Mode::Direct, device, body) };
+    // Destructors come here for every event, and nobody may hear of their errors.
+    device.map_or(Ok(()), |_| handle::check(true)).and(result)
+}
