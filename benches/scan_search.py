@@ -29,9 +29,10 @@ class Point(NamedTuple):
         return f"{self.threads} x {self.streams}, batch {self.batch}"
 
 
-LAUNCH_BOUND = [(16, 256, 16), (16, 512, 32), (16, 1024, 64), (12, 512, 32), (8, 256, 32)]
-HEAVIER = [(16, 128, 8), (16, 256, 16), (16, 512, 32), (12, 128, 8), (8, 128, 8), (16, 64, 4)]
-WITH_OUTPUT = [(16, 32, 1), (16, 64, 4), (16, 128, 8), (16, 256, 16), (8, 64, 8)]
+LAUNCH_BOUND = [(16, 256, 16), (16, 512, 32), (16, 1024, 64), (12, 512, 32)]
+HEAVIER = [(16, 128, 8), (16, 256, 16), (16, 512, 32), (12, 128, 8)]
+WITH_OUTPUT = [(16, 64, 4), (16, 128, 8), (16, 256, 16), (16, 512, 32)]
+CPU_BOUND = [(16, 16, 1), (16, 32, 1), (16, 64, 4), (16, 128, 8)]
 BY_HAND = {
     "chain": LAUNCH_BOUND,
     "clue": WITH_OUTPUT,
@@ -40,6 +41,9 @@ BY_HAND = {
     "pixeltrack-device": HEAVIER,
     "pixeltrack-transfers": HEAVIER,
     "pixeltrack": WITH_OUTPUT,
+    "pixeltrack-hepmc": CPU_BOUND,
+    "pixeltrack-validation": CPU_BOUND,
+    "trigger": [(16, 32, 1), *WITH_OUTPUT],
 }
 
 

@@ -143,7 +143,12 @@ impl Arena {
     }
 
     /// Like [`take`](Self::take), for a region that is no longer the event's.
-    pub(super) fn lend(&self, stamp: u64, bytes: u64, settled: impl Fn(u32) -> bool) -> Result<Region> {
+    pub(super) fn lend(
+        &self,
+        stamp: u64,
+        bytes: u64,
+        settled: impl Fn(u32) -> bool,
+    ) -> Result<Region> {
         let region = self.take(stamp, bytes, settled)?;
         let mut state = self.state.lock();
         state.regions.retain(|it| it.address != region.address);

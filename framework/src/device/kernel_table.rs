@@ -56,7 +56,9 @@ impl KernelTable {
     }
 
     pub fn name(&self, kernel: u32) -> &str {
-        self.declared.get(kernel as usize).map_or_else(|| &self.adopted(kernel).name, |it| &it.0.name)
+        self.declared
+            .get(kernel as usize)
+            .map_or_else(|| &self.adopted(kernel).name, |it| &it.0.name)
     }
 
     #[inline]
@@ -87,8 +89,10 @@ impl KernelTable {
     fn adopt(&self, driver: &dyn Interop, kernel: &dyn ForeignKernel) -> Result<u32> {
         let add = || {
             // SAFETY: a foreign kernel's handle stays loaded.
-            let AdoptedKernel { symbol, loaded, params } = unsafe { driver.adopt(kernel.handle()?) }?;
-            let position = self.adopted.push(Adopted { name: kernel.name(&symbol), loaded, params });
+            let AdoptedKernel { symbol, loaded, params } =
+                unsafe { driver.adopt(kernel.handle()?) }?;
+            let position =
+                self.adopted.push(Adopted { name: kernel.name(&symbol), loaded, params });
             Ok((self.declared.len() + position) as u32)
         };
         // Under the lock, this table and the driver's give a kernel the same index.

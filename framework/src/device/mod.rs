@@ -72,7 +72,13 @@ impl Device {
     /// `kernels` are those that the driver has loaded.
     pub fn new(memory: Arc<Memory>, kernels: Vec<(Arc<KernelCode>, Loaded)>) -> Self {
         let (driver, kernels) = (memory.driver.clone(), KernelTable::new(kernels));
-        Self { can: driver.capabilities(), driver, memory, kernels, unrecorded: Unrecorded::default() }
+        Self {
+            can: driver.capabilities(),
+            driver,
+            memory,
+            kernels,
+            unrecorded: Unrecorded::default(),
+        }
     }
 
     /// The GPU, which a plug-in needs for `what`.

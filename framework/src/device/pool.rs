@@ -128,7 +128,8 @@ impl Memory {
 
     /// Which pool's slabs hold this address. Exact regions are in none.
     pub fn space_of(&self, address: u64) -> Option<Space> {
-        let holds = |pool: &&Pool| pool.slabs.lock().iter().any(|it| it.initial_range().contains(&address));
+        let holds =
+            |pool: &&Pool| pool.slabs.lock().iter().any(|it| it.initial_range().contains(&address));
         [&self.device, &self.pinned].into_iter().find(holds).map(|pool| pool.space)
     }
 

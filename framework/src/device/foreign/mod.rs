@@ -78,7 +78,8 @@ impl<'e> ForeignQueue<'_, 'e> {
         let Lifetime::Event(arena, lineage) = self.0.scope.lifetime else { return Err(no_event()) };
         let (stamp, me) = (self.0.scope.stamp, self.0.who.module);
         self.0.recording();
-        let region = arena.lend(stamp, bytes as u64, |user| user == me || lineage.precedes(user, me))?;
+        let region =
+            arena.lend(stamp, bytes as u64, |user| user == me || lineage.precedes(user, me))?;
         Loan { region, pool: arena.pool.clone() }.open();
         Ok(region.address)
     }
@@ -117,7 +118,9 @@ impl<'e> ForeignQueue<'_, 'e> {
         packed.resize(start + kernel.params.last().map_or(0, |it| it.end), MaybeUninit::uninit());
         for (position, param) in kernel.params.iter().enumerate() {
             // SAFETY: the caller vouches for the pointers, and the driver has given each one's size.
-            let value = unsafe { std::slice::from_raw_parts(args.add(position).read().cast(), param.len()) };
+            let value = unsafe {
+                std::slice::from_raw_parts(args.add(position).read().cast(), param.len())
+            };
             packed[start..][param.clone()].copy_from_slice(value);
         }
         let args = start..packed.len();
@@ -162,7 +165,12 @@ impl<'e> ForeignQueue<'_, 'e> {
     /// # Safety
     /// The address is from [`locate`](Self::locate), and its memory stays.
     pub unsafe fn fill(&mut self, to: u64, value: u8, bytes: usize) {
-        self.push(Op::Move(Move::new(Move::FILL, to, u64::from_ne_bytes([value; 8]), bytes as u64)));
+        self.push(Op::Move(Move::new(
+            Move::FILL,
+            to,
+            u64::from_ne_bytes([value; 8]),
+            bytes as u64,
+        )));
     }
 
     /// Records a raw command, which gets a `CUstream`.

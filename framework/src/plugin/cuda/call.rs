@@ -10,8 +10,8 @@ use std::ptr::null_mut;
 use smallvec::SmallVec;
 
 use super::handle;
-use crate::backend::cuda::synchronize_stream;
 use crate::backend::Space;
+use crate::backend::cuda::synchronize_stream;
 use crate::device::{Device, End, ForeignQueue, Loan, Queue};
 use crate::error::{Error, Result};
 
@@ -47,9 +47,14 @@ impl Call {
     /// # Safety
     /// The mode's queue is live until this returns, and is used only through that pointer.
     #[inline]
-    pub unsafe fn run<R>(mode: Mode, device: Option<&Device>, body: impl FnOnce() -> Result<R>) -> Result<R> {
+    pub unsafe fn run<R>(
+        mode: Mode,
+        device: Option<&Device>,
+        body: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
         let device = device.map(std::ptr::from_ref);
-        let mut call = Self { mode, device, busy: SmallVec::new(), has_caught_up: false, error: None };
+        let mut call =
+            Self { mode, device, busy: SmallVec::new(), has_caught_up: false, error: None };
         // Calls nest: a destructor or a raw command can run while another call waits.
         let outer = CURRENT.replace(&raw mut call);
         let result = Error::catch(body);
@@ -68,7 +73,8 @@ impl Call {
         let current = CURRENT.replace(null_mut());
         // SAFETY: `run` keeps the call for as long as the pointer is there, and does not touch it.
         let call = unsafe { current.as_mut() }?;
-        let result = Error::catch(|| work(call)).map_err(|error| drop(call.error.get_or_insert(error)));
+        let result =
+            Error::catch(|| work(call)).map_err(|error| drop(call.error.get_or_insert(error)));
         CURRENT.set(current);
         Some(result)
     }
@@ -98,7 +104,11 @@ impl Call {
 
     fn wait_for_streams(&mut self) -> Result {
         // SAFETY: the plug-in has used each as a stream, and waits before it destroys one.
-        let waited = self.busy.drain(..).map(|stream| unsafe { synchronize_stream(stream) }).fold(Ok(()), Result::and);
+        let waited = self
+            .busy
+            .drain(..)
+            .map(|stream| unsafe { synchronize_stream(stream) })
+            .fold(Ok(()), Result::and);
         // With no device there may be no driver. A real fault stays, and the next call to meet it says so.
         if self.device.is_some() { waited } else { Ok(()) }
     }
@@ -148,7 +158,9 @@ impl Call {
             _ => (stream, " on a stream of its own"),
         };
         if let Some(queue) = self.queue() {
-            queue.count_unrecorded(format_args!("holds its thread for {name}{place}, which is not recorded"));
+            queue.count_unrecorded(format_args!(
+                "holds its thread for {name}{place}, which is not recorded"
+            ));
         }
         if self.is_behind() {
             self.wait()?;
@@ -176,7 +188,9 @@ impl Call {
                 self.wait_for_streams()?;
                 let mut staged = self.queue().expect("it records").stage(bytes)?;
                 // SAFETY: the caller vouches for the source, and the other is fresh.
-                unsafe { staged.as_mut_ptr().copy_from_nonoverlapping(from.address as *const u8, bytes) };
+                unsafe {
+                    staged.as_mut_ptr().copy_from_nonoverlapping(from.address as *const u8, bytes)
+                };
                 (Space::Pinned, staged.as_ptr() as u64)
             }
         };

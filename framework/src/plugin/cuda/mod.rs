@@ -32,14 +32,21 @@ pub(super) fn note_library(library: &libloading::Library) {
 }
 
 fn make_current(device: &Device) -> Result {
-    device.driver.interop().filter(|_| IS_USED.load(Relaxed)).map_or(Ok(()), |gpu| gpu.make_current())
+    device
+        .driver
+        .interop()
+        .filter(|_| IS_USED.load(Relaxed))
+        .map_or(Ok(()), |gpu| gpu.make_current())
 }
 
 /// Calls a plug-in in an event, and records its CUDA calls on `queue`.
 ///
 /// # Safety
 /// The queue is live during the call, and is used only through this pointer.
-pub(super) unsafe fn record<R>(queue: *mut Queue<'_>, body: impl FnOnce() -> Result<R>) -> Result<R> {
+pub(super) unsafe fn record<R>(
+    queue: *mut Queue<'_>,
+    body: impl FnOnce() -> Result<R>,
+) -> Result<R> {
     // SAFETY: the caller vouches for the queue.
     let device = unsafe { &*queue }.scope().device;
     make_current(device)?;

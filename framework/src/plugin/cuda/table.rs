@@ -124,14 +124,23 @@ unsafe extern "C" fn launch(launch: &Launch, stream: usize) -> Outcome {
     })
 }
 
-unsafe extern "C" fn copy(to: usize, from: usize, bytes: usize, kind: c_int, stream: usize) -> Outcome {
+unsafe extern "C" fn copy(
+    to: usize,
+    from: usize,
+    bytes: usize,
+    kind: c_int,
+    stream: usize,
+) -> Outcome {
     recorded(stream, |call| {
         // `cudaMemcpyKind`: host to host, host to device, device to host, device to device, default.
         let ends = [(false, false), (false, true), (true, false), (true, true), (false, false)];
         let Some(&(from_device, to_device)) = ends.get(kind as usize) else {
             crate::bail!("cudaMemcpyAsync was given {kind}, which is no kind of copy")
         };
-        crate::ensure!(bytes == 0 || to != 0 && from != 0, "cudaMemcpyAsync was given a null pointer");
+        crate::ensure!(
+            bytes == 0 || to != 0 && from != 0,
+            "cudaMemcpyAsync was given a null pointer"
+        );
         let to = End { address: to as u64, is_on_device: to_device };
         let from = End { address: from as u64, is_on_device: from_device };
         // SAFETY: see the top of the file.
@@ -152,7 +161,12 @@ unsafe extern "C" fn fill(to: usize, value: c_int, bytes: usize, stream: usize) 
     })
 }
 
-unsafe extern "C" fn allocate(address: *mut usize, bytes: usize, kind: c_int, stream: usize) -> Outcome {
+unsafe extern "C" fn allocate(
+    address: *mut usize,
+    bytes: usize,
+    kind: c_int,
+    stream: usize,
+) -> Outcome {
     recorded(stream, |call| {
         let mut queue = call.queue().expect("it records");
         let allocated = match kind {
@@ -184,10 +198,12 @@ unsafe extern "C" fn defer(run: Run, destroy: Destroy, data: usize) -> Outcome {
     let captured = Captured(destroy, data);
     in_call(handle::address(), |call| {
         call.check()?;
-        let mut queue = call.queue().ok_or_else(|| Error::new("`with_real_stream` is for events"))?;
+        let mut queue =
+            call.queue().ok_or_else(|| Error::new("`with_real_stream` is for events"))?;
         queue.0.keep(captured);
         // SAFETY: this mode has no queue. The event keeps the data until its commands have run.
-        let work = move |stream| unsafe { Call::run(Mode::Lent(stream), None, || Ok(run(data, stream))) };
+        let work =
+            move |stream| unsafe { Call::run(Mode::Lent(stream), None, || Ok(run(data, stream))) };
         // SAFETY: see the top of the file.
         unsafe { queue.defer(work) }.map(|()| Outcome::Done)
     })
@@ -208,7 +224,9 @@ unsafe extern "C" fn release(name: *const c_char, address: usize, stream: usize)
         stream.map_or_else(|| call.wait_in(&name), |_| Ok(())).map(|()| Outcome::GoOn)
     });
     // What is left is freed by a static destructor, or on a thread of the plug-in's own.
-    let Some(loan) = loan else { return outcome.map_or(Outcome::GoOn, |it| it.unwrap_or(Outcome::Failed)) };
+    let Some(loan) = loan else {
+        return outcome.map_or(Outcome::GoOn, |it| it.unwrap_or(Outcome::Failed));
+    };
     match stream {
         // An event may have recorded commands on it, and there is no telling which: it stays allocated.
         Some(stream) if stream == handle::address() => {}

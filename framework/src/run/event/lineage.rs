@@ -25,7 +25,8 @@ impl Lineage for EventLineage<'_> {
     }
 
     fn run_now(&self, module: u32, recording: Box<Recording>) -> Result {
-        let Self { services: Services { plan, devices, dispatcher, .. }, stream, event, .. } = *self;
+        let Self { services: Services { plan, devices, dispatcher, .. }, stream, event, .. } =
+            *self;
         // The other event may need this very thread in order to get on.
         crate::ensure!(
             recording.earlier_turns().is_empty(),

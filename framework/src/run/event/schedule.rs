@@ -268,7 +268,8 @@ impl Schedule {
         let (event, lumi) = event.as_ref().zip(lumi.as_deref()).expect("an event has begun");
         let (plan, devices) = (&*services.plan, &services.devices);
         let ancestry = &Ancestry::new(plan, &stream.progress);
-        let lineage = EventLineage { ancestry, services, stream: stream.index, event: event.header.id };
+        let lineage =
+            EventLineage { ancestry, services, stream: stream.index, event: event.header.id };
         let scope = Scope {
             device: devices.of_stream(stream.index),
             lifetime: Lifetime::Event(&devices.placement(stream.index).arena, &lineage),
