@@ -27,6 +27,7 @@ mod id;
 mod module;
 mod own_lines;
 mod plan;
+mod plugin;
 mod product;
 #[cfg(feature = "cli")]
 mod report;

@@ -24,6 +24,7 @@ mod merge;
 mod modules;
 mod new;
 mod options;
+mod plugins;
 mod progress;
 mod run;
 mod scan;
@@ -88,7 +89,7 @@ enum Command {
     /// Writes a crate for your own modules
     New(new::New),
     /// Prints the JSON Schema of configurations, for editors
-    Schema,
+    Schema(plugins::Plugins),
     /// Prints a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -155,7 +156,9 @@ fn dispatch(command: Command, registry: &Registry, bundle: Option<Bundle>) -> Re
         Command::Merge(merge) => merge.run(registry),
         Command::Init(init) => init.run(&bundle?),
         Command::New(new) => new.run(&bundle?),
-        Command::Schema => terminal::print(format_args!("{:#}\n", schema::schema(registry))),
+        Command::Schema(plugins) => {
+            terminal::print(format_args!("{:#}\n", schema::schema(&*plugins.added_to(registry)?)))
+        }
         Command::Completions { shell } => {
             let program = std::env::args_os().next().unwrap_or_default();
             let name = Path::new(&program)

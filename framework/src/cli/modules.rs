@@ -4,11 +4,13 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
+use super::plugins::Plugins;
 use super::terminal::print;
 use crate::Registry;
 use crate::error::{Error, Result, suggest};
 use crate::module::{ModuleType, Role, Want};
 use crate::product::ProductType;
+use crate::product::table::Schema;
 use crate::scan::grid::distinct;
 
 #[derive(clap::Args, Debug)]
@@ -16,10 +18,13 @@ pub(super) struct Modules {
     /// The type to describe
     #[arg(value_name = "TYPE")]
     name: Option<String>,
+    #[command(flatten)]
+    plugins: Plugins,
 }
 
 impl Modules {
     pub(super) fn run(self, registry: &Registry) -> Result {
+        let registry = &*self.plugins.added_to(registry)?;
         let Some(name) = self.name else { return print(list(registry)) };
         let pages: Vec<_> = registry.types().filter(|kind| kind.name == name).map(page).collect();
         if pages.is_empty() {
@@ -209,8 +214,17 @@ fn stand_in(root: &Value, name: &str, schema: &Value, depth: usize) -> Option<Va
             };
             Value::Object(keys.map(entry).collect::<Option<_>>()?)
         }
+        _ if form["minimum"].as_f64().is_some_and(|least| least > 1.0) => form["minimum"].clone(),
+        _ if form["maximum"].as_f64().is_some_and(|most| most < 1.0) => form["maximum"].clone(),
         _ => 1.into(),
     })
+}
+
+fn with_columns(name: &str, schema: Option<&Schema>) -> String {
+    let columns = schema.iter().flat_map(|schema| schema.iter());
+    let columns: Vec<_> =
+        columns.map(|(name, kind)| format!("{}: {kind}", name.replace('\0', ""))).collect();
+    if columns.is_empty() { name.to_owned() } else { format!("{name} ({})", columns.join(", ")) }
 }
 
 /// Products are declared by code, so this makes an instance. That fails for a type that needs its
@@ -218,19 +232,13 @@ fn stand_in(root: &Value, name: &str, schema: &Value, depth: usize) -> Option<Va
 fn declarations(kind: &ModuleType, schema: &Value) -> Option<String> {
     let params = toml::Table::try_from(stand_in(schema, "", schema, 8)?).ok()?;
     let (declared, kernels) = kind.probe(&params).ok()?;
-    let product = |product: &ProductType| {
-        let columns = product.schema.iter().flat_map(|schema| schema.iter());
-        let columns: Vec<_> = columns.map(|(name, kind)| format!("{name}: {kind}")).collect();
-        if columns.is_empty() {
-            product.name()
-        } else {
-            format!("{} ({})", product.name(), columns.join(", "))
-        }
-    };
+    let product = |product: &ProductType| with_columns(&product.name(), product.schema.as_ref());
     let inputs = declared.inputs.iter().map(|(tag, want)| {
         let what = match want {
             Want::Typed(kind) => product(kind),
-            Want::Table(_) | Want::DeviceTable(_) => "any table".into(),
+            Want::Table(picked) | Want::DeviceTable(picked) => {
+                with_columns("any table", picked.as_ref())
+            }
             Want::Any => "any product".into(),
         };
         format!("  {}: {what}\n", tag.as_str().replace('\0', ""))

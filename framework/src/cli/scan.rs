@@ -214,6 +214,11 @@ impl Scan {
             config.get("process").filter(|_| process.trace.is_some())
         {
             keys.remove("trace");
+            // On a command line, paths are no longer relative to the file that held them.
+            if let Some(plugins) = keys.get_mut("plugins") {
+                let paths = process.plugins.iter().map(|plugin| plugin.path());
+                *plugins = toml::Value::try_from(paths.collect::<Vec<_>>())?;
+            }
             options.push(format!("--set=process={}", toml::Value::Table(keys)));
         }
         let cpus = self.cpus()?;

@@ -156,9 +156,13 @@ fn process(table: &Table, batch: usize) -> Process {
         force: is_on("force"),
         discard_outputs: is_on("discard_outputs"),
         timing: is_on("timing"),
-        trace: table
-            .get("trace")
-            .and_then(|node| Some(node.place.directory().join(keys::text(node)?))),
+        trace: table.get("trace").and_then(Node::located).map(|file| file.path()),
+        plugins: table
+            .get("plugins")
+            .into_iter()
+            .flat_map(Node::items)
+            .filter_map(Node::located)
+            .collect(),
     }
 }
 

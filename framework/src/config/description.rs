@@ -59,6 +59,7 @@ pub(crate) struct Process {
     pub discard_outputs: bool,
     pub timing: bool,
     pub trace: Option<PathBuf>,
+    pub plugins: Vec<Located>,
 }
 
 impl Process {
@@ -108,6 +109,13 @@ pub(crate) struct Input {
 pub(crate) struct Located {
     pub text: String,
     pub place: Place,
+}
+
+impl Located {
+    /// The file that it names.
+    pub fn path(&self) -> PathBuf {
+        self.place.directory().join(&self.text)
+    }
 }
 
 #[derive(Clone, Debug)]

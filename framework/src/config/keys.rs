@@ -34,6 +34,7 @@ pub(crate) enum Kind {
     Time(bool),
     Bytes,
     File,
+    Files,
     Shard,
     Devices,
     Section(&'static [Key]),
@@ -61,6 +62,7 @@ pub(crate) const PROCESS: &[Key] = &[
     key("discard_outputs", Flag, "Let outputs do their work, but touch no file."),
     key("timing", Flag, "Measure every module in every event, on the device too."),
     key("trace", File, "Write a timeline that Perfetto opens."),
+    key("plugins", Files, "Libraries of C++ modules, whose types the job may use."),
 ];
 
 #[rustfmt::skip]
@@ -120,6 +122,7 @@ impl fmt::Display for Kind {
             }
             Bytes => write!(f, "a size above zero, such as \"8 GiB\""),
             File => write!(f, "the name of a file"),
+            Files => write!(f, "a list of names of files"),
             Shard => write!(f, "\"I/N\", with I from 0 to N - 1 and N at most {MAX_SHARDS}"),
             Devices => write!(f, "a list of different device indices from 0 to 63, such as [0, 1]"),
             Section(_) => write!(f, "a table"),
@@ -149,7 +152,11 @@ pub(super) fn check(section: &str, table: &Table, keys: &[Key], shared: bool) ->
             Choice(names) => text(node).is_some_and(|text| names.contains(&text)),
             Time(zero) => time(node).is_some_and(|time| zero || !time.is_zero()),
             Bytes => bytes(node).is_some_and(|bytes| bytes > 0),
-            File => text(node).is_some_and(|text| !text.is_empty()),
+            File => is_file(node),
+            Files => match node.items().iter().find(|item| !is_file(item)) {
+                Some(item) => return Err(item.mismatch(&full(), key.kind)),
+                None => true,
+            },
             Shard => shard(node).is_some(),
             Devices => devices(node).is_some(),
             Section(keys) => check(&full(), node.table(&full())?, keys, false).map(|()| true)?,
@@ -163,6 +170,10 @@ pub(super) fn check(section: &str, table: &Table, keys: &[Key], shared: bool) ->
 
 pub(super) fn text(node: &Node) -> Option<&str> {
     node.leaf()?.as_str()
+}
+
+fn is_file(node: &Node) -> bool {
+    text(node).is_some_and(|text| !text.is_empty())
 }
 
 pub(super) fn flag(node: &Node) -> Option<bool> {

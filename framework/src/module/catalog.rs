@@ -1,11 +1,16 @@
 //! Finding products by wildcard.
 
 use super::Setup;
-use crate::error::Result;
+use crate::error::{Place, Result};
 use crate::product::Tag;
 
 /// What the plan knows of the job's other modules. The default is for a module outside any job.
 pub(crate) trait Catalog {
+    /// Where this module's table names `tag`, or else its label.
+    fn place_in_job(&self, _tag: &Tag) -> Option<&Place> {
+        None
+    }
+
     fn tables_matching(&self, list: &[Tag]) -> Result<Vec<Tag>> {
         Ok(list.to_vec())
     }

@@ -106,7 +106,7 @@ impl<'e> Event<'e> {
 
     /// Calls `unpack` with what the source has read.
     #[inline]
-    pub(super) fn with_item(&mut self, unpack: impl FnOnce(&Item, &mut Self) -> Result) -> Result {
+    pub(crate) fn with_item(&mut self, unpack: impl FnOnce(&Item, &mut Self) -> Result) -> Result {
         let item = self.data.item.get().expect("only a source is called for its item");
         // SAFETY: the scheduler keeps the item for as long as this call lasts, and then clears the field.
         unpack(unsafe { item.as_ref() }, self)

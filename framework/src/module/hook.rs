@@ -57,7 +57,7 @@ pub struct Hook<'h> {
 
 impl<'h> Hook<'h> {
     /// The body of a hook that the type `M` does not define. The job then calls it for no other instance.
-    pub(super) fn do_nothing<M: 'static>(&mut self, level: Level, begins: bool) -> Result {
+    pub(crate) fn do_nothing<M: 'static>(&mut self, level: Level, begins: bool) -> Result {
         self.default_of = Some((TypeId::of::<M>(), level, begins));
         Ok(())
     }

@@ -72,7 +72,7 @@ pub(crate) trait Instance: Send {
     }
 }
 
-pub(super) const OWN_TYPE: &str = "a module gets back the value that it made";
+pub(crate) const OWN_TYPE: &str = "a module gets back the value that it made";
 
 macro_rules! adapters {
     ($($adapter:ident: $kind:ident { $($method:item)* })*) => {$(
@@ -193,18 +193,23 @@ pub(super) fn call_hook<M: traits::Module>(
 }
 
 pub(crate) trait AnyConditions: Send + Sync {
-    fn interval(&self, at: LumiId) -> Result<RangeInclusive<LumiId>>;
+    fn find_interval(&self, at: LumiId) -> Result<RangeInclusive<LumiId>>;
     fn produce(&self, at: LumiId) -> Result<Boxed>;
-}
 
-impl<C: traits::Conditions> AnyConditions for C {
+    /// `find_interval`, checked.
     fn interval(&self, at: LumiId) -> Result<RangeInclusive<LumiId>> {
-        let interval = traits::Conditions::interval(self, at)?;
+        let interval = self.find_interval(at)?;
         crate::ensure!(
             interval.contains(&at),
             "the interval that it gave for {at} does not hold that block"
         );
         Ok(interval)
+    }
+}
+
+impl<C: traits::Conditions> AnyConditions for C {
+    fn find_interval(&self, at: LumiId) -> Result<RangeInclusive<LumiId>> {
+        traits::Conditions::interval(self, at)
     }
 
     fn produce(&self, at: LumiId) -> Result<Boxed> {

@@ -44,16 +44,7 @@ fn parse_with(
     if let Some(key) = unknown {
         let (schema, mut known) = (schema(), Vec::new());
         collect_keys(&schema, &mut known);
-        let name = key.rsplit('.').next().unwrap_or_default();
-        known.extend(framework_keys.iter().filter(|_| name == key));
-        let hint = if known.is_empty() {
-            "; it takes none".to_owned()
-        } else if known.contains(&name) {
-            format!("; `{name}` belongs in another table of this type's parameters")
-        } else {
-            suggest(name, known)
-        };
-        return Err(Error::new(format_args!("unknown parameter `{key}`{hint}")).about(key));
+        return Err(unknown_parameter(key, known, framework_keys));
     }
     let Err(error) = parsed else { return Ok(()) };
     let (key, message) = (track.path().to_string(), error.to_string());
@@ -81,6 +72,24 @@ fn parse_with(
         return Err(Error::new(problem));
     }
     Err(Error::new(format_args!("`{key}`: {problem}")).about(key))
+}
+
+/// The error for the dotted `key`, which suggests one of the names that the type or the framework has.
+pub(crate) fn unknown_parameter<'a>(
+    key: String,
+    mut known: Vec<&'a str>,
+    framework_keys: &[&'a str],
+) -> Error {
+    let name = key.rsplit('.').next().unwrap_or_default();
+    known.extend(framework_keys.iter().filter(|_| name == key));
+    let hint = if known.is_empty() {
+        "; it takes none".to_owned()
+    } else if known.contains(&name) {
+        format!("; `{name}` belongs in another table of this type's parameters")
+    } else {
+        suggest(name, known)
+    };
+    Error::new(format_args!("unknown parameter `{key}`{hint}")).about(key)
 }
 
 fn collect_keys<'a>(schema: &'a Value, keys: &mut Vec<&'a str>) {

@@ -54,7 +54,7 @@ pub(crate) enum Built {
     Conditions(Box<dyn AnyConditions>),
 }
 
-type Parse = fn(&toml::Table, &[&str]) -> Result<Box<dyn Any>>;
+type Parse = dyn Fn(&toml::Table, &[&str]) -> Result<Box<dyn Any>> + Send + Sync;
 type Build = dyn Fn(&dyn Any, &mut Setup<'_>) -> Result<Built> + Send + Sync;
 
 #[derive(Clone)]
@@ -63,10 +63,10 @@ pub(crate) struct ModuleType {
     pub role: Role,
     pub serial: bool,
     pub endless: bool,
-    is_async: bool,
+    pub is_async: bool,
     /// The JSON Schema of its parameters.
-    pub schema: fn() -> serde_json::Value,
-    pub parse: Parse,
+    pub schema: Arc<dyn Fn() -> serde_json::Value + Send + Sync>,
+    pub parse: Arc<Parse>,
     /// Takes what `parse` made.
     pub build: Arc<Build>,
     pub on_cpu: Option<Box<ModuleType>>,
@@ -84,8 +84,8 @@ impl ModuleType {
             serial: false,
             endless: false,
             is_async: false,
-            schema: params::schema::<P>,
-            parse: |table, others| Ok(Box::new(params::parse::<P>(table, others)?)),
+            schema: Arc::new(params::schema::<P>),
+            parse: Arc::new(|table, others| Ok(Box::new(params::parse::<P>(table, others)?))),
             build: Arc::new(move |params, setup| {
                 build(params.downcast_ref().expect("its own parameters"), setup)
             }),
@@ -160,7 +160,8 @@ impl Registry {
         self
     }
 
-    fn insert(&mut self, kind: ModuleType) -> Option<ModuleType> {
+    /// Returns the type that it replaces.
+    pub(crate) fn insert(&mut self, kind: ModuleType) -> Option<ModuleType> {
         self.types.insert((kind.role.section(), kind.name.clone()), kind)
     }
 

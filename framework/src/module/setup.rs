@@ -61,7 +61,9 @@ pub(crate) enum Want {
 impl PartialEq for Want {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Typed(ours), Self::Typed(theirs)) => ours.id == theirs.id,
+            (Self::Typed(ours), Self::Typed(theirs)) => {
+                ours.id == theirs.id && ours.foreign == theirs.foreign
+            }
             (Self::Table(ours), Self::Table(theirs)) => ours == theirs,
             (Self::DeviceTable(ours), Self::DeviceTable(theirs)) => ours == theirs,
             _ => matches!((self, other), (Self::Any, Self::Any)),
@@ -93,7 +95,7 @@ impl Declarations {
     pub fn agrees_with(&self, other: &Self) -> bool {
         fn products((name, kind): &(String, ProductType)) -> impl PartialEq {
             // Most names are empty, and some processors take long to compare two such dangling strings.
-            (Some(name).filter(|name| !name.is_empty()), kind.id, &kind.schema)
+            (Some(name).filter(|name| !name.is_empty()), kind.id, &kind.schema, &kind.foreign)
         }
         self.inputs == other.inputs
             && self.products.iter().map(products).eq(other.products.iter().map(products))
@@ -180,7 +182,7 @@ impl Setup<'_> {
         Key { uid: self.who.uid, index: count as u32 - 1, owner: self.who.clone() }
     }
 
-    fn want(&mut self, tag: &Tag, want: Want) -> Key {
+    pub(super) fn want(&mut self, tag: &Tag, want: Want) -> Key {
         self.declared.inputs.push((tag.clone(), want));
         self.key(self.declared.inputs.len())
     }
@@ -226,7 +228,7 @@ impl Setup<'_> {
         AnyToken(self.want(tag, Want::Any))
     }
 
-    fn offer<T>(&mut self, instance: &str, kind: ProductType) -> PutToken<T> {
+    pub(super) fn offer<T>(&mut self, instance: &str, kind: ProductType) -> PutToken<T> {
         self.declared.products.push((instance.to_owned(), kind));
         PutToken(self.key(self.declared.products.len()), PhantomData)
     }

@@ -7,7 +7,7 @@ use super::build::{DECISIONS, Surroundings};
 use super::names::varied_tag;
 use crate::config::wildcards::{Chosen, Matcher, has_wildcard, split_variation};
 use crate::config::{Located, PathSpec};
-use crate::error::{Error, Result, suggest};
+use crate::error::{Error, Place, Result, suggest};
 use crate::module::{Catalog, Environment, Role};
 use crate::product::Tag;
 
@@ -29,6 +29,10 @@ impl Sought {
 }
 
 impl Catalog for Surroundings<'_> {
+    fn place_in_job(&self, tag: &Tag) -> Option<&Place> {
+        Some(self.place(tag.as_str()))
+    }
+
     fn tables_matching(&self, list: &[Tag]) -> Result<Vec<Tag>> {
         if let Some(tags) = self.matched.borrow().get(list) {
             return Ok(tags.clone());

@@ -266,6 +266,7 @@ pub(crate) struct Plan {
     pub decisions: Schema,
     pub endless_source: bool,
     pub configuration_files: Vec<PathBuf>,
+    pub plugins: Vec<PathBuf>,
     precedence: OnceLock<Precedence>,
     segments: OnceLock<Segments>,
 }
@@ -278,6 +279,7 @@ impl Plan {
         job: &JobInfo,
         most_streams: usize,
     ) -> Result<Self> {
+        let registry = &*crate::plugin::extend(registry, &description.process.plugins)?;
         let spares = spares::Spares::new(job, most_streams);
         let (description, made, streams) =
             variations::make_modules(registry, description, job, spares)?;

@@ -111,6 +111,7 @@ pub(super) fn nodes(
         decisions: parts.decisions,
         endless_source: parts.endless_source,
         configuration_files: description.files.clone(),
+        plugins: description.process.plugins.iter().map(|plugin| plugin.path()).collect(),
         nodes,
         lists: lists.0,
         slot_holders,

@@ -4,7 +4,7 @@ use std::any::TypeId;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::module::Want;
 use crate::product::table::{DeviceConversion, DynTable, HostConversion, PartialDownload, Schema};
 use crate::product::{Conversion, ProductType, Tag};
@@ -22,6 +22,11 @@ enum ByName {
 /// The copies that the types declare themselves go before conversions by name, since they are the
 /// user's code and may do more. Among conversions by name, one that stays on the device goes first.
 pub(super) fn find(from: &ProductType, want: &Want, tag: &Tag) -> Result<Route> {
+    if let Want::Typed(to) = want
+        && from.foreign != to.foreign
+    {
+        return Err(mismatch(from, want, tag));
+    }
     let on_device = || match want {
         Want::Typed(to) => device_route(from, to, tag),
         _ => Ok(None),
@@ -46,12 +51,26 @@ pub(super) fn find(from: &ProductType, want: &Want, tag: &Tag) -> Result<Route> 
     if let Some(route) = download_route(from, want, tag, ByName::Any)? {
         return Ok(route);
     }
+    Err(mismatch(from, want, tag))
+}
+
+fn mismatch(from: &ProductType, want: &Want, tag: &Tag) -> Error {
     let wanted = match want {
+        Want::Typed(kind) if from.foreign.is_some() && kind.name() == from.name() => {
+            return Error::new(format_args!(
+                "it consumes `{tag}` as a `{}`, but that product has another type of the same name; \
+                 build both modules with one definition, outside any unnamed namespace",
+                kind.name()
+            ));
+        }
         Want::Typed(kind) => format!("a `{}`", kind.name()),
         Want::DeviceTable(_) => "a table with a device form".to_owned(),
         Want::Table(_) | Want::Any => "a table".to_owned(),
     };
-    crate::bail!("it consumes `{tag}` as {wanted}, but that product is a `{}`", from.name())
+    Error::new(format_args!(
+        "it consumes `{tag}` as {wanted}, but that product is a `{}`",
+        from.name()
+    ))
 }
 
 /// A table whose columns come from the configuration has the same ones in its other form.

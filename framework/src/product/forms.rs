@@ -51,6 +51,15 @@ pub struct Forms<T>(ProductType, PhantomData<fn(T)>);
 /// Another type, and the copy between it and this one.
 pub(crate) type Scheme = (fn() -> ProductType, Conversion);
 
+/// A type of another language. One Rust type holds them all, so this is what tells them apart.
+#[derive(PartialEq, Eq)]
+pub(crate) struct ForeignType {
+    pub name: String,
+    pub bytes: usize,
+    /// Zero, unless the name means something else in each source file.
+    pub identity: usize,
+}
+
 /// A product type with the type erased. Its functions take a pointer to a value of that type.
 ///
 /// `layout`, `drop`, `into_box` and `from_box` are for a slot, which holds the value as a [`Held`].
@@ -58,6 +67,7 @@ pub(crate) type Scheme = (fn() -> ProductType, Conversion);
 pub(crate) struct ProductType {
     pub id: TypeId,
     pub full_name: &'static str,
+    pub foreign: Option<Arc<ForeignType>>,
     pub layout: Layout,
     pub drop: Option<unsafe fn(*mut u8)>,
     /// Moves the value out.
@@ -82,6 +92,7 @@ impl ProductType {
         let plain = Self {
             id: TypeId::of::<T>(),
             full_name: std::any::type_name::<T>(),
+            foreign: None,
             layout: Held::<T>::LAYOUT,
             // SAFETY: the caller passes a slot that has been written, and does not use it again.
             drop: std::mem::needs_drop::<T>()
@@ -122,8 +133,11 @@ impl ProductType {
         self.from_device_columns.is_some()
     }
 
-    /// The Rust name without module paths.
+    /// The foreign name, or the Rust name without module paths.
     pub fn name(&self) -> String {
+        if let Some(foreign) = &self.foreign {
+            return foreign.name.clone();
+        }
         let pieces = self.full_name.split_inclusive(['<', '>', ',', ' ', '(', '[', ';']);
         pieces.map(|piece| piece.rsplit("::").next().unwrap_or(piece)).collect()
     }

@@ -10,8 +10,8 @@ mod tag;
 mod token;
 
 pub(crate) use conversion::{Boxed, Conversion};
-pub(crate) use forms::ProductType;
 pub use forms::{Download, Forms, Product, Upload};
+pub(crate) use forms::{ForeignType, ProductType};
 pub(crate) use held::Held;
 pub use held::Shareable;
 pub(crate) use store::{OutputProduct, Settled, Slots, Store};

@@ -9,7 +9,10 @@ use crate::error::Result;
 ///
 /// # Safety
 /// `queue` is live, and is used only through this pointer until this returns.
-pub(super) unsafe fn record<R>(_queue: *mut Queue<'_>, body: impl FnOnce() -> Result<R>) -> Result<R> {
+pub(super) unsafe fn record<R>(
+    _queue: *mut Queue<'_>,
+    body: impl FnOnce() -> Result<R>,
+) -> Result<R> {
     body()
 }
 

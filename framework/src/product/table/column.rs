@@ -161,6 +161,20 @@ macro_rules! elements {
                 }
             }
 
+            /// Like [`convert`](Self::convert). If `to` is jagged, these are the values of its lists.
+            pub(crate) fn convert_to(&self, to: ColumnType) -> Result<ColumnData> {
+                let are_of_lists = to != to.element();
+                match to.element() {
+                    $(ColumnType::$variant => self.convert_values(are_of_lists).map(ColumnData::$variant),)*
+                    ColumnType::Jagged(_) => crate::bail!("no table can hold {to}"),
+                }
+            }
+
+            /// The first value. Null if it is jagged.
+            pub(crate) fn as_ptr(&self) -> *const u8 {
+                self.bytes().map_or(std::ptr::null(), <[u8]>::as_ptr)
+            }
+
             pub(super) fn bytes(&self) -> Option<&'a [u8]> {
                 match self {
                     $(Self::$variant(values) => Some(bytemuck::cast_slice(values)),)*
@@ -173,6 +187,24 @@ macro_rules! elements {
             /// A column of this type with no rows. `None` for a jagged type.
             pub fn empty(kind: ColumnType) -> Option<Self> {
                 Self::from_stored(kind, &[])
+            }
+
+            /// `None` for a jagged type.
+            pub(crate) fn zeros(kind: ColumnType, rows: usize) -> Option<Self> {
+                match kind {
+                    $(ColumnType::$variant => {
+                        let mut values = spare::take(rows);
+                        values.resize(rows, $type::default());
+                        Some(Self::$variant(values))
+                    })*
+                    ColumnType::Jagged(_) => None,
+                }
+            }
+
+            pub(crate) fn as_mut_ptr(&mut self) -> *mut u8 {
+                match self {
+                    $(Self::$variant(values) => values.as_mut_ptr().cast(),)*
+                }
             }
 
             /// The column, borrowed.
@@ -290,12 +322,12 @@ elements! {
 
 impl ColumnType {
     /// The type of one value: itself, unless it is jagged.
-    pub(super) fn element(self) -> Self {
+    pub(crate) fn element(self) -> Self {
         if let Self::Jagged(element) = self { *element } else { self }
     }
 
     /// Whether every value of `other` converts to this type without an error.
-    pub(super) fn holds_all_of(self, other: Self) -> bool {
+    pub(crate) fn holds_all_of(self, other: Self) -> bool {
         match (self.element().integers(), other.element().integers()) {
             (None, _) => true,
             (Some(_), None) => false,

@@ -45,7 +45,19 @@ impl DeviceSource {
         name: &str,
         kind: ColumnType,
     ) -> Result<DeviceColumn<'a>> {
-        let (index, found) = table.dynamic_schema().unwrap_or(&self.schema).find(name)?;
+        let found = table.dynamic_schema().unwrap_or(&self.schema).find(name)?;
+        DeviceColumn::new(table, found, name, kind)
+    }
+}
+
+impl<'a> DeviceColumn<'a> {
+    /// The column that `table` has at `index` with the type `found`, and was declared to have as `kind`.
+    pub fn new(
+        table: &'a dyn DeviceTable,
+        (index, found): (usize, ColumnType),
+        name: &str,
+        kind: ColumnType,
+    ) -> Result<Self> {
         crate::ensure!(found == kind, "column `{name}` is {found}, but was declared as {kind}");
         let (rows, width) = (table.rows().capacity(), kind.width());
         let column = match kind {

@@ -8,7 +8,7 @@ use bytemuck::Pod;
 
 use super::cast::{CastKernel, Check, Extent};
 use super::device_source::{DeviceColumn, DeviceSource};
-use super::{ColumnType, DeviceJagged, DeviceTable, Element, Schema};
+use super::{ColumnType, DeviceJagged, DeviceTableView, Element, Schema};
 use crate::device::{Buffer, Done, Pending, Queue, Rows};
 use crate::error::{Context, Result};
 use crate::product::{Boxed, ProductType};
@@ -162,7 +162,9 @@ impl DeviceConversion {
                 columns.push(None);
                 continue;
             };
-            let (column, check) = self.convert(table, found, kernel, queue)?;
+            let column = self.source.column(table, &found.name, found.from)?;
+            let (column, check) =
+                convert(column, table.rows(), [found.from, found.to], kernel, queue)?;
             columns.push(Some(column));
             checks.extend(check.map(|check| (index, check)));
         }
@@ -171,31 +173,6 @@ impl DeviceConversion {
         let length = asks_length.then(|| rows.download(queue)).transpose()?;
         let (schema, columns) = (self.wanted.clone(), columns.into_iter());
         Ok(Converting { columns: DeviceColumns { schema, columns, rows }, checks, length })
-    }
-
-    fn convert(
-        &self,
-        table: &dyn DeviceTable,
-        &Match { ref name, from, to }: &Match,
-        kernel: Option<&CastKernel>,
-        queue: &mut Queue<'_>,
-    ) -> Result<(Converted, Option<Pending<Check>>)> {
-        let (values, offsets, lists) = match self.source.column(table, name, from)? {
-            DeviceColumn::Flat(values) => {
-                (values.slice(..table.rows().capacity() * from.width()), None, None)
-            }
-            DeviceColumn::Jagged(lists) => {
-                let shared = (queue.pass_on(lists.offsets)?, lists.total.clone());
-                (lists.values, Some(lists.offsets), Some(shared))
-            }
-        };
-        if from == to {
-            return Ok((Converted { values: queue.pass_on(values)?, lists }, None));
-        }
-        let kernel = kernel.expect("the plan declared it");
-        let extent = Extent { rows: table.rows(), offsets };
-        let (values, check) = kernel.cast(queue, values, extent, from.element(), to.element())?;
-        Ok((Converted { values, lists }, check))
     }
 
     /// Makes the table. `done` may be left out unless it [waits](Self::waits_for).
@@ -216,5 +193,50 @@ impl DeviceConversion {
                 .context(|| format!("making a `{}`: column `{column}`", self.name))?;
         }
         (self.make)(&mut columns, queue)
+    }
+}
+
+fn convert(
+    column: DeviceColumn<'_>,
+    rows: &Rows,
+    [from, to]: [ColumnType; 2],
+    kernel: Option<&CastKernel>,
+    queue: &mut Queue<'_>,
+) -> Result<(Converted, Option<Pending<Check>>)> {
+    let (values, offsets, lists) = match column {
+        DeviceColumn::Flat(values) => (values.slice(..rows.capacity() * from.width()), None, None),
+        DeviceColumn::Jagged(lists) => {
+            let shared = (queue.pass_on(lists.offsets)?, lists.total.clone());
+            (lists.values, Some(lists.offsets), Some(shared))
+        }
+    };
+    if from == to {
+        return Ok((Converted { values: queue.pass_on(values)?, lists }, None));
+    }
+    let kernel = kernel.expect("the plan declared it");
+    let extent = Extent { rows, offsets };
+    let (values, check) = kernel.cast(queue, values, extent, from.element(), to.element())?;
+    Ok((Converted { values, lists }, check))
+}
+
+impl DeviceTableView<'_> {
+    /// Handles to the values of the column at `index`, as `to`, and to its offsets if it is jagged.
+    /// `to` holds all of the column's numbers, and `kernel` is there if it is another type.
+    pub(crate) fn share_column(
+        &self,
+        index: usize,
+        to: ColumnType,
+        kernel: Option<&CastKernel>,
+        queue: &mut Queue<'_>,
+    ) -> Result<(Buffer<u8>, Option<Buffer<u32>>)> {
+        let (name, from) = self.names.at(index);
+        let found = match self.table.dynamic_schema() {
+            Some(schema) => schema.find(name)?,
+            None => (self.picked.as_ref().map_or(index, |picked| picked[index]), from),
+        };
+        let column = DeviceColumn::new(self.table, found, name, from)?;
+        let (Converted { values, lists }, _) =
+            convert(column, self.rows(), [from, to], kernel, queue)?;
+        Ok((values, lists.map(|(offsets, _)| offsets)))
     }
 }

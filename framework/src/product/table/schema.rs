@@ -36,6 +36,10 @@ impl Schema {
         self.0.iter().map(|(name, kind)| (name.as_str(), *kind))
     }
 
+    pub(crate) fn at(&self, index: usize) -> (&str, ColumnType) {
+        (&self.0[index].0, self.0[index].1)
+    }
+
     /// Whether it has a column of this name.
     pub fn contains(&self, name: &str) -> bool {
         self.iter().any(|(other, _)| other == name)

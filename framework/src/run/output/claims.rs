@@ -71,6 +71,9 @@ impl Claims {
         for path in &plan.configuration_files {
             claims.read(path, "is part of the configuration".to_owned());
         }
+        for path in &plan.plugins {
+            claims.read(path, "is a plug-in of the job".to_owned());
+        }
         for module in &plan.modules {
             for path in &module.reads {
                 claims.read(path, format!("is an input of `{}`", module.full_label()));
