@@ -86,6 +86,10 @@ impl<'e> Queue<'e> {
         Ok((self.trip - 1, self.recording.take()))
     }
 
+    pub(super) fn is_awaited(&self) -> bool {
+        self.trip > 0
+    }
+
     #[inline]
     pub(crate) fn has_recording(&self) -> bool {
         self.recording.is_some()

@@ -59,6 +59,14 @@ impl<'e> ForeignQueue<'_, 'e> {
         self.0.has_recording() && !self.0.recording().is_empty()
     }
 
+    /// Makes an `acquire` with no commands wait for those of the modules before it, whose results may
+    /// be in pinned memory that an input points to.
+    pub fn wait_in_any_case(&mut self) {
+        if self.0.is_awaited() && !self.has_commands() {
+            self.push(Op::Move(Move::default()));
+        }
+    }
+
     /// Memory that stays until the event's last fence.
     pub fn allocate(&mut self, space: Space, bytes: usize) -> Result<u64> {
         if space == Space::Pinned {

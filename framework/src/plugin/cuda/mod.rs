@@ -12,7 +12,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use self::call::{Call, Mode};
-use crate::device::{Device, Queue};
+use crate::device::{Device, ForeignQueue, Queue};
 use crate::error::Result;
 
 /// Opening a GPU takes half a second, which plug-ins without CUDA code are spared.
@@ -24,7 +24,7 @@ pub(super) fn calls() -> *const c_void {
 }
 
 /// Notes whether a library that has been loaded, or one that it needs, has CUDA code.
-pub(super) fn note_library(library: &libloading::Library) {
+pub(super) fn note_library(library: &libloading::os::unix::Library) {
     // SAFETY: the symbol is only looked for.
     if unsafe { library.get::<*const u8>("beamfence_records_cuda") }.is_ok() {
         IS_USED.store(true, Relaxed);
@@ -52,6 +52,10 @@ pub(super) unsafe fn record<R>(
     make_current(device)?;
     // SAFETY: the caller vouches for the queue, and the call ends with this function.
     let result = unsafe { Call::run(Mode::Recording(queue.cast()), Some(device), body) };
+    if IS_USED.load(Relaxed) {
+        // SAFETY: the plug-in has returned, and so has let go of the queue.
+        ForeignQueue(unsafe { &mut *queue }).wait_in_any_case();
+    }
     handle::check(handle::is_time_to_look()).and(result)
 }
 
