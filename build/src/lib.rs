@@ -10,9 +10,13 @@
 //!
 //! The module then passes `beamfence::prebuilt!("fit")` where it would pass `cuda!("fit.cu")`.
 
+mod entries;
 #[doc(hidden)]
 pub mod image;
 mod kernels;
+#[doc(hidden)]
+pub mod launcher;
 mod nvcc;
+mod ptx;
 
 pub use kernels::Kernels;

@@ -6,7 +6,6 @@
 //! `blockIdx.x` is the flattened block; those at or past `gx * gy * gz`, which must fit 32 bits, exit.
 
 mod bytes;
-mod ptx;
 mod safety;
 mod signature;
 mod wrap;
@@ -79,7 +78,10 @@ impl ParamInfo {
 pub fn generator_id() -> u64 {
     let texts = [
         include_str!("bytes.rs"),
-        include_str!("ptx.rs"),
+        include_str!("../ptx/launch.rs"),
+        include_str!("../ptx/mod.rs"),
+        include_str!("../ptx/parse.rs"),
+        include_str!("../ptx/tokens.rs"),
         include_str!("replay.cuh"),
         include_str!("safety.rs"),
         include_str!("signature.cuh"),

@@ -1,7 +1,7 @@
 //! A kernel's parameters, as the compiler sees them. signature.cuh puts them in a variable.
 
 use super::ParamInfo;
-use super::ptx::Module;
+use crate::ptx::Module;
 
 /// Comes before the user's source.
 pub(super) const HEADER: &str = include_str!("signature.cuh");
@@ -23,7 +23,9 @@ impl Signature {
 
     /// What the compiler made of that line.
     pub fn read(module: &Module, index: usize) -> Option<Self> {
-        let words = module.words_of(&format!("bf_params_{index}"))?;
+        let bytes = module.bytes_of(&format!("bf_params_{index}"))?;
+        let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |w, byte| w << 8 | u32::from(*byte));
+        let words: Vec<u32> = bytes.chunks(4).map(word).collect();
         let (entries, &[is_trivially_copyable, _, _, _]) = words.split_last_chunk()?;
         let params = entries.chunks(4).map(|entry| ParamInfo::from_words(entry.try_into().ok()?));
         let params = params.collect::<Option<_>>()?;

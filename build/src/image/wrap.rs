@@ -2,9 +2,9 @@
 
 use std::fmt::Write;
 
-use super::ptx::{Function, Module};
 use super::signature::{self, Signature};
 use super::{Image, KernelInfo, ParamInfo, Replay, safety};
+use crate::ptx::{Function, Module, launch};
 
 /// NVRTC or nvcc, with the user's options and headers.
 pub trait Compiler {
@@ -24,7 +24,6 @@ pub struct Compiled {
 
 /// The file name that the compiler reports for a line generated for a kernel, before its index.
 const NAME_FILE: &str = "beamfence-kernel-name-";
-const ARGUMENTS_OFFSET: u64 = 16;
 
 /// Compiles the `kernels` of `text`, which messages call `file`. Only a failure of the plain kernels
 /// is an error: one that cannot be wrapped says why in [`KernelInfo::replay`].
@@ -47,22 +46,23 @@ pub fn build(
     let mut image = Image { plain: plain.binary, ..Image::default() };
     let mut entries: Vec<Entry> = Vec::new();
     for (index, (name, symbol)) in kernels.iter().zip(plain.symbols).enumerate() {
-        let function = module.functions.get(&symbol).filter(|function| function.is_entry);
+        let function = module.functions.get(symbol.as_str()).filter(|function| function.is_entry);
         let (function, signature) = function
             .zip(Signature::read(&module, index))
             .ok_or_else(|| format!("`{name}` in {file} is not a `__global__` function"))?;
-        let refusal = safety::check_plain(&module, &symbol, &signature).err();
-        let params = signature.params;
-        if refusal.is_none() {
+        let offsets = offsets(&signature.params).and_then(|offsets| {
+            safety::check_plain(&module, &symbol, &signature).map(|()| offsets)
+        });
+        if let Ok(offsets) = &offsets {
             let symbol = entry_symbol(name, &entries);
             entries.push(Entry {
                 index,
-                text: entry_text(name, &symbol, function, &params),
+                text: entry_text(name, &symbol, function, offsets),
                 symbol,
             });
         }
-        let replay = Err(refusal.unwrap_or_default());
-        let cooperative = safety::has_grid_barrier(&module, &symbol);
+        let (params, replay) = (signature.params, Err(offsets.err().unwrap_or_default()));
+        let cooperative = launch::has_grid_barrier(&module, &symbol);
         image.kernels.push(KernelInfo { name: name.clone(), symbol, params, cooperative, replay });
     }
 
@@ -143,7 +143,11 @@ fn entry_symbol(name: &str, others: &[Entry]) -> String {
     symbol
 }
 
-fn entry_text(name: &str, symbol: &str, plain: &Function, params: &[ParamInfo]) -> String {
+fn offsets(params: &[ParamInfo]) -> Result<Vec<u64>, String> {
+    launch::offsets(params.iter().map(|param| (param.size, param.align)))
+}
+
+fn entry_text(name: &str, symbol: &str, plain: &Function, offsets: &[u64]) -> String {
     // A bound that is too large is for the compiler to refuse.
     let product = |numbers: Vec<u32>| numbers.into_iter().fold(1, u32::saturating_mul);
     let number = |directive| plain.directive(directive).map(product);
@@ -152,12 +156,7 @@ fn entry_text(name: &str, symbol: &str, plain: &Function, params: &[ParamInfo]) 
         (Some(threads), None) => format!(", launch_bounds({threads})"),
         (None, _) => number(".maxnreg").map(|n| format!(", maxnreg({n})")).unwrap_or_default(),
     };
-    let (mut offsets, mut end) = (String::new(), ARGUMENTS_OFFSET);
-    for param in params {
-        let offset = end.next_multiple_of(param.align.into());
-        let _ = write!(offsets, ", {offset}");
-        end = offset + u64::from(param.size);
-    }
+    let offsets: String = offsets.iter().map(|offset| format!(", {offset}")).collect();
     format!(
         "extern \"C\" __attribute__((global{bounds})) void {symbol}(const char* bf_rows, unsigned bf_stride) {{\n\
          bf_replay::bf_entry<decltype(&{name})>::bf_run<&{name}{offsets}>(bf_rows, bf_stride);\n}}\n"
@@ -192,7 +191,8 @@ mod tests {
     fn bounds_and_offsets_do_not_wrap_around() {
         let module = Module::parse(".entry k() .maxntid 65536, 65536, 1 { ret; }");
         let huge = ParamInfo::from_words([1, u32::MAX, 8, 0]).unwrap();
-        let text = entry_text("k", "k_replay", &module.functions["k"], &[huge, huge]);
+        let text =
+            entry_text("k", "k_replay", &module.functions["k"], &offsets(&[huge, huge]).unwrap());
         assert!(text.contains("launch_bounds(4294967295)"), "{text}");
         assert!(text.contains("<&k, 16, 4294967312>"), "{text}");
     }

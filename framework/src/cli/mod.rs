@@ -23,6 +23,7 @@ mod logging;
 mod merge;
 mod modules;
 mod new;
+mod nvcc;
 mod options;
 mod progress;
 mod run;
@@ -87,6 +88,8 @@ enum Command {
     Init(init::Init),
     /// Writes a crate for your own modules
     New(new::New),
+    /// Runs nvcc for a plug-in, so that its kernels can be replayed
+    Nvcc(nvcc::Nvcc),
     /// Prints the JSON Schema of configurations, for editors
     Schema,
     /// Prints a completion script for a shell
@@ -113,6 +116,9 @@ pub fn main(registry: Registry) -> ExitCode {
 
 #[doc(hidden)]
 pub fn main_with(registry: Registry, bundle: Option<Bundle>) -> ExitCode {
+    if let Some(status) = nvcc::stand_in() {
+        return status;
+    }
     widen_gpu_queues();
     signals::survive_file_size_limit();
     let mut definition = Line::command();
@@ -155,6 +161,7 @@ fn dispatch(command: Command, registry: &Registry, bundle: Option<Bundle>) -> Re
         Command::Merge(merge) => merge.run(registry),
         Command::Init(init) => init.run(&bundle?),
         Command::New(new) => new.run(&bundle?),
+        Command::Nvcc(nvcc) => nvcc.run(),
         Command::Schema => terminal::print(format_args!("{:#}\n", schema::schema(registry))),
         Command::Completions { shell } => {
             let program = std::env::args_os().next().unwrap_or_default();

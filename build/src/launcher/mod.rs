@@ -1,0 +1,112 @@
+//! Runs nvcc so that its kernels get [replay entries](crate::entries). Only beamfence uses this.
+//!
+//! nvcc still reads its own arguments and runs its own steps. It only finds this program where it looks
+//! for `cicc`, which writes PTX, and for `ptxas`. Its profile would lead it to the real ones, so it is
+//! told to skip the profile, and is given the profile's other variables, which a dry run shows.
+
+mod cicc;
+mod ptxas;
+mod registers;
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+use std::{env, io};
+
+type StandIn = fn(&Path, &[OsString]) -> Result<ExitStatus, String>;
+
+/// Each program that this one stands in for, with the variable that leads to the real one.
+const STAND_INS: [(&str, &str, StandIn); 2] =
+    [("cicc", "BEAMFENCE_REAL_CICC", cicc::run), ("ptxas", "BEAMFENCE_REAL_PTXAS", ptxas::run)];
+
+/// The command that does the work of `compiler` with `arguments`. The empty folder `scratch` must last
+/// until it has ended. This program's `main` must begin with [`stand_in`].
+pub fn command(
+    compiler: &OsStr,
+    arguments: &[OsString],
+    scratch: &Path,
+) -> Result<Command, String> {
+    let mut dry_run = Command::new(compiler);
+    dry_run.arg("--dryrun").args(arguments).stdin(Stdio::null());
+    let plan = dry_run.output().map_err(|error| cannot_run(compiler, &error))?;
+    let steps = plan.stderr.split(|byte| *byte == b'\n').filter_map(|l| l.strip_prefix(b"#$ "));
+    let (settings, steps): (Vec<_>, Vec<_>) = steps.partition(|step| setting(step).is_some());
+
+    let mut command = Command::new(compiler);
+    // An nvcc that is killed leaves its files behind.
+    command.env("TMPDIR", scratch);
+    // What fails here fails again, with the compiler's own words.
+    if !plan.status.success() || !steps.iter().any(|step| runs_cicc(step)) {
+        command.args(arguments);
+        return Ok(command);
+    }
+    let settings: BTreeMap<&OsStr, &OsStr> = settings.into_iter().filter_map(setting).collect();
+    let folders = |name: &str| {
+        let value = settings.get(OsStr::new(name)).map(Into::into).or_else(|| env::var_os(name));
+        value.map_or(Vec::new(), |value| env::split_paths(&value).collect())
+    };
+    command.arg("--dont-use-profile").args(arguments).envs(&settings);
+    let this = env::current_exe().map_err(|error| format!("cannot find this program: {error}"))?;
+    for (name, variable, _) in STAND_INS {
+        let places = folders("CICC_PATH").into_iter().chain(folders("PATH"));
+        let real = places.map(|folder| folder.join(name)).find(|program| program.is_file());
+        let real =
+            real.ok_or_else(|| format!("the toolkit of {} has no {name}", compiler.display()))?;
+        // A link, unlike a script, also runs from a folder that is mounted with `noexec`.
+        std::os::unix::fs::symlink(&this, scratch.join(name)).map_err(cannot_write(scratch))?;
+        command.env(variable, real);
+    }
+    let path = env::join_paths([scratch.into()].into_iter().chain(folders("PATH")))
+        .map_err(|_| format!("{} cannot be on PATH; set TMPDIR", scratch.display()))?;
+    command.env("PATH", path).env("CICC_PATH", scratch);
+    Ok(command)
+}
+
+/// If nvcc started this process as one of its steps, does that step and gives the exit status.
+pub fn stand_in() -> Option<Result<u8, String>> {
+    let mut arguments = env::args_os();
+    let called = PathBuf::from(arguments.next()?);
+    let (_, variable, run) = STAND_INS.into_iter().find(|(name, ..)| called.ends_with(name))?;
+    let real = PathBuf::from(env::var_os(variable)?);
+    Some(run(&real, &arguments.collect::<Vec<_>>()).map(exit_code))
+}
+
+/// The status as a shell gives it.
+pub fn exit_code(status: ExitStatus) -> u8 {
+    status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
+}
+
+/// The name and value of a step that sets a variable.
+fn setting(step: &[u8]) -> Option<(&OsStr, &OsStr)> {
+    let end = step.iter().position(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_')?;
+    let value = step[end..].strip_prefix(b"=").filter(|_| end > 0)?;
+    Some((OsStr::from_bytes(&step[..end]), OsStr::from_bytes(value)))
+}
+
+/// Older toolkits seek it on `PATH`.
+fn runs_cicc(step: &[u8]) -> bool {
+    step.starts_with(b"cicc ") || step.starts_with(b"\"$CICC_PATH/cicc\" ")
+}
+
+fn status_of(program: &Path, arguments: &[OsString]) -> Result<ExitStatus, String> {
+    Command::new(program).args(arguments).status().map_err(|e| cannot_run(program.as_ref(), &e))
+}
+
+fn cannot_run(program: &OsStr, error: &io::Error) -> String {
+    let program = program.display();
+    match error.kind() {
+        ErrorKind::NotFound => format!(
+            "the compiler `{program}` was not found; install the CUDA toolkit, and put its nvcc on \
+             PATH or give its whole path"
+        ),
+        _ => format!("cannot run the compiler `{program}`: {error}"),
+    }
+}
+
+fn cannot_write(path: &Path) -> impl Fn(io::Error) -> String {
+    move |error| format!("cannot write {}: {error}", path.display())
+}

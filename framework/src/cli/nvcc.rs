@@ -1,0 +1,60 @@
+//! `nvcc`: runs the CUDA compiler for a build system, and gives each kernel a replay entry.
+
+use std::ffi::OsString;
+use std::process::{Command, ExitCode, ExitStatus};
+
+use beamfence_build::launcher;
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use super::terminal;
+use crate::error::{Context, Error, Result};
+
+#[derive(clap::Args, Debug)]
+pub(super) struct Nvcc {
+    /// The path of nvcc, and then its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMPILER")]
+    line: Vec<OsString>,
+}
+
+impl Nvcc {
+    /// Ends the process with the compiler's status, unless that cannot be started.
+    pub(super) fn run(self) -> Result {
+        std::process::exit(launcher::exit_code(self.compile()?).into())
+    }
+
+    fn compile(&self) -> Result<ExitStatus> {
+        let (compiler, arguments) = self.line.split_first().expect("clap requires one");
+        let scratch = tempfile::Builder::new().prefix("beamfence-nvcc").tempdir();
+        let scratch = scratch.context(|| "cannot make a temporary folder")?;
+        // From here on, a signal leaves this process alive to remove that folder.
+        let signals =
+            Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGTERM]).context(|| "cannot handle signals")?;
+        let command =
+            launcher::command(compiler, arguments, scratch.path()).map_err(Error::config)?;
+        run_passing_on(command, signals).context(|| format!("cannot run {}", compiler.display()))
+    }
+}
+
+fn run_passing_on(mut command: Command, mut signals: Signals) -> std::io::Result<ExitStatus> {
+    let mut child = command.spawn()?;
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        for signal in signals.wait().filter(|signal| *signal != SIGCHLD) {
+            // SAFETY: `kill` touches no memory. The child has not been reaped, so the id is its own.
+            unsafe { libc::kill(child.id() as libc::pid_t, signal) };
+        }
+    }
+}
+
+/// The exit status, if this process is a step of an nvcc that [`Nvcc`] has started.
+pub(super) fn stand_in() -> Option<ExitCode> {
+    let outcome = launcher::stand_in()?;
+    let failed = |error| {
+        terminal::say(format_args!("error: {error}"));
+        ExitCode::FAILURE
+    };
+    Some(outcome.map_or_else(failed, ExitCode::from))
+}

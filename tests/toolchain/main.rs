@@ -1,0 +1,82 @@
+//! How a plug-in gets built: `beamfence nvcc`, the replay entries that it adds, and the CMake package.
+
+mod entries;
+mod launcher;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::{env, fs};
+
+/// A program in one of `folders` or on `PATH`, or `None` after saying that the test is skipped.
+fn program(name: &str, folders: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders = folders.into_iter().chain(env::split_paths(&path));
+    let found = folders.map(|folder| folder.join(name)).find(|program| program.is_file());
+    if found.is_none() {
+        assert!(env::var_os("BEAMFENCE_REQUIRE_GPU").is_none(), "the GPU tests need {name}");
+        support::skip(name);
+    }
+    found
+}
+
+fn nvcc() -> Option<PathBuf> {
+    let home = env::var_os("CUDA_HOME").map_or("/usr/local/cuda".into(), PathBuf::from);
+    program("nvcc", [home.join("bin")])
+}
+
+/// The option that leads to the runtime in PyPI's toolkit, whose nvcc looks in lib64.
+fn libraries(nvcc: &Path) -> String {
+    format!("-L{}", nvcc.with_file_name("../lib").display())
+}
+
+/// A file beside this one.
+fn fixture(name: &str) -> PathBuf {
+    support::root().join("tests/toolchain").join(name)
+}
+
+/// An empty working directory, with a space in its path.
+struct Folder(tempfile::TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        Self(tempfile::Builder::new().prefix("with space").tempdir().unwrap())
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), text).unwrap();
+    }
+
+    fn read(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.path(name)).unwrap()).into_owned()
+    }
+
+    /// `line` is split at spaces.
+    fn command(&self, program: impl AsRef<Path>, line: &str) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.current_dir(&self.0).args(line.split_whitespace());
+        command
+    }
+
+    /// `beamfence nvcc` with that compiler.
+    fn launcher(&self, nvcc: &Path, line: &str) -> Command {
+        let mut command = self.command(support::binary(), "nvcc");
+        command.arg(nvcc).args(line.split_whitespace());
+        command
+    }
+}
+
+/// All that a command printed. It must have ended with `status`.
+#[track_caller]
+fn expect(status: i32, command: &mut Command) -> String {
+    let Output { status: found, stdout, stderr } = command.output().unwrap();
+    let printed = String::from_utf8_lossy(&[stdout, stderr].concat()).into_owned();
+    assert_eq!(found.code(), Some(status), "{command:?}\n{printed}");
+    printed
+}
