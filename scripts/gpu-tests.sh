@@ -13,6 +13,9 @@ pack() {
   mkdir -p "$1/tests"
   cargo build --release --workspace --bin beamfence
   strip -o "$1/beamfence" target/release/beamfence
+  # One test builds a project with Eigen, which the other machine may lack.
+  local eigen=${BEAMFENCE_EIGEN:-/usr/include/eigen3}
+  [ ! -d "$eigen/Eigen" ] || cp -r "$eigen/Eigen" "$1"
   cargo test --workspace --no-run --tests --examples 2>&1 | tee /dev/stderr | sed -n 's/^ *Executable.*(\(.*\))$/\1/p' |
     while read -r program; do
       name=$(basename "${program%-*}")
@@ -50,6 +53,7 @@ run() {
   dir=$(realpath "$1")
   shift
   export BEAMFENCE_ROOT=$PWD BEAMFENCE_BINARY=$dir/beamfence BEAMFENCE_REQUIRE_GPU=1
+  [ ! -d "$dir/Eigen" ] || export BEAMFENCE_EIGEN=$dir
   [ $# -gt 0 ] || set -- $(ls "$dir/tests") memcheck
   for name in "$@"; do
     echo "== $name"

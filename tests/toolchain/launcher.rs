@@ -98,6 +98,14 @@ fn a_stopped_build_leaves_no_files() {
 }
 
 #[test]
+fn another_compiler_runs_with_a_warning() {
+    let folder = Folder::new();
+    folder.write("a.cpp", "int a;");
+    let printed = expect(0, &mut folder.launcher("g++".as_ref(), "-c a.cpp"));
+    assert!(printed.contains("`g++` is not nvcc") && folder.path("a.o").exists(), "{printed}");
+}
+
+#[test]
 fn a_missing_compiler_is_named() {
     let printed = expect(2, &mut Folder::new().launcher("/no/such/nvcc".as_ref(), "-c k.cu"));
     assert!(printed.contains("the compiler `/no/such/nvcc` was not found; install"), "{printed}");

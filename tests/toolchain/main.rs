@@ -2,6 +2,7 @@
 
 mod entries;
 mod launcher;
+mod projects;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -9,14 +10,19 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::{env, fs};
 
+/// Says that the test is skipped, or fails it where the GPU tests must run.
+fn missing(what: &str) {
+    assert!(env::var_os("BEAMFENCE_REQUIRE_GPU").is_none(), "the GPU tests need {what}");
+    support::skip(what);
+}
+
 /// A program in one of `folders` or on `PATH`, or `None` after saying that the test is skipped.
 fn program(name: &str, folders: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let folders = folders.into_iter().chain(env::split_paths(&path));
     let found = folders.map(|folder| folder.join(name)).find(|program| program.is_file());
     if found.is_none() {
-        assert!(env::var_os("BEAMFENCE_REQUIRE_GPU").is_none(), "the GPU tests need {name}");
-        support::skip(name);
+        missing(name);
     }
     found
 }

@@ -23,13 +23,16 @@ type StandIn = fn(&Path, &[OsString]) -> Result<ExitStatus, String>;
 const STAND_INS: [(&str, &str, StandIn); 2] =
     [("cicc", "BEAMFENCE_REAL_CICC", cicc::run), ("ptxas", "BEAMFENCE_REAL_PTXAS", ptxas::run)];
 
-/// The command that does the work of `compiler` with `arguments`. The empty folder `scratch` must last
+/// A command that does a compiler's work.
+pub struct Launch {
+    pub command: Command,
+    /// Whether the compiler has shown its steps. If not, and it still succeeds, it is no nvcc.
+    pub is_understood: bool,
+}
+
+/// Prepares the work of `compiler` with `arguments`. The empty folder `scratch` must last
 /// until it has ended. This program's `main` must begin with [`stand_in`].
-pub fn command(
-    compiler: &OsStr,
-    arguments: &[OsString],
-    scratch: &Path,
-) -> Result<Command, String> {
+pub fn prepare(compiler: &OsStr, arguments: &[OsString], scratch: &Path) -> Result<Launch, String> {
     let mut dry_run = Command::new(compiler);
     dry_run.arg("--dryrun").args(arguments).stdin(Stdio::null());
     let plan = dry_run.output().map_err(|error| cannot_run(compiler, &error))?;
@@ -42,7 +45,7 @@ pub fn command(
     // What fails here fails again, with the compiler's own words.
     if !plan.status.success() || !steps.iter().any(|step| runs_cicc(step)) {
         command.args(arguments);
-        return Ok(command);
+        return Ok(Launch { command, is_understood: plan.status.success() });
     }
     let settings: BTreeMap<&OsStr, &OsStr> = settings.into_iter().filter_map(setting).collect();
     let folders = |name: &str| {
@@ -63,7 +66,7 @@ pub fn command(
     let path = env::join_paths([scratch.into()].into_iter().chain(folders("PATH")))
         .map_err(|_| format!("{} cannot be on PATH; set TMPDIR", scratch.display()))?;
     command.env("PATH", path).env("CICC_PATH", scratch);
-    Ok(command)
+    Ok(Launch { command, is_understood: true })
 }
 
 /// If nvcc started this process as one of its steps, does that step and gives the exit status.

@@ -29,6 +29,7 @@ mod progress;
 mod run;
 mod scan;
 mod schema;
+mod sdk;
 mod signals;
 mod stopper;
 mod summary_file;
@@ -86,8 +87,10 @@ enum Command {
     Merge(merge::Merge),
     /// Writes a bundled pipeline with its sample data
     Init(init::Init),
-    /// Writes a crate for your own modules
+    /// Writes a crate for your own modules, or a CMake project with --cuda
     New(new::New),
+    /// Writes the headers and the CMake commands that plug-ins are built with
+    Sdk(sdk::Sdk),
     /// Runs nvcc for a plug-in, so that its kernels can be replayed
     Nvcc(nvcc::Nvcc),
     /// Prints the JSON Schema of configurations, for editors
@@ -161,6 +164,7 @@ fn dispatch(command: Command, registry: &Registry, bundle: Option<Bundle>) -> Re
         Command::Merge(merge) => merge.run(registry),
         Command::Init(init) => init.run(&bundle?),
         Command::New(new) => new.run(&bundle?),
+        Command::Sdk(sdk) => sdk.run(),
         Command::Nvcc(nvcc) => nvcc.run(),
         Command::Schema => terminal::print(format_args!("{:#}\n", schema::schema(registry))),
         Command::Completions { shell } => {

@@ -1,4 +1,5 @@
-//! `new`: writes a crate for the user's own modules, which depends on the source of this program.
+//! `new`: writes a crate for the user's own modules, which depends on the source of this program,
+//! or a CMake project for a plug-in.
 
 use std::fmt::Write;
 use std::fs;
@@ -27,10 +28,26 @@ const TEMPLATE: [(&str, &str); 11] = [
     ("tests/modules.rs", include_str!("template/test.rs.in")),
 ];
 
+const CUDA_TEMPLATE: [(&str, &str); 10] = [
+    ("CMakeLists.txt", include_str!("template/cuda/CMakeLists.txt")),
+    (".gitignore", "/build\n"),
+    ("README.md", include_str!("template/cuda/README.md")),
+    ("cpu.toml", include_str!("template/cuda/cpu.toml")),
+    ("pipeline.toml", include_str!("template/cuda/pipeline.toml")),
+    ("test.cmake", include_str!("template/cuda/test.cmake")),
+    ("src/plugin.cpp", include_str!("template/cuda/plugin.cpp")),
+    ("src/ramp.hpp", include_str!("template/cuda/ramp.hpp")),
+    ("src/scale.hpp", include_str!("template/cuda/scale.hpp")),
+    ("src/scale.cu", include_str!("template/cuda/scale.cu")),
+];
+
 #[derive(clap::Args, Debug)]
 pub(super) struct New {
-    /// The folder to create. Its name is the crate's
+    /// The folder to create. Its name is the crate's or the plug-in's
     dir: PathBuf,
+    /// Writes a plug-in in CUDA C++, which needs no Rust
+    #[arg(long, conflicts_with = "source")]
+    cuda: bool,
     /// A checkout or git URL of beamfence [default: the source that this program was built from]
     #[arg(long, value_name = "PATH|URL")]
     source: Option<String>,
@@ -39,12 +56,32 @@ pub(super) struct New {
 impl New {
     pub(super) fn run(self, bundle: &Bundle) -> Result {
         let dir = self.dir.display();
-        let name = crate_name(&self.dir)?;
         if self.dir.exists()
             && !fs::read_dir(&self.dir).is_ok_and(|mut entries| entries.next().is_none())
         {
             return Err(Error::config(format_args!("{dir} exists and is not an empty folder")));
         }
+        let whole = std::path::absolute(&self.dir).map_err(Error::config)?;
+        let name = whole.file_name().unwrap_or_default().to_string_lossy();
+        if self.cuda { self.write_plugin(&name) } else { self.write_crate(&name, bundle) }
+    }
+
+    fn write_plugin(&self, folder: &str) -> Result {
+        // The name goes into CMake's code and a file's name, where other characters mean something.
+        let name = folder.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+        self.write(
+            CUDA_TEMPLATE.into_iter().map(|(file, text)| (file, text.replace("{{name}}", &name))),
+        )?;
+        print(format_args!(
+            "Wrote the plug-in `{name}`. Next, in {}:\n  cmake -B build && cmake --build build\n  \
+             ctest --test-dir build\n  beamfence pipeline.toml\n",
+            self.dir.display()
+        ))
+    }
+
+    fn write_crate(&self, name: &str, bundle: &Bundle) -> Result {
+        check_crate_name(name)?;
+        let dir = self.dir.display();
         let built_in = Path::new(bundle.source);
         let source = match self.source.as_deref() {
             Some(url) if url.contains("://") => Source::Git { url: url.into(), rev: None },
@@ -61,29 +98,30 @@ impl New {
             })?,
         };
         let fill = |text: &str| {
-            let text =
-                text.replace("{{name}}", &name).replace("{{crate}}", &name.replace('-', "_"));
+            let text = text.replace("{{name}}", name).replace("{{crate}}", &name.replace('-', "_"));
             text.replace("{{dependencies}}\n", &source.dependencies())
                 .replace("{{patches}}\n", &source.patches())
         };
         // The lock file gives the crate the versions that beamfence was tested with.
         let lock = fs::read_to_string(source.folder().unwrap_or(built_in).join("Cargo.lock")).ok();
         let files = TEMPLATE.into_iter().map(|(file, text)| (file, fill(text)));
-        let texts: Vec<_> = files.chain(lock.map(|lock| ("Cargo.lock", lock))).collect();
-        let files = texts.iter().map(|(file, text)| (self.dir.join(file), text.as_bytes()));
-        write_together(&files.collect::<Vec<_>>(), false)?;
+        self.write(files.chain(lock.map(|lock| ("Cargo.lock", lock))))?;
         print(format_args!(
             "Wrote the crate `{name}`. Next:\n  cd {dir}\n  cargo test\n  cargo run --release -- pipeline.toml\n"
         ))
     }
+
+    fn write(&self, texts: impl Iterator<Item = (&'static str, String)>) -> Result {
+        let texts: Vec<_> = texts.collect();
+        let files = texts.iter().map(|(file, text)| (self.dir.join(file), text.as_bytes()));
+        write_together(&files.collect::<Vec<_>>(), false)
+    }
 }
 
-fn crate_name(dir: &Path) -> Result<String> {
+fn check_crate_name(name: &str) -> Result {
     const TAKEN: &str = "alloc as async await box break build const continue core crate deps do dyn else enum \
         examples extern false final fn for gen if impl in incremental let loop macro match mod move mut pub ref \
         return schemars self serde static std struct super test trait true try type unsafe use where while yield";
-    let dir = std::path::absolute(dir).map_err(Error::config)?;
-    let name = dir.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let is_valid = name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
     if !is_valid {
@@ -95,7 +133,7 @@ fn crate_name(dir: &Path) -> Result<String> {
             "`{name}` is taken by Rust or by a dependency; try `my-{name}`"
         )))
     } else {
-        Ok(name)
+        Ok(())
     }
 }
 

@@ -30,9 +30,17 @@ impl Nvcc {
         // From here on, a signal leaves this process alive to remove that folder.
         let signals =
             Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGTERM]).context(|| "cannot handle signals")?;
-        let command =
-            launcher::command(compiler, arguments, scratch.path()).map_err(Error::config)?;
-        run_passing_on(command, signals).context(|| format!("cannot run {}", compiler.display()))
+        let launch =
+            launcher::prepare(compiler, arguments, scratch.path()).map_err(Error::config)?;
+        let compiler = compiler.display();
+        let status =
+            run_passing_on(launch.command, signals).context(|| format!("cannot run {compiler}"))?;
+        if status.success() && !launch.is_understood {
+            terminal::say(format_args!(
+                "warning: `{compiler}` is not nvcc, so its kernels will not be replayed"
+            ));
+        }
+        Ok(status)
     }
 }
 
