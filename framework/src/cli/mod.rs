@@ -23,12 +23,14 @@ mod logging;
 mod merge;
 mod modules;
 mod new;
+mod nvcc;
 mod options;
 mod plugins;
 mod progress;
 mod run;
 mod scan;
 mod schema;
+mod sdk;
 mod signals;
 mod stopper;
 mod summary_file;
@@ -86,8 +88,12 @@ enum Command {
     Merge(merge::Merge),
     /// Writes a bundled pipeline with its sample data
     Init(init::Init),
-    /// Writes a crate for your own modules
+    /// Writes a crate for your own modules, or a CMake project with --cuda
     New(new::New),
+    /// Writes the headers and the CMake commands that plug-ins are built with
+    Sdk(sdk::Sdk),
+    /// Runs nvcc for a plug-in, so that its kernels can be replayed
+    Nvcc(nvcc::Nvcc),
     /// Prints the JSON Schema of configurations, for editors
     Schema(plugins::Plugins),
     /// Prints a completion script for a shell
@@ -114,6 +120,9 @@ pub fn main(registry: Registry) -> ExitCode {
 
 #[doc(hidden)]
 pub fn main_with(registry: Registry, bundle: Option<Bundle>) -> ExitCode {
+    if let Some(status) = nvcc::stand_in() {
+        return status;
+    }
     widen_gpu_queues();
     signals::survive_file_size_limit();
     let mut definition = Line::command();
@@ -156,6 +165,8 @@ fn dispatch(command: Command, registry: &Registry, bundle: Option<Bundle>) -> Re
         Command::Merge(merge) => merge.run(registry),
         Command::Init(init) => init.run(&bundle?),
         Command::New(new) => new.run(&bundle?),
+        Command::Sdk(sdk) => sdk.run(),
+        Command::Nvcc(nvcc) => nvcc.run(),
         Command::Schema(plugins) => {
             terminal::print(format_args!("{:#}\n", schema::schema(&*plugins.added_to(registry)?)))
         }

@@ -4,11 +4,11 @@ use std::ffi::c_void;
 use std::ptr::null;
 use std::sync::Arc;
 
-use super::abi;
 use super::call::{Call, Context};
 use super::object::{Object, Owned, hold};
 use super::ports::Module;
 use super::products::{Draft, InEvent};
+use super::{abi, cuda};
 use crate::device::{Device, Done};
 use crate::error::Result;
 use crate::module::{
@@ -65,6 +65,9 @@ impl Instance for PluginInstance {
         let is_first = level == Level::Job && begins;
         if is_first {
             module.place_on(held(&mut self.device, device));
+        }
+        if level == Level::Job && !begins {
+            cuda::check_use_of_stream()?;
         }
         match module.functions.hook.filter(|_| self.hooks & 1 << which != 0) {
             Some(function) => {

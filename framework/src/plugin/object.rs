@@ -12,8 +12,7 @@ use crate::product::{Forms, Product, Upload};
 
 /// A device that stays open for as long as a destructor may need it, which can be longer than its job.
 pub(super) fn hold(device: &Device) -> Arc<Device> {
-    let (driver, memory) = (device.driver.clone(), device.memory.clone());
-    Arc::new(Device { can: device.can, driver, memory, kernels: Vec::new() })
+    Arc::new(Device::new(device.memory.clone(), Vec::new()))
 }
 
 /// A module, a product, an item or a shared object.

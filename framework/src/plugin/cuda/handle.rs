@@ -45,7 +45,7 @@ pub(super) fn note_use_outside_call() {
 }
 
 /// Looking at the page is a system call. So a thread does it after each of its first calls, and then
-/// seldom. Hooks always do, so no job ends well without a look.
+/// seldom.
 #[inline]
 pub(super) fn is_time_to_look() -> bool {
     thread_local!(static CALLS: Cell<u64> = const { Cell::new(0) });

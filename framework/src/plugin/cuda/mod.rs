@@ -63,7 +63,10 @@ pub(super) unsafe fn record<R>(
 pub(super) fn direct<R>(device: Option<&Device>, body: impl FnOnce() -> Result<R>) -> Result<R> {
     device.map_or(Ok(()), make_current)?;
     // SAFETY: this mode has no queue.
-    let result = unsafe { Call::run(Mode::Direct, device, body) };
-    // Destructors come here for every event, and nobody may hear of their errors.
-    device.map_or(Ok(()), |_| handle::check(true)).and(result)
+    unsafe { Call::run(Mode::Direct, device, body) }
+}
+
+/// Whether a plug-in has misused its stream since an event's call last looked. A job asks as it ends.
+pub(super) fn check_use_of_stream() -> Result {
+    handle::check(true)
 }
