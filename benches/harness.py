@@ -54,6 +54,13 @@ def parse(text: str, pattern: str) -> Figures:
     return {name: float(value) for name, value in found.groupdict().items()}
 
 
+def find_nvcc() -> str:
+    nvcc = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
+    if not nvcc:
+        raise Unavailable("nvcc is not on PATH")
+    return nvcc
+
+
 def fitted(grid: Grid) -> Grid:
     """The points, with no more threads than this machine has cores."""
     return list(dict.fromkeys((min(threads, CORES), streams) for threads, streams in grid))
@@ -79,11 +86,8 @@ class Bench:
 
     @functools.cached_property
     def floor_binary(self) -> Path:
-        nvcc = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
-        if not nvcc:
-            raise Unavailable("nvcc is not on PATH")
-        out = self.scratch / "floor"
-        execute(nvcc, "-O2", "-std=c++17", "-arch=native", "benches/floor.cu", "-o", out, "-lcuda")
+        out, flags = self.scratch / "floor", ("-O2", "-std=c++17", "-arch=native")
+        execute(find_nvcc(), *flags, "benches/floor.cu", "-o", out, "-lcuda")
         return out
 
     @functools.cached_property

@@ -19,6 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import no_flags
+import plugins
 from harness import (
     CHAIN,
     CORES,
@@ -188,6 +189,7 @@ SECTIONS = {
     for section in (eager, latency, idle, graph, long_kernels, graph_latency)
     + (cmssw, grid100, menu, atlas, profiling, pixeltrack, jets)
     + no_flags.SECTIONS
+    + plugins.SECTIONS
 }
 
 
@@ -200,6 +202,7 @@ def options() -> argparse.Namespace:
     add("--binary", help="the beamfence to measure; default: cargo build --release")
     add("--released", help="an earlier release's beamfence, for the sections that compare with it")
     add("--taskflow", default=include, help="Taskflow's include folder, or $TASKFLOW_INCLUDE")
+    add("--plugins", help="a folder in which benches/plugin/Makefile has run; default: run it")
     add("--data", default=shared / "data", help="the folder with clue/, graphs/, hepmc/ and menu/")
     add("--out", type=Path, help="a JSON file for every run, median and ratio")
     add("--seconds", type=float, default=0.4, help="the length of one measurement")

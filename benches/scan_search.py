@@ -6,6 +6,7 @@ The points below are for a GPU and 16 cores. Each pipeline takes about two minut
 """
 
 import argparse
+import functools
 import json
 import statistics
 import subprocess
@@ -47,9 +48,9 @@ BY_HAND = {
 }
 
 
-def scan(binary: str, config: Path, folder: Path, *options: str) -> dict[str, Any]:
+def scan(binary: str, config: Path, folder: Path) -> dict[str, Any]:
     """The record of a scan. What it printed is left beside that."""
-    command = [binary, "scan", str(config), "--force", "--out", str(folder), *options]
+    command = [binary, "scan", str(config), "--force", "--out", str(folder)]
     ended = subprocess.run(command, check=False, capture_output=True, text=True)
     if not (folder / "scan.json").exists():
         sys.exit(ended.stderr)
@@ -58,15 +59,21 @@ def scan(binary: str, config: Path, folder: Path, *options: str) -> dict[str, An
     return record
 
 
-def rate(binary: str, config: Path, point: Point) -> float:
-    """Of one run of its own, or 0 if that fails."""
-    options = (
-        f"-t {point.threads} -s {point.streams} --set device.batch={point.batch} "
-        f"--repeat 1 --duration 600ms --warmup {4 * point.streams}"
-    )
+def rate(binary: str, config: Path, method: dict[str, Any], point: Point) -> float:
+    """Of one run of its own by the scan's `method`, or 0 if that fails."""
+    settings = [f"device.batch={point.batch}", "process.discard_outputs=true"]
+    settings += ["process.settle=250ms", "process.duration=750ms", f"process.events={10**12}"]
+    if method["preload"]:
+        settings += ["source.replay=true", f"source.replay_events={method['preload']}"]
     with tempfile.TemporaryDirectory() as folder:
-        results = scan(binary, config, Path(folder), *options.split())["results"]
-    return float(results[0]["throughput"]) if results else 0.0
+        summary = Path(folder) / "summary.json"
+        command = [binary, "run", str(config), "--summary", str(summary)]
+        command += [f"-t{point.threads}", f"-s{point.streams}"]
+        command += [f"--set={setting}" for setting in settings]
+        if subprocess.run(command, check=False, capture_output=True).returncode:
+            return 0.0
+        steady = json.loads(summary.read_text())["steady"]
+    return float(steady["throughput"]) if steady else 0.0
 
 
 def check(binary: str, name: str, folder: Path) -> float:
@@ -81,12 +88,13 @@ def check(binary: str, name: str, folder: Path) -> float:
     chosen = Point(found["threads"], found["streams"], int(found["vary"].get("device.batch", 1)))
 
     # One run of each picks the rival. Fresh runs compare the two, so that neither is a lucky draw.
-    first = {Point(*point): rate(binary, config, Point(*point)) for point in BY_HAND[name]}
+    measure = functools.partial(rate, binary, config, record["method"])
+    first = {Point(*point): measure(Point(*point)) for point in BY_HAND[name]}
     rival = max(first, key=lambda point: first[point])
     runs: dict[Point, list[float]] = {chosen: [], rival: []}
     for _ in range(REPEATS if rival != chosen else 1):
         for point, rates in runs.items():
-            rates.append(rate(binary, config, point))
+            rates.append(measure(point))
     ours, theirs = statistics.median(runs[chosen]), statistics.median(runs[rival])
 
     print(f"{name}: {ours / theirs:.2f}, after {seconds:.0f} s and {len(record['trials'])} runs")

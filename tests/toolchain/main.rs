@@ -3,6 +3,7 @@
 mod entries;
 mod launcher;
 mod projects;
+mod recording;
 #[path = "../support/mod.rs"]
 mod support;
 

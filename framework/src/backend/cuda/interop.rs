@@ -105,18 +105,21 @@ unsafe fn entry_of(module: CUmodule, symbol: &str) -> Result<Result<CUfunction, 
     let (mut function, mut address, mut bytes) = (null_mut(), 0u64, 0usize);
     // SAFETY: the module is loaded, the names end in a zero, and the text is as long as the variable.
     unsafe {
-        match call!(cuModuleGetFunction(&mut function, module, entry.as_ptr())) {
-            CUresult::CUDA_ERROR_NOT_FOUND => {}
-            status => return check(status, "cuModuleGetFunction").map(|()| Ok(function)),
-        }
+        // Files that share a template's kernel may disagree, and then the refusal counts.
         match call!(cuModuleGetGlobal_v2(&mut address, &mut bytes, module, refusal.as_ptr())) {
-            CUresult::CUDA_ERROR_NOT_FOUND => {
-                return Ok(Err("it was not compiled through `beamfence nvcc`".to_owned()));
+            CUresult::CUDA_ERROR_NOT_FOUND => {}
+            status => {
+                check(status, "cuModuleGetGlobal")?;
+                let mut text = vec![0u8; bytes];
+                cu!(cuMemcpyDtoH_v2(text.as_mut_ptr().cast(), address, bytes))?;
+                return Ok(Err(String::from_utf8_lossy(&text).into_owned()));
             }
-            status => check(status, "cuModuleGetGlobal")?,
         }
-        let mut text = vec![0u8; bytes];
-        cu!(cuMemcpyDtoH_v2(text.as_mut_ptr().cast(), address, bytes))?;
-        Ok(Err(String::from_utf8_lossy(&text).into_owned()))
+        match call!(cuModuleGetFunction(&mut function, module, entry.as_ptr())) {
+            CUresult::CUDA_ERROR_NOT_FOUND => {
+                Ok(Err("it was not compiled through `beamfence nvcc`, or with -dlto".to_owned()))
+            }
+            status => check(status, "cuModuleGetFunction").map(|()| Ok(function)),
+        }
     }
 }

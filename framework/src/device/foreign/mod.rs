@@ -153,8 +153,10 @@ impl<'e> ForeignQueue<'_, 'e> {
     }
 
     /// Pinned memory that stays until the commands so far, and those up to the next wait, have run.
-    pub fn stage(&mut self, bytes: usize) -> Result<HostBuffer<u8>> {
-        let buffer = self.0.host_alloc(bytes)?;
+    /// `fill` writes it first, since a buffer that the device may read is copied when it is written.
+    pub fn stage(&mut self, bytes: usize, fill: impl FnOnce(&mut [u8])) -> Result<HostBuffer<u8>> {
+        let mut buffer = self.0.host_alloc(bytes)?;
+        fill(&mut buffer);
         self.0.recording().pinned.extend(buffer.pinned().map(|(region, _)| region.clone()));
         Ok(buffer)
     }

@@ -73,8 +73,9 @@ impl Call {
         let current = CURRENT.replace(null_mut());
         // SAFETY: `run` keeps the call for as long as the pointer is there, and does not touch it.
         let call = unsafe { current.as_mut() }?;
-        let result =
-            Error::catch(|| work(call)).map_err(|error| drop(call.error.get_or_insert(error)));
+        let result = Error::catch(|| work(call)).map_err(|error| {
+            call.error.get_or_insert(error);
+        });
         CURRENT.set(current);
         Some(result)
     }
@@ -186,11 +187,11 @@ impl Call {
             None => {
                 // A host function may be writing it.
                 self.wait_for_streams()?;
-                let mut staged = self.queue().expect("it records").stage(bytes)?;
                 // SAFETY: the caller vouches for the source, and the other is fresh.
-                unsafe {
+                let fill = |staged: &mut [u8]| unsafe {
                     staged.as_mut_ptr().copy_from_nonoverlapping(from.address as *const u8, bytes)
                 };
+                let staged = self.queue().expect("it records").stage(bytes, fill)?;
                 (Space::Pinned, staged.as_ptr() as u64)
             }
         };
@@ -200,7 +201,7 @@ impl Call {
             unsafe { queue.copy(target, source, bytes) };
             return Ok(());
         }
-        let staged = queue.stage(bytes)?;
+        let staged = queue.stage(bytes, |_| {})?;
         // SAFETY: as above.
         unsafe { queue.copy((Space::Pinned, staged.as_ptr() as u64), source, bytes) };
         self.wait_in("a copy to pageable memory")?;

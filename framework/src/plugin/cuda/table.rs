@@ -189,8 +189,11 @@ struct Captured(Destroy, usize);
 
 impl Drop for Captured {
     fn drop(&mut self) {
-        // SAFETY: it is the plug-in's own function for this data, and this is its only call.
-        let _ = super::direct(None, || Ok(unsafe { (self.0)(self.1) }));
+        let _ = super::direct(None, || {
+            // SAFETY: it is the plug-in's own function for this data, and this is its only call.
+            unsafe { (self.0)(self.1) };
+            Ok(())
+        });
     }
 }
 
@@ -202,8 +205,12 @@ unsafe extern "C" fn defer(run: Run, destroy: Destroy, data: usize) -> Outcome {
             call.queue().ok_or_else(|| Error::new("`with_real_stream` is for events"))?;
         queue.0.keep(captured);
         // SAFETY: this mode has no queue. The event keeps the data until its commands have run.
-        let work =
-            move |stream| unsafe { Call::run(Mode::Lent(stream), None, || Ok(run(data, stream))) };
+        let work = move |stream| unsafe {
+            Call::run(Mode::Lent(stream), None, || {
+                run(data, stream);
+                Ok(())
+            })
+        };
         // SAFETY: see the top of the file.
         unsafe { queue.defer(work) }.map(|()| Outcome::Done)
     })

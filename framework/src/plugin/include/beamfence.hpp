@@ -834,14 +834,15 @@ class Event : public detail::Putting {
   }
 
   /// Device memory for `count` values, not cleared. It is the event's until its device work has ended.
+  /// It is static, so that an allocator deep in a module's code can call it.
   template <class T>
-  T* device_memory(size_t count) const {
+  static T* device_memory(size_t count) {
     return allocate<T>(count, BF_CUDA_EVENT_DEVICE);
   }
 
   /// Likewise pinned host memory, which copies and kernels reach without waiting.
   template <class T>
-  T* pinned_memory(size_t count) const {
+  static T* pinned_memory(size_t count) {
     return allocate<T>(count, BF_CUDA_EVENT_PINNED);
   }
 
@@ -868,13 +869,14 @@ class Event : public detail::Putting {
 
  private:
   template <class T>
-  T* allocate(size_t count, int kind) const {
+  static T* allocate(size_t count, int kind) {
     static_assert(alignof(T) <= 256, "memory is aligned to 256 bytes");
     const bf_cuda& cuda = *detail::host->cuda;
     const size_t bytes = count > SIZE_MAX / sizeof(T) ? SIZE_MAX : count * sizeof(T);
     void* address = nullptr;
-    // The host has the reason, and reports that in the place of this.
-    if (cuda.allocate(&address, bytes, kind, cuda.stream) != BF_CUDA_DONE) throw Error("it got no memory");
+    const int outcome = cuda.allocate(&address, bytes, kind, cuda.stream);
+    // The host has the reason for a failure, and reports that in the place of this.
+    if (outcome != BF_CUDA_DONE) throw Error(outcome == BF_CUDA_GO_ON ? "it asked for an event's memory outside an event" : "it got no memory");
     return static_cast<T*>(address);
   }
 
