@@ -28,7 +28,9 @@ fn files_options_and_warnings_are_those_of_nvcc() {
         -gencode arch=compute_90,code=sm_90 -gencode arch=compute_80,code=compute_80";
     let [plain, ours] =
         [folder.command(&nvcc, line), folder.launcher(&nvcc, line)].map(|mut command| {
-            command.args(["-DTEXT=\"a b;c\"", "-DLETTER='c'", "my files/k.cu"]);
+            command
+                .args(["-DTEXT=\"a b;c\"", "my files/k.cu"])
+                .env("NVCC_PREPEND_FLAGS", " -DLETTER='c'");
             let printed = expect(0, command.env("TMPDIR", folder.path("my tmp")));
             assert!(is_empty(&folder.path("my tmp")));
             let mut lines: Vec<String> = printed.lines().map(Into::into).collect();

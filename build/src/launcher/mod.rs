@@ -47,7 +47,9 @@ pub fn prepare(compiler: &OsStr, arguments: &[OsString], scratch: &Path) -> Resu
         command.args(arguments);
         return Ok(Launch { command, is_understood: plan.status.success() });
     }
-    let settings: BTreeMap<&OsStr, &OsStr> = settings.into_iter().filter_map(setting).collect();
+    // The user's own variables, such as NVCC_PREPEND_FLAGS, are shown too, but with quotes added.
+    let of_profile = settings.into_iter().filter(|step| !step.starts_with(b"NVCC_"));
+    let settings: BTreeMap<&OsStr, &OsStr> = of_profile.filter_map(setting).collect();
     let folders = |name: &str| {
         let value = settings.get(OsStr::new(name)).map(Into::into).or_else(|| env::var_os(name));
         value.map_or(Vec::new(), |value| env::split_paths(&value).collect())

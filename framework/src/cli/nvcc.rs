@@ -7,7 +7,7 @@ use beamfence_build::launcher;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use super::terminal;
+use super::{signals, terminal};
 use crate::error::{Context, Error, Result};
 
 #[derive(clap::Args, Debug)]
@@ -28,8 +28,9 @@ impl Nvcc {
         let scratch = tempfile::Builder::new().prefix("beamfence-nvcc").tempdir();
         let scratch = scratch.context(|| "cannot make a temporary folder")?;
         // From here on, a signal leaves this process alive to remove that folder.
-        let signals =
-            Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGTERM]).context(|| "cannot handle signals")?;
+        // One that is ignored, as under `nohup`, stays so for the compiler.
+        let stops = [SIGHUP, SIGINT, SIGTERM].into_iter().filter(|it| signals::is_unclaimed(*it));
+        let signals = Signals::new(stops.chain([SIGCHLD])).context(|| "cannot handle signals")?;
         let launch =
             launcher::prepare(compiler, arguments, scratch.path()).map_err(Error::config)?;
         let compiler = compiler.display();

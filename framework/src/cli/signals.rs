@@ -62,7 +62,7 @@ pub(super) fn survive_file_size_limit() {
 }
 
 /// Whether `signal` is neither ignored, as SIGHUP is under `nohup`, nor handled by the program.
-fn is_unclaimed(signal: c_int) -> bool {
+pub(super) fn is_unclaimed(signal: c_int) -> bool {
     // SAFETY: the struct is plain data, and with no new action the call only fills it.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
