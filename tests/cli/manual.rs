@@ -1,13 +1,10 @@
 //! The manual's examples, and its lists of keys and options.
 
-use crate::{Folder, support};
+use crate::Folder;
+use crate::support::{self, blocks};
 
 fn page(name: &str) -> String {
     std::fs::read_to_string(support::root().join("docs").join(name)).unwrap()
-}
-
-fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str> {
-    page.split("```").skip(1).step_by(2).filter_map(move |block| block.strip_prefix(language))
 }
 
 #[test]

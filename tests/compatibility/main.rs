@@ -1,5 +1,6 @@
 //! What earlier releases promised: see README.md beside this file.
 
+mod plugin_v1;
 #[path = "../support/mod.rs"]
 mod support;
 #[rustfmt::skip]

@@ -1,6 +1,9 @@
 //! What the test suites share.
 #![allow(dead_code)]
 
+pub mod folder;
+pub mod plugin;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -64,6 +67,11 @@ pub fn nvrtc() -> bool {
         skip("NVRTC");
     }
     found
+}
+
+/// The blocks of code in a page of the manual that begin with `language`, without that.
+pub fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str> {
+    page.split("```").skip(1).step_by(2).filter_map(move |block| block.strip_prefix(language))
 }
 
 /// The back ends that need no GPU.

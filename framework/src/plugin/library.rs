@@ -33,7 +33,7 @@ impl Library {
         // SAFETY: a function of this name has this type in every version of the interface.
         let entry =
             unsafe { library.get::<extern "C" fn() -> Option<&'static u32>>("beamfence_plugin") };
-        let Some(version) = entry.ok().and_then(|entry| entry()) else {
+        let Some(version) = cuda::direct(None, || Ok(entry.ok().and_then(|entry| entry())))? else {
             crate::bail!(
                 "it is no plug-in: none of its sources has `BEAMFENCE_PLUGIN`, or that is not exported"
             )

@@ -37,7 +37,9 @@ impl Shape {
                 Self::Integer(bound(least, i64::MIN)..=bound(most, i64::MAX))
             }
             (abi::FLOAT | abi::DOUBLE, _) => {
-                let bound = |it: Value, or| if it.kind == abi::ABSENT { or } else { it.number };
+                let bound = |it: Value, or| {
+                    if it.kind == abi::ABSENT { or } else { as_written(it.number, kind) }
+                };
                 let range = bound(least, f64::NEG_INFINITY)..=bound(most, f64::INFINITY);
                 Self::Number(
                     kind,
@@ -133,15 +135,18 @@ impl fmt::Display for Shape {
     }
 }
 
+/// A widened `0.1f` has more digits than anybody wrote.
+fn as_written(number: f64, kind: u32) -> f64 {
+    if kind == abi::FLOAT { (number as f32).to_string().parse().unwrap_or(number) } else { number }
+}
+
 fn shown(value: &Value<'_>) -> Option<Json> {
     Some(match value.kind {
         abi::FLAG => (value.integer != 0).into(),
         abi::INTEGER => value.integer.into(),
-        // By way of its digits, since a widened `0.1f` has more than anybody wrote.
-        abi::FLOAT => {
-            serde_json::Number::from_f64((value.number as f32).to_string().parse().ok()?)?.into()
+        abi::FLOAT | abi::DOUBLE => {
+            serde_json::Number::from_f64(as_written(value.number, value.kind))?.into()
         }
-        abi::DOUBLE => serde_json::Number::from_f64(value.number)?.into(),
         abi::STRING => value.text.text().into(),
         abi::LIST => value.items.get().iter().map(shown).collect::<Option<Vec<_>>>()?.into(),
         _ => return None,

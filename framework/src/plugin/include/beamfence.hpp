@@ -1055,8 +1055,8 @@ struct Instance {
 
   static T construct([[maybe_unused]] const Params& params, [[maybe_unused]] Setup& setup) {
     if constexpr (!std::is_same_v<Params, NoParams>) return T(params, setup);
-    else if constexpr (std::is_default_constructible_v<T>) return T();
-    else return T(setup);
+    else if constexpr (std::is_constructible_v<T, Setup&>) return T(setup);
+    else return T();
   }
 
   /// Calls go through the base class, so that an override may be private.
