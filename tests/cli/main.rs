@@ -11,7 +11,7 @@ mod signals;
 #[path = "../support/mod.rs"]
 mod support;
 
-use support::folder::{Folder, Printed, expect};
+use support::folder::{Folder, expect};
 
 /// Ten events, of which the even ones are written.
 const JOB: &str = r#"

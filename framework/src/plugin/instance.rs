@@ -39,11 +39,11 @@ impl PluginInstance {
     fn process(
         &mut self,
         event: &mut Event<'_>,
-        mut draft: Draft,
+        draft: &mut Draft,
         item: *const c_void,
     ) -> Result<bool> {
         let (module, device) = (&self.module, held(&mut self.device, event.queue.scope().device));
-        let inside = InEvent::new(event, module, device, &mut draft);
+        let inside = InEvent::new(event, module, device, draft);
         // SAFETY: the instance is of the function's type, and so is the source that has read `item`.
         let passes = Call::record(inside, |call| unsafe {
             (module.functions.process)(module.pointer(), call, item)
@@ -81,7 +81,7 @@ impl Instance for PluginInstance {
         if self.module.functions.read.is_some() {
             return event.with_item(|item, event| self.unpack(item, event));
         }
-        self.process(event, Draft::default(), null()).map(|passes| *passed = passes)
+        self.process(event, &mut Draft::default(), null()).map(|passes| *passed = passes)
     }
 
     fn acquire(&mut self, event: &mut Acquire<'_>) -> Result<Acquired> {
@@ -94,8 +94,8 @@ impl Instance for PluginInstance {
         Ok(Acquired::State(draft))
     }
 
-    fn resume(&mut self, event: &mut Event<'_>, state: State, _: &Done<'_>) -> Result<bool> {
-        self.process(event, *state.downcast().expect(OWN_TYPE), null())
+    fn resume(&mut self, event: &mut Event<'_>, mut state: State, _: &Done<'_>) -> Result<bool> {
+        self.process(event, state.downcast_mut().expect(OWN_TYPE), null())
     }
 
     fn read(&mut self) -> Result<Option<Record<Item>>> {
@@ -116,6 +116,6 @@ impl Instance for PluginInstance {
     fn unpack(&mut self, item: &Item, event: &mut Event<'_>) -> Result {
         let item: &Object = item.downcast_ref().expect(OWN_TYPE);
         event.queue.keep(item.clone());
-        self.process(event, Draft::default(), item.pointer()).map(drop)
+        self.process(event, &mut Draft::default(), item.pointer()).map(drop)
     }
 }

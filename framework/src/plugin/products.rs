@@ -55,8 +55,8 @@ pub(super) struct Draft {
 }
 
 impl Draft {
-    pub fn put(self, module: &Module, event: &mut Event<'_>) -> Result {
-        for (token, made) in self.products {
+    pub fn put(&mut self, module: &Module, event: &mut Event<'_>) -> Result {
+        for (token, made) in self.products.drain(..) {
             match (module.ports.output(token)?, made) {
                 (Output::Object(token), Made::Object(object)) => event.put(token, object),
                 (Output::Table(token, _), Made::Table(table)) => event.put(token, table),

@@ -251,7 +251,7 @@ inputs! {
         let as_table = found.input().as_device_table.expect("the plan chose a device table");
         // SAFETY: `as_table` belongs to the slot's type, and the caller vouches for the lifetime.
         let table = unsafe { &*as_table(found.required()?) };
-        Ok(DeviceTableView::new(table, &token.1, found.input().picked.clone()))
+        Ok(DeviceTableView::new(table, &token.1, found.input().picked.as_deref()))
     };
 }
 

@@ -14,8 +14,6 @@ mod on_device;
 mod partial;
 mod schema;
 
-use std::sync::Arc;
-
 pub(crate) use by_name::HostConversion;
 #[doc(hidden)]
 pub use by_name::{FromColumns, NamedColumns};
@@ -146,14 +144,14 @@ impl<'e> TableView<'e> {
 pub struct DeviceTableView<'e> {
     names: Schema,
     table: &'e (dyn DeviceTable + Sync),
-    picked: Option<Arc<[usize]>>,
+    picked: Option<&'e [usize]>,
 }
 
 impl<'e> DeviceTableView<'e> {
     pub(crate) fn new(
         table: &'e (dyn DeviceTable + Sync),
         schema: &Schema,
-        picked: Option<Arc<[usize]>>,
+        picked: Option<&'e [usize]>,
     ) -> Self {
         Self { names: schema.clone(), table, picked }
     }
@@ -166,7 +164,7 @@ impl<'e> DeviceTableView<'e> {
     /// The column of this name, whose elements must be `T`s. It has at least the rows' capacity.
     pub fn column<T: Element>(&self, name: &str) -> Result<View<'e, T::Stored>> {
         let (index, kind) = self.names.find(name)?;
-        let index = position(self.picked.as_deref(), index).filter(|_| kind == T::TYPE);
+        let index = position(self.picked, index).filter(|_| kind == T::TYPE);
         let column = index.and_then(|index| self.table.column(index));
         let Some(column) = column else {
             crate::bail!("column `{name}` is {kind}, not {}", T::TYPE)

@@ -232,7 +232,7 @@ impl DeviceTableView<'_> {
         let (name, from) = self.names.at(index);
         let found = match self.table.dynamic_schema() {
             Some(schema) => schema.find(name)?,
-            None => (self.picked.as_ref().map_or(index, |picked| picked[index]), from),
+            None => (self.picked.map_or(index, |picked| picked[index]), from),
         };
         let column = DeviceColumn::new(self.table, found, name, from)?;
         let (Converted { values, lists }, _) =
