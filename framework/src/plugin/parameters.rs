@@ -215,14 +215,11 @@ impl Given {
                 Value { number, ..Value::of(*kind) }
             }
             (Shape::Text, String(text), _) => {
-                let text = text.clone();
+                let copy = text.clone();
                 // SAFETY: `texts` keeps the string, whose bytes stay where they are when it moves.
-                let value = Value {
-                    text: unsafe { Slice::unbound(text.as_bytes()) },
-                    ..Value::of(abi::STRING)
-                };
-                self.texts.push(text);
-                value
+                let text = unsafe { Slice::unbound(copy.as_bytes()) };
+                self.texts.push(copy);
+                Value { text, ..Value::of(abi::STRING) }
             }
             (Shape::List(element), Array(items), _) => {
                 let item = |(index, item)| self.value(element, item, &format!("{key}.{index}"));
