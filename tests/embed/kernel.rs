@@ -19,7 +19,7 @@ fn error_of(setting: &str) -> String {
 #[test]
 fn mistakes_are_named_at_load() {
     for (setting, expected) in [
-        ("process.events=1", "needs the cuda back end"),
+        ("modules.radius.include=['absent']", "absent, which is not a folder"),
         ("modules.radius.args=[{in='wieght'}]", "did you mean `weight`"),
         ("modules.radius.args=[{out='r'}]", "radius:f32"),
         ("modules.radius.args=[{out='r:float'}]", "`float` is no column type"),

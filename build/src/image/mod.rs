@@ -11,6 +11,7 @@ mod safety;
 mod signature;
 mod wrap;
 
+pub use signature::HEADER as SIGNATURE_HEADER;
 pub use wrap::{Compiled, Compiler, build};
 
 /// The kernels of one source.
@@ -68,7 +69,8 @@ pub enum Class {
 }
 
 impl ParamInfo {
-    fn from_words([class, size, align, pointee_size]: [u32; 4]) -> Option<Self> {
+    /// From an entry of signature.cuh.
+    pub fn from_words([class, size, align, pointee_size]: [u32; 4]) -> Option<Self> {
         use Class::*;
         let class = *[ConstPointer, Pointer, Float, Integer, Bool, Other].get(class as usize)?;
         align.is_power_of_two().then_some(Self { class, size, align, pointee_size })

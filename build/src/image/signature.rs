@@ -4,7 +4,7 @@ use super::ParamInfo;
 use super::ptx::Module;
 
 /// Comes before the user's source.
-pub(super) const HEADER: &str = include_str!("signature.cuh");
+pub const HEADER: &str = include_str!("signature.cuh");
 
 pub(super) struct Signature {
     pub params: Vec<ParamInfo>,

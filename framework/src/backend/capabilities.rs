@@ -4,8 +4,8 @@ use super::Backend;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Capabilities {
-    /// It runs a kernel's CUDA code. If not, it runs the kernel's Rust twin, which needs the length
-    /// of every buffer beside its address.
+    /// It runs kernels on a GPU. If not, it runs them on the host, from their source or through their
+    /// Rust twins, which need the length of every buffer beside its address.
     pub runs_cuda: bool,
     /// A command has run by the time that the call which issues it returns. Such a driver has
     /// nothing to wait for, and gains nothing from graphs.

@@ -97,6 +97,17 @@ impl Move {
         Self { to, from, bytes, kind, ..Self::default() }
     }
 
+    /// A fill with [`POISON`], after which the memory still holds no value.
+    pub fn poison(to: u64, bytes: u64) -> Self {
+        let pattern = u64::from_ne_bytes([POISON; 8]);
+        Self { element_bytes: 1, ..Self::new(Self::FILL, to, pattern, bytes) }
+    }
+
+    /// No other fill has elements.
+    pub fn is_poison(&self) -> bool {
+        self.kind == Self::FILL && self.element_bytes != 0
+    }
+
     pub fn is_empty(&self) -> bool {
         self.bytes == 0 && self.count == 0
     }

@@ -3,11 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::host_kernels::{HostKernels, Policy};
 use super::*;
 
 #[derive(Default)]
 pub(crate) struct Cpu {
-    kernels: Vec<Arc<KernelCode>>,
+    policy: Policy,
+    kernels: HostKernels,
+}
+
+impl Cpu {
+    pub fn new(settings: &DeviceSettings) -> Self {
+        Self { policy: Policy::new(Backend::Cpu, settings), ..Self::default() }
+    }
 }
 
 const NO_GRAPHS: &str = "commands on `cpu` are never replayed";
@@ -22,8 +30,8 @@ impl Driver for Cpu {
     }
 
     fn load(&mut self, kernels: &[Arc<KernelCode>]) -> Result<Vec<Loaded>> {
-        self.kernels = kernels.to_vec();
-        Ok(host::load(kernels))
+        self.kernels = HostKernels::load(kernels, self.policy)?;
+        Ok(self.kernels.limits())
     }
 
     fn allocate(&self, _: Space, bytes: u64) -> Result<Option<u64>> {
@@ -67,9 +75,9 @@ impl Driver for Cpu {
         callback(Ok(()));
     }
 
-    unsafe fn launch(&self, _: StreamHandle, kernel: u32, _: &Grid, args: &Args) -> Result {
-        // SAFETY: the arguments were packed for this twin, and their memory is the launch's alone.
-        unsafe { host::launch(&self.kernels[kernel as usize], args) }.map(std::thread::sleep)
+    unsafe fn launch(&self, _: StreamHandle, kernel: u32, grid: &Grid, args: &Args) -> Result {
+        // SAFETY: the arguments were packed for this kernel, and their memory is the launch's alone.
+        unsafe { self.kernels.launch(kernel, grid, args, &[]) }.map(std::thread::sleep)
     }
 
     unsafe fn transfer(&self, _: StreamHandle, what: &Move) -> Result {

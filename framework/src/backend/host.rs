@@ -1,22 +1,10 @@
 //! Running commands on host memory, for `cpu` and `sim`.
 
 use std::alloc::{self, Layout};
-use std::cell::Cell;
 use std::ptr::with_exposed_provenance_mut;
-use std::sync::Arc;
-use std::time::Duration;
 
-use super::{ALIGNMENT, Args, KernelCode, Limits, Loaded, Move, RawStream, RawWork};
+use super::{ALIGNMENT, Move, RawStream, RawWork};
 use crate::error::{Error, ErrorKind, Result};
-
-thread_local! {
-    /// What the running twin has asked to last.
-    static EXTRA_TIME: Cell<Duration> = const { Cell::new(Duration::ZERO) };
-}
-
-pub(crate) fn add_time(duration: Duration) {
-    EXTRA_TIME.set(EXTRA_TIME.get().saturating_add(duration));
-}
 
 pub(super) fn pointer(address: u64) -> *mut u8 {
     with_exposed_provenance_mut(address as usize)
@@ -50,30 +38,6 @@ pub(super) unsafe fn free(address: u64, bytes: u64) {
         let start = address - 1 - u64::from(pointer(address - 1).read());
         alloc::dealloc(pointer(start), layout(bytes).expect("it was allocated"));
     }
-}
-
-/// The limits of a current data-centre GPU, so that a launch that passes here can pass there.
-pub(super) fn load(kernels: &[Arc<KernelCode>]) -> Vec<Loaded> {
-    let plain = Limits {
-        threads_per_block: 1024,
-        shared_bytes: 227 << 10,
-        resident_threads: 132 * 2048,
-        local_bytes: 0,
-    };
-    vec![Loaded { plain, wrapped: Ok(plain) }; kernels.len()]
-}
-
-/// Returns how much longer the kernel should last.
-///
-/// # Safety
-/// As for [`HostKernel::run`](super::HostKernel::run).
-pub(super) unsafe fn launch(code: &KernelCode, args: &Args) -> Result<Duration> {
-    let twin = code.twin.as_ref().expect("kernels without twins are refused at load");
-    EXTRA_TIME.take();
-    // SAFETY: the arguments were packed for this twin, and their memory is the launch's alone.
-    let ran = Error::catch_panic(|| unsafe { twin.run(args) });
-    ran.map_err(|error| Error::device(format_args!("kernel `{}` {error}", code.name)))?;
-    Ok(EXTRA_TIME.take())
 }
 
 pub(super) fn lend(work: RawWork) -> Result {

@@ -1,6 +1,7 @@
 //! A kernel as the back ends see it.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 pub(crate) use beamfence_build::image::{Class, ParamInfo};
 
@@ -64,6 +65,30 @@ impl KernelCode {
         }
         Ok(())
     }
+}
+
+/// Calls `compile` for each source with the indices of its kernels, on as many threads as there are cores.
+pub(super) fn for_each_source<T: Send>(
+    kernels: &[Arc<KernelCode>],
+    compile: impl Fn(&[usize]) -> T + Sync,
+) -> Vec<T> {
+    let mut groups: Vec<Vec<usize>> = Vec::new();
+    for (index, code) in kernels.iter().enumerate() {
+        match groups.iter_mut().find(|group| kernels[group[0]].unit == code.unit) {
+            Some(group) => group.push(index),
+            None => groups.push(vec![index]),
+        }
+    }
+    let at_once = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut compiled = Vec::new();
+    for wave in groups.chunks(at_once) {
+        std::thread::scope(|scope| {
+            let threads: Vec<_> = wave.iter().map(|group| scope.spawn(|| compile(group))).collect();
+            let join = |thread: std::thread::ScopedJoinHandle<'_, T>| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            compiled.extend(threads.into_iter().map(join));
+        });
+    }
+    compiled
 }
 
 fn passes_as(rust: &ParamInfo, cuda: &ParamInfo) -> bool {

@@ -1,10 +1,13 @@
 //! Commands as data, and the three things that can run them.
 
+mod cache;
 mod capabilities;
 mod command;
 pub(crate) mod cpu;
 pub(crate) mod cuda;
+mod emulator;
 pub(crate) mod host;
+pub(crate) mod host_kernels;
 mod kernel;
 pub(crate) mod select;
 mod settings;

@@ -28,10 +28,10 @@ pub(crate) fn drivers(
 ) -> Result<Vec<Box<dyn Driver>>> {
     let mut drivers: Vec<Box<dyn Driver>> = Vec::new();
     match backend {
-        Backend::Cpu => drivers.push(Box::new(Cpu::default())),
+        Backend::Cpu => drivers.push(Box::new(Cpu::new(settings))),
         Backend::Sim => {
             for &ordinal in settings.devices.as_deref().unwrap_or(&[0]) {
-                drivers.push(Box::new(Sim::new(ordinal, &settings.sim)));
+                drivers.push(Box::new(Sim::new(ordinal, settings)));
             }
         }
         Backend::Cuda => {

@@ -15,9 +15,9 @@ pub(crate) const LARGEST_CHOSEN_BATCH: usize = 64;
 pub enum Backend {
     /// On NVIDIA GPUs.
     Cuda,
-    /// On the worker threads, through each kernel's Rust twin.
+    /// On the worker threads, through each kernel's Rust twin or from its source.
     Cpu,
-    /// On a simulated device that runs twins late, interleaves streams and reports races.
+    /// On a simulated device that runs kernels late, interleaves streams and reports races.
     Sim,
 }
 
@@ -70,6 +70,19 @@ pub(crate) enum FenceMode {
     Blocking,
 }
 
+/// What runs for a kernel that has a twin, on `cpu` and `sim`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum KernelForm {
+    /// The twin, except where the source can be checked.
+    #[default]
+    Auto,
+    /// The twin.
+    Twin,
+    /// The CUDA source.
+    Source,
+}
+
 /// A kind of operation that `sim` can make fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -112,6 +125,7 @@ pub(crate) struct DeviceSettings {
     pub memory_limit: Option<u64>,
     /// Device asserts, line information, exact allocations and a wait after each launch.
     pub debug: bool,
+    pub kernels: KernelForm,
     pub sim: SimSettings,
 }
 
@@ -133,6 +147,7 @@ impl Default for DeviceSettings {
             devices: None,
             memory_limit: None,
             debug: false,
+            kernels: KernelForm::Auto,
             sim: SimSettings::default(),
         }
     }

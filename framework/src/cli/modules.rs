@@ -246,7 +246,7 @@ fn declarations(kind: &ModuleType, schema: &Value) -> Option<String> {
             "  {} in {}{}\n",
             kernel.name,
             kernel.unit.name,
-            if on_host { "" } else { " (needs cuda)" }
+            if on_host { "" } else { " (needs a GPU or a C++ compiler)" }
         )
     });
     let parts: [(_, String); 3] = [

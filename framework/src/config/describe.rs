@@ -185,6 +185,7 @@ fn device(table: &Table, batch: Option<usize>, process: &Process) -> Result<Devi
         devices: table.get("devices").and_then(keys::devices),
         memory_limit: table.get("memory_limit").and_then(keys::bytes),
         debug: is_on("debug"),
+        kernels: choice(table, "kernels").unwrap_or(defaults.kernels),
         sim: SimSettings {
             seed: find(table, "sim.seed").and_then(integer).unwrap_or(process.seed),
             fail,

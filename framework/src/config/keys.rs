@@ -73,7 +73,8 @@ pub(crate) const DEVICE: &[Key] = &[
     key("fence", Choice(&["async", "blocking"]), "Whether a thread waits for the device at an event's end. Default: async."),
     key("devices", Devices, "The GPUs to use, by index. Default: all."),
     key("memory_limit", Bytes, "The most memory to use on each device."),
-    key("debug", Flag, "Turn on device asserts and line information, and wait after each launch."),
+    key("debug", Flag, "Turn on device asserts and line information, and wait after each launch. On sim, check inside kernels."),
+    key("kernels", Choice(&["auto", "twin", "source"]), "What cpu and sim run for a kernel that has a twin. Default: auto."),
     key("sim", Section(SIM), "The simulated device."),
 ];
 

@@ -48,7 +48,7 @@ use crate::backend::{Capabilities, Driver, KernelCode, Loaded};
 /// In a twin: makes the kernel last this much longer. Under `sim` its stream stays busy and no
 /// thread waits; under `cpu` the thread sleeps once the twin has returned.
 pub fn take_time(duration: std::time::Duration) {
-    crate::backend::host::add_time(duration);
+    crate::backend::host_kernels::add_time(duration);
 }
 
 /// One device with its memory and the job's kernels.

@@ -12,7 +12,7 @@ use super::handle::Handle;
 use super::lasting::Lasting;
 use super::recording::{Op, Recording};
 use super::{Args, Buffer, Device, DevicePtr, Done, Kernel, Pending, View, ViewMut};
-use crate::backend::{Access, Grid, KernelCode, Limits, Move, POISON, RawStream, SIDE_STREAMS};
+use crate::backend::{Access, Grid, KernelCode, Limits, Move, RawStream, SIDE_STREAMS};
 use crate::error::{Context, Error, Result};
 use crate::id::{EventId, Identity};
 
@@ -148,9 +148,9 @@ impl<'e> Queue<'e> {
     pub fn alloc<T: Pod>(&mut self, len: usize) -> Result<Buffer<T>> {
         let buffer = self.reserve::<T>(len)?;
         if self.scope.device.can.checks_accesses {
-            let (view, poison) = (buffer.view(), u64::from_ne_bytes([POISON; 8]));
+            let view = buffer.view();
             self.touch(view, true)?;
-            self.push(Op::Move(Move::new(Move::FILL, view.address, poison, view.bytes())));
+            self.push(Op::Move(Move::poison(view.address, view.bytes())));
         }
         Ok(buffer)
     }

@@ -253,6 +253,7 @@ impl Registry {
     /// adds. They take the same parameters, and usually put the host forms of the products.
     ///
     /// They serve on `cpu`, and on `sim` in place of a type with a kernel that has no twin.
+    /// With `device.kernels = "source"` they do not.
     pub fn on_cpu(&mut self, register: impl FnOnce(&mut Registry)) -> &mut Self {
         let mut alternatives = Self::new();
         register(&mut alternatives);

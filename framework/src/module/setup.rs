@@ -278,7 +278,8 @@ impl Setup<'_> {
         self.declare_kernel(source, name, S::parameters(), Some(erase_twin(twin)))
     }
 
-    /// Like [`kernel`](Self::kernel), with no twin. The module then needs `cuda`, or a
+    /// Like [`kernel`](Self::kernel), with no twin. On `cpu` and `sim` the kernel then runs from
+    /// its source, which needs a C++ compiler, unless the module has a
     /// [CPU implementation](crate::Registry::on_cpu).
     ///
     /// # Safety

@@ -5,10 +5,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::instances::{check, instantiate, instantiate_more, locate, without_twin};
+use super::instances::{check, instantiate, instantiate_more, lacks_a_twin, locate};
 use super::names::Viewpoint;
 use super::{Action, PlannedConditions, PlannedModule, decisions};
-use crate::backend::KernelCode;
+use crate::backend::{KernelCode, KernelForm};
 use crate::config::wildcards::Matcher;
 use crate::config::{Description, ModuleSpec};
 use crate::error::{Error, Place, Result, suggest};
@@ -380,11 +380,12 @@ fn build(
         Ok((PlannedModule { is_on_cpu: !std::ptr::eq(form, kind), ..module }, maker))
     };
     let can = job.backend.capabilities();
-    let made: Result<_> = match &kind.on_cpu {
+    let on_cpu = kind.on_cpu.as_ref().filter(|_| description.device.kernels != KernelForm::Source);
+    let made: Result<_> = match on_cpu {
         Some(on_cpu) if can.runs_at_once => attempt(on_cpu),
         // A simulated device is there to test the device code, so that runs wherever it can.
         Some(on_cpu) if !can.runs_cuda => match attempt(kind) {
-            Ok((module, _)) if without_twin(&module).is_some() => attempt(on_cpu),
+            Ok((module, _)) if lacks_a_twin(&module) => attempt(on_cpu),
             made => made,
         },
         _ => attempt(kind),
@@ -395,7 +396,7 @@ fn build(
     if !missing.is_empty() {
         return Ok(missing);
     }
-    let checked = made.and_then(|made| check(&made.0, job.backend).map(|()| made));
+    let checked = made.and_then(|made| check(&made.0).map(|()| made));
     let (mut module, maker) = checked.map_err(|error| locate(error, spec, kind))?;
     module.reads = reads;
     if let Some(maker) = maker {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::{Action, PlannedModule};
-use crate::backend::{Backend, KernelCode};
+use crate::backend::KernelCode;
 use crate::config::{ModuleSpec, keys};
 use crate::error::{Error, ErrorKind, Result};
 use crate::id::Identity;
@@ -136,21 +136,11 @@ pub(super) fn instantiate_more(
     Ok(())
 }
 
-pub(super) fn without_twin(module: &PlannedModule) -> Option<&str> {
-    module
-        .common
-        .kernels
-        .iter()
-        .find(|(_, code)| code.twin.is_none())
-        .map(|(_, code)| code.name.as_str())
+pub(super) fn lacks_a_twin(module: &PlannedModule) -> bool {
+    module.common.kernels.iter().any(|(_, code)| code.twin.is_none())
 }
 
-pub(super) fn check(module: &PlannedModule, backend: Backend) -> Result {
-    if let Some(kernel) = without_twin(module).filter(|_| !backend.capabilities().runs_cuda) {
-        crate::bail!(
-            "it needs the cuda back end, because kernel `{kernel}` has no Rust twin; this job is on {backend}"
-        );
-    }
+pub(super) fn check(module: &PlannedModule) -> Result {
     let (inputs, products) = (module.declared.inputs.len(), &module.declared.products);
     match module.role {
         Some(Role::Source) => crate::ensure!(inputs == 0, "a source cannot consume products"),

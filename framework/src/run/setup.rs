@@ -7,6 +7,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::output::Claims;
+use crate::backend::host_kernels::{HostKernels, Policy};
 use crate::backend::{Backend, DeviceSettings, Driver, cuda, select};
 use crate::config::{Description, Input, Process};
 use crate::device::submit::Submitter;
@@ -108,7 +109,8 @@ fn as_config_error(error: Error) -> Error {
 }
 
 /// Makes one instance of each module and plans them. With `arch`, such as 90, also compiles every
-/// kernel for it and checks its signature, which needs NVRTC but no GPU.
+/// kernel for it and checks its signature, which needs NVRTC but no GPU. Without, it compiles
+/// those that the job would run on the CPU from their source.
 pub(super) fn outline(
     registry: &Registry,
     description: &Description,
@@ -132,6 +134,9 @@ pub(super) fn outline(
             .map_err(as_config_error)?;
         outline.compiled =
             sources.iter().flat_map(|source| source.describe(&plan.kernels)).collect();
+    } else if !backend.capabilities().runs_cuda {
+        let policy = Policy::new(backend, &description.device);
+        HostKernels::load(&plan.kernels, policy).map_err(as_config_error)?;
     }
     Ok(outline)
 }

@@ -19,8 +19,8 @@ pub(crate) fn register(registry: &mut Registry) {
 }
 
 /// Launches a CUDA kernel with a thread for each row of a table. It puts a table of the kernel's
-/// `out` columns, with as many rows. It needs the cuda back end, and trusts the kernel to keep
-/// within its arguments.
+/// `out` columns, with as many rows. It trusts the kernel to keep within its arguments. Without a
+/// GPU it needs a C++ compiler.
 #[derive(Deserialize, JsonSchema)]
 struct Params {
     /// The table whose columns the kernel reads.
@@ -40,10 +40,13 @@ struct Params {
     /// Files elsewhere that the source includes, by these names.
     #[serde(default)]
     headers: Vec<PathBuf>,
+    /// Folders in which to seek what the source includes.
+    #[serde(default)]
+    include: Vec<PathBuf>,
     /// Macros, by name.
     #[serde(default)]
     defines: BTreeMap<String, serde_json::Value>,
-    /// More NVRTC options, such as `--use_fast_math` or `-Iinclude`.
+    /// More NVRTC options, such as `--use_fast_math`.
     #[serde(default)]
     options: Vec<String>,
 }

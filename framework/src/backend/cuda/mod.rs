@@ -3,7 +3,6 @@
 //! cudarc's safe layer would add event tracking to every launch, and blocks in destructors.
 //! Handles are kept as integers; the driver lets any thread use them once the context is current.
 
-mod cache;
 mod cooperative;
 mod driver;
 mod gpus;

@@ -8,11 +8,14 @@ use std::time::{Duration, Instant};
 use parking_lot::MutexGuard;
 
 use super::races::{Clock, Races};
+use super::unwritten::Unwritten;
+use crate::backend::emulator::Reach;
+use crate::backend::host_kernels::HostKernels;
 use crate::backend::*;
 use crate::error::Error;
 
 pub(super) enum Task {
-    Launch(u32, Vec<MaybeUninit<u8>>),
+    Launch(u32, Grid, Vec<MaybeUninit<u8>>),
     Move(Move),
     Raw(RawWork),
     /// Its table is read when it runs, as on a GPU.
@@ -25,7 +28,10 @@ pub(super) enum Task {
 
 #[derive(Default)]
 pub(super) struct Stream {
-    tasks: VecDeque<Task>,
+    /// Each with what was announced for it.
+    tasks: VecDeque<(Task, Vec<Access>)>,
+    /// What the next task will access, if kernels are checked.
+    pub announced: Vec<Access>,
     pub issued: u64,
     pub ended: u64,
     running: bool,
@@ -53,7 +59,8 @@ pub(super) struct Mark {
 #[derive(Default)]
 pub(super) struct Machine {
     pub seed: u64,
-    pub kernels: Arc<[Arc<KernelCode>]>,
+    pub kernels: Arc<HostKernels>,
+    pub unwritten: Option<Arc<Unwritten>>,
     pub streams: Vec<Stream>,
     /// The streams with tasks left.
     pending: Vec<usize>,
@@ -107,7 +114,7 @@ impl Machine {
         if stream.tasks.is_empty() {
             self.pending.push(index);
         }
-        stream.tasks.push_back(task);
+        stream.tasks.push_back((task, std::mem::take(&mut stream.announced)));
         stream.issued += 1;
     }
 
@@ -180,7 +187,7 @@ impl Machine {
     fn can_run(&self, index: usize) -> bool {
         let stream = &self.streams[index];
         let blocked = match stream.tasks.front() {
-            Some(&Task::Wait(other, count)) => self.streams[other].ended < count,
+            Some(&(Task::Wait(other, count), _)) => self.streams[other].ended < count,
             _ => stream.busy_until.is_some_and(|until| Instant::now() < until),
         };
         !stream.running && if self.fault.is_some() { self.running == 0 } else { !blocked }
@@ -194,7 +201,7 @@ impl Machine {
             (first..first + count).map(|at| at % count).find(|&at| this.can_run(this.pending[at]));
         let Some(at) = chosen else { return false };
         let index = this.pending[at];
-        let task = this.streams[index].tasks.pop_front().expect("a pending stream has a task");
+        let (task, accesses) = this.streams[index].tasks.pop_front().expect("a pending stream has a task");
         if this.streams[index].tasks.is_empty() {
             this.pending.swap_remove(at);
         }
@@ -210,10 +217,12 @@ impl Machine {
             Task::Wait(..) => {}
             Task::Stamp(time) => drop(time.set(Instant::now())),
             task => {
-                let kernels = this.kernels.clone();
+                let (kernels, unwritten) = (this.kernels.clone(), this.unwritten.clone());
                 (this.streams[index].running, this.running) = (true, this.running + 1);
                 // SAFETY: whoever issued the task vouched for its memory until it has run.
-                let ran = MutexGuard::unlocked(this, || unsafe { run(task, &kernels) });
+                let ran = MutexGuard::unlocked(this, || unsafe {
+ let reach = unwritten.map(|it| follow(&it, &task, &accesses, &kernels));
+ run(task, &kernels, &reach.unwrap_or_default()) });
                 (this.streams[index].running, this.running) = (false, this.running - 1);
                 let lasts = ran.as_ref().ok().filter(|time| !time.is_zero());
                 let forever = Duration::from_secs(1 << 30);
@@ -227,11 +236,28 @@ impl Machine {
     }
 }
 
+/// Notes what the task writes. A checked kernel does that itself, with what this returns.
+///
+/// # Safety
+/// As for [`run`].
+unsafe fn follow(unwritten: &Unwritten, task: &Task, accesses: &[Access], kernels: &HostKernels) -> Vec<Reach> {
+    match task {
+        Task::Launch(kernel, ..) if kernels.is_checked(*kernel) => {
+            return accesses.iter().map(|&access| unwritten.reach(access)).collect();
+        }
+        // SAFETY: the caller vouches for the task's memory.
+        Task::Move(what) => unsafe { unwritten.note_move(what) },
+        // SAFETY: the accesses are the task's, and the caller vouches for their memory.
+        _ => unsafe { unwritten.note_writes(accesses) },
+    }
+    Vec::new()
+}
+
 /// Returns how much longer the task should last.
 ///
 /// # Safety
 /// The contract of [`Driver`] holds for the task.
-unsafe fn run(task: Task, kernels: &[Arc<KernelCode>]) -> Result<Duration> {
+unsafe fn run(task: Task, kernels: &HostKernels, reach: &[Reach]) -> Result<Duration> {
     let rows = |table: RowTable| {
         (0..table.rows).map(move |row| host::pointer(table.address + u64::from(row * table.stride)))
     };
@@ -239,16 +265,16 @@ unsafe fn run(task: Task, kernels: &[Arc<KernelCode>]) -> Result<Duration> {
     // SAFETY: the caller vouches for the memory, and the tables hold rows of these layouts.
     unsafe {
         match task {
-            Task::Launch(kernel, args) => lasts = host::launch(&kernels[kernel as usize], &args)?,
+            Task::Launch(kernel, grid, args) => lasts = kernels.launch(kernel, &grid, &args, reach)?,
             Task::Move(what) => host::transfer(&what),
             Task::Raw(work) => host::lend(work)?,
             Task::Node(GraphNode::Moves(table)) => {
                 rows(table).for_each(|row| host::transfer(&row.cast::<Move>().read()))
             }
-            Task::Node(GraphNode::Kernel { kernel, table, .. }) => {
+            Task::Node(GraphNode::Kernel { kernel, threads, shared_bytes, table }) => {
                 for row in rows(table) {
-                    let blocks: u64 =
-                        row.cast::<[u32; 3]>().read().into_iter().map(u64::from).product();
+                    let grid = Grid { blocks: row.cast::<[u32; 3]>().read(), threads, shared_bytes };
+                    let blocks = grid.block_count();
                     crate::ensure!(
                         blocks <= table.blocks.into(),
                         "a graph has too few blocks for a launch"
@@ -258,7 +284,7 @@ unsafe fn run(task: Task, kernels: &[Arc<KernelCode>]) -> Result<Duration> {
                             row.add(ROW_HEADER).cast(),
                             table.stride as usize - ROW_HEADER,
                         );
-                        lasts = lasts.max(host::launch(&kernels[kernel as usize], args)?);
+                        lasts = lasts.max(kernels.launch(kernel, &grid, args, &[])?);
                     }
                 }
             }

@@ -5,6 +5,7 @@
 
 mod machine;
 mod races;
+mod unwritten;
 
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
@@ -13,6 +14,9 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use self::machine::{Graph, Machine, Task};
+use self::unwritten::Unwritten;
+use super::host_kernels::Policy;
+use super::host_kernels::HostKernels;
 use super::*;
 
 const NAP: Duration = Duration::from_micros(50);
@@ -20,19 +24,27 @@ const NAP: Duration = Duration::from_micros(50);
 pub(crate) struct Sim {
     ordinal: usize,
     ignores_fences: bool,
+    policy: Policy,
+    /// Only if kernels are checked.
+    unwritten: Option<Arc<Unwritten>>,
     shared: Arc<(Mutex<Machine>, Condvar)>,
     /// Runs the device while a callback is due, since no one asks about a fence then.
     pump: OnceLock<JoinHandle<()>>,
 }
 
 impl Sim {
-    pub fn new(ordinal: usize, settings: &SimSettings) -> Self {
+    pub fn new(ordinal: usize, device: &DeviceSettings) -> Self {
+        let (settings, policy) = (&device.sim, Policy::new(Backend::Sim, device));
+        let unwritten = policy.checks_accesses().then(Arc::default);
         let mut machine = Machine::default();
+        machine.unwritten.clone_from(&unwritten);
         machine.seed = settings.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ ordinal as u64;
         machine.fail = settings.fail;
         Self {
             ordinal,
             ignores_fences: settings.ignore_fences,
+            policy,
+            unwritten,
             shared: Arc::new((Mutex::new(machine), Condvar::new())),
             pump: OnceLock::new(),
         }
@@ -97,21 +109,31 @@ impl Driver for Sim {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities { ignores_fences: self.ignores_fences, ..Backend::Sim.capabilities() }
+        // Memory that is used past its fence must stay allocated.
+        let (ignores_fences, has_memory_checker) = (self.ignores_fences, !self.ignores_fences);
+        Capabilities { ignores_fences, has_memory_checker, ..Backend::Sim.capabilities() }
     }
 
     fn load(&mut self, kernels: &[Arc<KernelCode>]) -> Result<Vec<Loaded>> {
-        self.machine().kernels = kernels.into();
-        Ok(host::load(kernels))
+        let kernels = Arc::new(HostKernels::load(kernels, self.policy)?);
+        self.machine().kernels = kernels.clone();
+        Ok(kernels.limits())
     }
 
     fn allocate(&self, _: Space, bytes: u64) -> Result<Option<u64>> {
-        Ok(host::allocate(bytes))
+        let address = host::allocate(bytes);
+        if let (Some(address), Some(unwritten)) = (address, &self.unwritten) {
+            unwritten.add(address, bytes);
+        }
+        Ok(address)
     }
 
     unsafe fn free(&self, _: Space, address: u64, bytes: u64) {
         // SAFETY: the caller is done with an allocation of this driver, and `host` made all those.
-        unsafe { host::free(address, bytes) }
+        unsafe {
+            self.unwritten.iter().for_each(|unwritten| unwritten.remove(address));
+            host::free(address, bytes)
+        }
     }
 
     fn stream(&self) -> Result<StreamHandle> {
@@ -194,8 +216,8 @@ impl Driver for Sim {
         self.shared.1.notify_all();
     }
 
-    unsafe fn launch(&self, stream: StreamHandle, kernel: u32, _: &Grid, args: &Args) -> Result {
-        self.working(&[Operation::Launch])?.push(stream.0, Task::Launch(kernel, args.to_vec()));
+    unsafe fn launch(&self, stream: StreamHandle, kernel: u32, grid: &Grid, args: &Args) -> Result {
+        self.working(&[Operation::Launch])?.push(stream.0, Task::Launch(kernel, *grid, args.to_vec()));
         Ok(())
     }
 
@@ -228,7 +250,11 @@ impl Driver for Sim {
     }
 
     fn announce(&self, stream: StreamHandle, module: &str, accesses: &[Access]) -> Result {
-        self.working(&[])?.check(stream.0, module, accesses)
+        let mut machine = self.working(&[])?;
+        if self.unwritten.is_some() {
+            machine.streams[stream.0].announced = accesses.to_vec();
+        }
+        machine.check(stream.0, module, accesses)
     }
 
     fn announce_node(

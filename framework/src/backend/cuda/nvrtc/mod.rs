@@ -1,6 +1,7 @@
 //! Compiles kernels when a job starts. This needs NVRTC, but no GPU and no driver.
 
 mod library;
+mod options;
 mod search;
 mod sources;
 mod standard;
@@ -12,8 +13,10 @@ use std::path::{Path, PathBuf};
 use beamfence_build::image::{self, Compiled, Compiler, Image};
 
 use self::library::Library;
-use self::sources::Sources;
-use super::cache;
+pub(in crate::backend) use self::options::Options;
+pub(in crate::backend) use self::sources::Sources;
+pub(in crate::backend) use self::standard::MATH;
+use crate::backend::cache;
 use crate::backend::kernel::Unit;
 use crate::error::{Error, Result};
 
@@ -73,31 +76,22 @@ impl<'a> Nvrtc<'a> {
         let library =
             search::find(Some(arch), driver).or_else(|_| search::find(Some(arch), None))?;
         let given = |name| has_option(source, name);
+        let own = Options::of(source);
         let defaults = [
             ("--std=c++17", !given("std")),
             ("--fmad=false", !given("fmad") && !given("use_fast_math")),
-            ("-DNDEBUG", !debug && !given("UNDEBUG") && !given("DNDEBUG")),
+            ("-DNDEBUG", !own.has_asserts(debug)),
             ("--generate-line-info", debug && !given("lineinfo") && !given("generate-line-info")),
             ("--device-as-default-execution-space", !given("default-device")),
         ];
         let mut options = vec![format!("--gpu-architecture=sm_{arch}")];
         options.extend(defaults.iter().filter(|default| default.1).map(|default| default.0.into()));
-        // As options, macros with names such as `T` or `N` would break NVRTC's built-in header.
-        let mut prelude = String::new();
-        for option in &source.options {
-            match option.strip_prefix("-D").filter(|define| *define != "NDEBUG") {
-                Some(define) => {
-                    let (name, value) = define.split_once('=').unwrap_or((define, "1"));
-                    prelude += &format!("#define {name} {value}\n");
-                }
-                None => options.push(option.clone()),
-            }
-        }
+        options.extend(own.rest);
         options.extend(
             toolkit_headers(library).iter().map(|folder| format!("-I{}", folder.display())),
         );
 
-        Ok(Self { library, name: &source.name, sources: Sources::of(source), options, prelude })
+        Ok(Self { library, name: &source.name, sources: Sources::of(source), options, prelude: own.macros })
     }
 
     fn key(&self, kernels: &[String]) -> String {
@@ -105,7 +99,7 @@ impl<'a> Nvrtc<'a> {
         let size = self.library.file.metadata().map(|file| file.len()).ok();
         let tools = (image::generator_id(), self.library.version, size);
         let Self { name, sources, options, prelude, .. } = self;
-        format!("{:?}", (tools, name, sources, options, prelude, standard::MATH, kernels))
+        format!("{:?}", (tools, name, sources, options, prelude, MATH, kernels))
     }
 
     /// A source gets the standard math only if it does not compile without. One that defines its
@@ -114,7 +108,7 @@ impl<'a> Nvrtc<'a> {
         if let Ok(image) = image::build(&self, self.name, &self.sources.text, kernels) {
             return Ok(image);
         }
-        self.prelude.insert_str(0, standard::MATH);
+        self.prelude.insert_str(0, MATH);
         image::build(&self, self.name, &self.sources.text, kernels).map_err(|mut message| {
             if message.contains("could not open source file") || message.contains("cannot open source") {
                 message += "\nNVRTC finds headers beside the source or given with it, those of a CUDA \

@@ -6,12 +6,12 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::standard;
+use super::{Options, standard};
 use crate::backend::kernel::Unit;
 
-/// What NVRTC is given.
+/// What the compiler is given.
 #[derive(Debug)]
-pub(super) struct Sources {
+pub(in crate::backend) struct Sources {
     pub text: String,
     /// Names and texts. Of two with one name, the first counts.
     pub headers: Vec<(String, String)>,
@@ -21,9 +21,10 @@ pub(super) struct Sources {
 
 impl Sources {
     pub fn of(unit: &Unit) -> Self {
-        let folders = include_folders(&unit.options);
+        let Options { folders, pre_included, .. } = Options::of(unit);
         let mut stand_ins = standard::STAND_INS.to_vec();
-        let mut sources = Resolver::new(unit, &folders).resolve_all().unwrap_or_else(|| {
+        let resolved = pre_included.is_empty().then(|| Resolver::new(unit, &folders).resolve_all());
+        let mut sources = resolved.flatten().unwrap_or_else(|| {
             // NVRTC seeks the headers then, and would take a stand-in before a file of the user's.
             let beside = folder_of(&unit.name).to_owned();
             let is_file = |name| folders.iter().chain([&beside]).any(|at| at.join(name).is_file());
@@ -35,6 +36,16 @@ impl Sources {
         let mut names = std::collections::HashSet::new();
         sources.headers.retain(|(name, _)| names.insert(name.clone()));
         sources
+    }
+
+    /// `text`, in which each `#include` of one of the headers names the `file` for its index.
+    pub fn with_includes(&self, text: &str, file: impl Fn(usize) -> String) -> String {
+        let redirect = |line: &str| {
+            let include = Include::parse(line)?;
+            let index = self.headers.iter().position(|header| header.0 == include.name)?;
+            Some(format!("#include <{}>{}", file(index), include.rest))
+        };
+        text.split_inclusive('\n').map(|line| redirect(line).unwrap_or(line.to_owned())).collect()
     }
 }
 
@@ -61,12 +72,6 @@ impl<'a> Resolver<'a> {
 
     /// `None` if it takes a preprocessor to know what is included.
     fn resolve_all(mut self) -> Option<Sources> {
-        let is_pre_include = |option: &String| {
-            ["include", "pre-include"].contains(&option_name(option).trim_start_matches('-'))
-        };
-        if self.unit.options.iter().any(is_pre_include) {
-            return None;
-        }
         let unit = self.unit;
         let text = self.resolve(&unit.name, &plain(&unit.text))?;
         let mut done = 0;
@@ -191,21 +196,4 @@ fn normal(path: &Path) -> Vec<Component<'_>> {
         }
     }
     parts
-}
-
-fn option_name(option: &str) -> &str {
-    option.split(['=', ' ']).next().unwrap_or_default()
-}
-
-/// The folders that `-I` and `--include-path` name. A value may be the next option.
-fn include_folders(options: &[String]) -> Vec<PathBuf> {
-    let (mut folders, mut options) = (Vec::new(), options.iter());
-    while let Some(option) = options.next() {
-        match option.strip_prefix("-I").or(option.strip_prefix("--include-path")) {
-            Some("") => folders.extend(options.next().map(PathBuf::from)),
-            Some(value) => folders.push(value.trim_start_matches(['=', ' ']).into()),
-            None => {}
-        }
-    }
-    folders
 }

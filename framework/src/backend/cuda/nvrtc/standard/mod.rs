@@ -2,7 +2,7 @@
 
 /// Declares what nvcc gives every source without an `#include`: the contents of `<cmath>`, `<limits>`
 /// and `<climits>`, and `std::min` with its kin.
-pub(super) const MATH: &str = "#include <beamfence-math.cuh>\n#include <beamfence-limits.cuh>\n\
+pub(in crate::backend) const MATH: &str = "#include <beamfence-math.cuh>\n#include <beamfence-limits.cuh>\n\
     #include <beamfence-algorithm.cuh>\n";
 
 const INTEGERS: &str = "#include <beamfence-integers.cuh>\n";

@@ -45,5 +45,9 @@
 #define DBL_MAX 0x1.fffffffffffffp1023
 #endif
 
+#ifdef BEAMFENCE_ON_CPU
+constexpr double bf_infinity = __builtin_inf(), bf_nan = __builtin_nan("");
+#else
 // NVRTC has no built-in function for these, and only some releases have a constant bit cast.
 constexpr double bf_infinity = 1.0 / 0.0, bf_nan = -(0.0 / 0.0);
+#endif

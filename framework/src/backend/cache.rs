@@ -1,4 +1,4 @@
-//! Compiled images on disk. The cache only saves time: whatever goes wrong in it is a miss.
+//! Compiled kernels on disk. The cache only saves time: whatever goes wrong in it is a miss.
 
 use std::env;
 use std::io::Write;
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use beamfence_build::image::Image;
 use sha2::{Digest, Sha256};
 
-/// The file for one image.
+/// The file for one image, or one library for the CPU.
 pub(super) struct Slot(PathBuf);
 
 /// `BEAMFENCE_CACHE`, or the user's cache folder. An empty `BEAMFENCE_CACHE` turns the cache off.
@@ -27,17 +27,36 @@ impl Slot {
         Self(folder.join(name + ".image"))
     }
 
+    pub fn for_library(folder: &Path, key: &str) -> Self {
+        Self(Self::new(folder, key).0.with_extension("library"))
+    }
+
     pub fn load(&self) -> Option<Image> {
         Image::from_bytes(&std::fs::read(&self.0).ok()?)
     }
 
-    /// A rename publishes the file, so that other jobs see all of it or none.
     pub fn store(&self, image: &Image) {
+        self.publish(&image.to_bytes());
+    }
+
+    /// What [`store_bytes`](Self::store_bytes) was given, unless the file is damaged.
+    pub fn load_bytes(&self) -> Option<Vec<u8>> {
+        let mut bytes = std::fs::read(&self.0).ok()?;
+        let digest = bytes.split_off(bytes.len().checked_sub(Sha256::output_size())?);
+        (Sha256::digest(&bytes)[..] == digest[..]).then_some(bytes)
+    }
+
+    pub fn store_bytes(&self, bytes: &[u8]) {
+        self.publish(&[bytes, &Sha256::digest(bytes)[..]].concat());
+    }
+
+    /// By a rename, so that other jobs see all of the file or none.
+    fn publish(&self, bytes: &[u8]) {
         let write = || {
             let folder = self.0.parent().unwrap_or(Path::new("."));
             std::fs::create_dir_all(folder)?;
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            file.write_all(&image.to_bytes())?;
+            file.write_all(bytes)?;
             file.persist(&self.0).map(drop).map_err(|error| error.error)
         };
         if let Err(error) = write() {

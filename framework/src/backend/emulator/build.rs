@@ -1,0 +1,154 @@
+//! From a source to a library, by way of the cache.
+
+use super::assembly::Assembly;
+pub(super) use super::assembly::Hooks;
+use super::compiler::{Compiler, Scratch};
+use super::library::Library;
+use super::preprocess::{INTERFACE, Preprocessed, preprocess};
+use super::ptx;
+use crate::backend::cuda::nvrtc::Options;
+use crate::backend::{Unit, cache};
+use crate::error::{Context, Result};
+
+const RUNTIME: [(&str, &str); 10] = [
+    INTERFACE,
+    ("checker.h", include_str!("runtime/checker.h")),
+    ("history.h", include_str!("runtime/history.h")),
+    ("hop.h", include_str!("runtime/hop.h")),
+    ("order.h", include_str!("runtime/order.h")),
+    ("report.h", include_str!("runtime/report.h")),
+    ("runner.h", include_str!("runtime/runner.h")),
+    ("runtime.cpp", include_str!("runtime/runtime.cpp")),
+    ("stack.h", include_str!("runtime/stack.h")),
+    ("waits.h", include_str!("runtime/waits.h")),
+];
+
+/// The code that shapes a library, beyond its text and flags.
+const GENERATOR: [&str; 2] = [include_str!("assembly.rs"), include_str!("ptx.rs")];
+
+const COMMON: &str = "-w -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti -fno-threadsafe-statics \
+    -fno-stack-protector -fstack-clash-protection -U_FORTIFY_SOURCE";
+
+/// Arithmetic as a GPU does it. What C++ leaves undefined is caught by dialect/hooks.h.
+const ARITHMETIC: &str = "-ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv -fno-strict-aliasing \
+    -fsanitize=integer-divide-by-zero,shift-exponent,float-cast-overflow,return -fno-sanitize-recover=all";
+
+/// assembly.rs needs the sections, and a fault's line needs the rest.
+const LAYOUT: &str = "-ffunction-sections -fdata-sections -ftls-model=local-dynamic -fno-optimize-sibling-calls";
+
+const LINK: &str = "-shared -o library.so -Wl,--gc-sections,--as-needed,-z,defs,-z,noexecstack -lm -pthread";
+
+fn words(lines: &[&str]) -> Vec<String> {
+    lines.iter().flat_map(|line| line.split_whitespace()).map(str::to_owned).collect()
+}
+
+/// The flags are part of the key, so machines that share a cache each get what they can run. FMA is
+/// left out: GCC 12 fuses some operations with it, whatever it is told.
+fn instruction_sets() -> &'static str {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") && is_x86_feature_detected!("bmi1") {
+        return "-mavx2 -mbmi -mbmi2";
+    }
+    ""
+}
+
+fn kernel_flags(compiler: &Compiler, options: &Options, hooks: Hooks, asserts: bool) -> Vec<String> {
+    let (own, sanitizer) = if compiler.is_clang() {
+        (
+            "-fno-caret-diagnostics -Wno-c++11-narrowing",
+            "-mllvm -tsan-distinguish-volatile -mllvm -tsan-instrument-func-entry-exit=0 \
+             -mllvm -tsan-instrument-atomics=0 -mllvm -tsan-instrument-read-before-write",
+        )
+    } else {
+        (
+            "-fno-diagnostics-show-caret -fno-extern-tls-init -fno-gnu-unique -fno-section-anchors -Wno-narrowing",
+            "--param tsan-distinguish-volatile=1 --param tsan-instrument-func-entry-exit=0",
+        )
+    };
+    let mode: &[&str] = match hooks {
+        Hooks::None => &["-O3", instruction_sets()],
+        Hooks::Volatile => &["-O2 -DBF_HOOKED -fsanitize=thread", sanitizer, instruction_sets()],
+        // More optimization would read memory that the source does not.
+        Hooks::All => &["-Og -DBF_HOOKED -DBF_CHECKED -fsanitize=thread,alignment", sanitizer],
+    };
+    let mut flags = words(&[mode, &[COMMON, ARITHMETIC, LAYOUT, own]].concat());
+    flags.push(format!("-std={}", options.standard));
+    flags.extend((!options.has_asserts(asserts)).then(|| "-DNDEBUG".to_owned()));
+    flags
+}
+
+/// The library with this key, from the cache or else from `build`.
+fn cached(compiler: &Compiler, key: &str, build: impl FnOnce() -> Result<Vec<u8>>) -> Result<Library> {
+    let key = format!("{compiler:?} {LINK} {key}");
+    let slot = cache::folder().map(|folder| cache::Slot::for_library(&folder, &key));
+    // One that was linked on another machine may need a newer C library.
+    let found = slot.as_ref().and_then(cache::Slot::load_bytes);
+    if let Some(Ok(library)) = found.map(|bytes| Library::open(bytes, compiler)) {
+        return Ok(library);
+    }
+    let bytes = build()?;
+    slot.inspect(|slot| slot.store_bytes(&bytes));
+    Library::open(bytes, compiler)
+}
+
+pub(super) fn runtime(compiler: &Compiler) -> Result<Library> {
+    // See hop.h.
+    let own = if cfg!(target_arch = "x86_64") { "-mno-red-zone -fcf-protection=none" } else { "-mbranch-protection=none" };
+    let flags = words(&["-std=c++17 -O2 -I. runtime.cpp", COMMON, own, LINK]);
+    cached(compiler, &format!("{flags:?} {RUNTIME:?}"), || {
+        let scratch = Scratch::new()?;
+        RUNTIME.iter().try_for_each(|(name, text)| scratch.write(name, text).map(drop))?;
+        compiler.run(scratch.path(), &flags).context(|| "the C++ compiler cannot build what runs kernels")?;
+        scratch.read("library.so")
+    })
+}
+
+/// A source that has been preprocessed.
+pub(super) struct Source<'a> {
+    compiler: &'a Compiler,
+    name: &'a str,
+    kernels: usize,
+    hooks: Hooks,
+    flags: Vec<String>,
+    scratch: Scratch,
+    /// The first that compiles is taken.
+    texts: Vec<Preprocessed>,
+}
+
+impl<'a> Source<'a> {
+    pub fn read(compiler: &'a Compiler, unit: &'a Unit, kernels: &[&str], hooks: Hooks, asserts: bool) -> Result<Self> {
+        let (flags, scratch) = (kernel_flags(compiler, &Options::of(unit), hooks, asserts), Scratch::new()?);
+        let mut texts = preprocess(compiler, &scratch, unit, kernels, &flags)?;
+        texts.iter_mut().for_each(|text| text.source = ptx::replace(&text.source));
+        Ok(Self { compiler, name: &unit.name, kernels: kernels.len(), hooks, flags, scratch, texts })
+    }
+
+    pub fn has_volatile(&self) -> bool {
+        let mut tokens = self.texts.iter().flat_map(|text| ptx::tokens(&text.source));
+        tokens.any(|token| ["volatile", "__volatile__"].contains(&token))
+    }
+
+    pub fn build(&self) -> Result<Library> {
+        let texts = self.texts.iter().flat_map(|text| [&*text.dialect, &*text.source]);
+        let parts: Vec<&str> = texts.chain(GENERATOR).chain(self.flags.iter().map(|flag| &**flag)).collect();
+        cached(self.compiler, &parts.join("\0"), || {
+            tracing::debug!("compiling {} for the CPU", self.name);
+            let (last, earlier) = self.texts.split_last().expect("there is one with the standard math");
+            if !earlier.iter().any(|text| self.compile(text).is_ok()) {
+                self.compile(last)?;
+            }
+            let assembly = self.scratch.read("kernels.s")?;
+            let assembly = Assembly::read(&String::from_utf8_lossy(&assembly)).finish(self.kernels, self.hooks);
+            self.scratch.write("kernels.s", assembly)?;
+            self.compiler.run(self.scratch.path(), words(&["-w kernels.s", LINK]))?;
+            self.scratch.read("library.so")
+        })
+    }
+
+    fn compile(&self, text: &Preprocessed) -> Result {
+        self.scratch.write("kernels.ii", [&*text.dialect, &*text.source].concat())?;
+        let mut flags = [self.flags.clone(), words(&["-gdwarf-4 -g1 -S kernels.ii -o kernels.s"])].concat();
+        flags.push(format!("-fdebug-prefix-map={}=.", self.scratch.path().canonicalize()?.display()));
+        self.compiler.run(self.scratch.path(), flags).map(drop)
+    }
+}
