@@ -66,13 +66,20 @@ impl Project {
         if output.status.success() { Ok(log) } else { Err(log) }
     }
 
+    /// With NVRTC. The host's compiler must come to the same verdict.
     fn compile(&self) -> Result<String, String> {
-        self.command("check --compile sm_90")
+        let (for_gpu, for_cpu) = (self.command("check --compile sm_90"), self.command("check --backend cpu"));
+        assert_eq!(for_gpu.is_ok(), for_cpu.is_ok(), "{for_gpu:?} {for_cpu:?}");
+        for_gpu
     }
 
     /// The column `r` of all events.
     fn run(&self, mode: &str) -> Result<Vec<f64>, String> {
-        self.command(&format!("run --backend cuda -t 4 -s 8 --set {mode}"))?;
+        self.run_on("cuda", mode)
+    }
+
+    fn run_on(&self, backend: &str, mode: &str) -> Result<Vec<f64>, String> {
+        self.command(&format!("run --backend {backend} -t 4 -s 8 --set {mode}"))?;
         let table = std::fs::read_to_string(self.path("job/out.csv")).unwrap();
         let rows = table.lines().filter(|line| !line.starts_with('#')).skip(1);
         Ok(rows.map(|row| row.rsplit(',').next().unwrap().parse().unwrap()).collect())
@@ -280,17 +287,25 @@ fn standard_math_has_the_hosts_constants_and_types() {
 
 #[test]
 fn gpu_standard_math_has_the_hosts_values() {
-    if !support::gpu() {
-        return;
+    if support::gpu() {
+        standard_math_has_the_hosts_values("cuda", &MODES);
     }
+}
+
+#[test]
+fn standard_math_has_the_hosts_values_on_the_cpu() {
+    standard_math_has_the_hosts_values("cpu", &MODES[..1]);
+}
+
+fn standard_math_has_the_hosts_values(backend: &str, modes: &[&str]) {
     let calls = calls();
     let Some(expected) = on_host(&calls) else { return };
     let stores: String = calls.iter().map(|call| format!("*r++ = {call};\n")).collect();
     let project =
         Project::new(HEADERS, &format!("if (i > 0) return; {} {stores}", variables("x[0]")));
     project.write_events(&[calls.len()]);
-    for mode in MODES {
-        let found = project.run(mode).unwrap();
+    for mode in modes {
+        let found = project.run_on(backend, mode).unwrap();
         assert_eq!(found.len(), calls.len());
         for ((call, (size, expected)), found) in calls.iter().zip(&expected).zip(found) {
             let allowed = expected.abs() * if *size == 4 { 1e-6 } else { 1e-14 };

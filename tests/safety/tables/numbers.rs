@@ -55,6 +55,14 @@ macro_rules! targets {
     }),*]};
 }
 
+#[test]
+fn the_kernel_converts_alike_from_its_source() {
+    for backend in ["cpu device.kernels=source", "sim device.kernels=source device.debug=true"] {
+        every_pair_of_types_converts_as_on_the_host(backend);
+        the_first_misfit_is_named(backend);
+    }
+}
+
 /// Event `n` has the `n`th column, on the device.
 fn putting(backend: &str, columns: &[ColumnData]) -> Pipeline {
     let mut pipeline = Pipeline::new(backend).with(&format!("process.events={}", columns.len()));

@@ -51,7 +51,7 @@ impl Unwritten {
     /// As for [`note_writes`](Self::note_writes).
     pub unsafe fn note_move(&self, what: &Move) {
         let Some(to) = self.flags(what.to, what.bytes) else { return };
-        let from = self.flags(what.from, what.bytes).filter(|_| what.kind == Move::COPY);
+        let from = (what.kind == Move::COPY).then(|| self.flags(what.from, what.bytes)).flatten();
         let on_flags = match from {
             Some(from) => Move::new(Move::COPY, to, from, what.bytes),
             None => Move::new(Move::FILL, to, if what.is_poison() { !0 } else { 0 }, what.bytes),

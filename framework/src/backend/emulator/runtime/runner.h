@@ -99,6 +99,7 @@ class Runner : public Context {
 
   static void run_loop(void* runner) {
     Runner& self = *static_cast<Runner*>(runner);
+    self.has_arguments = false;
     self.launch.entry(&self, self.unstarted);
     self.leave_kernel();
   }
@@ -132,13 +133,14 @@ class Runner : public Context {
   static void on_begin_thread(Context* context, u32 thread) {
     Runner& self = of(context);
     self.checker.settle();
-    self.current = thread;
+    self.current = thread, self.has_arguments = true;
   }
 
   static void on_access(Context* context, const volatile void* pointer, u64 bytes, Use use, const void* place) {
     Runner& self = of(context);
     u64 address = reinterpret_cast<u64>(pointer);
-    if (self.stack.holds(address) || address - reinterpret_cast<u64>(&self) < sizeof self || bytes == 0) return;
+    bool is_own = self.stack.holds(address) || address - reinterpret_cast<u64>(&self) < sizeof self;
+    if (is_own || !self.has_arguments || bytes == 0) return;
     self.checker.access(self.current, address, bytes, use, place);
     if (is_set(*self.fault)) self.leave_kernel();
   }
@@ -152,6 +154,8 @@ class Runner : public Context {
   u64 index;
   u32 size, current, unstarted;
   bool is_waiting;
+  // Until then the accesses are the entry's, which unpacks them.
+  bool has_arguments;
   void *host_side, *kernel_side;
   Request request;
   Meeting meeting;
