@@ -33,13 +33,16 @@ fn products(config: &Path, settings: &str, tags: &[&str]) -> Result<Vec<String>,
 }
 
 fn agree(config: impl AsRef<Path>, settings: &str, tags: &[&str]) {
-    let config = support::root().join(config);
-    let run = |mode| products(&config, &format!("{settings} {mode}"), tags).unwrap_or_else(|log| panic!("{log}"));
+    let config = support::root().join(&config);
+    let run = |mode| {
+        products(&config, &format!("{settings} {mode}"), tags).unwrap_or_else(|log| panic!("{log}"))
+    };
     let expected = run(TWINS);
     for mode in FROM_SOURCE {
         for ((found, expected), tag) in run(mode).iter().zip(&expected).zip(tags) {
             assert!(expected.lines().count() > 1, "`{tag}` is empty");
-            let first = found.lines().zip(expected.lines()).find(|(found, expected)| found != expected);
+            let first =
+                found.lines().zip(expected.lines()).find(|(found, expected)| found != expected);
             assert!(found == expected, "`{tag}` differs with {mode}: {first:?}");
         }
     }
@@ -47,13 +50,23 @@ fn agree(config: impl AsRef<Path>, settings: &str, tags: &[&str]) {
 
 #[test]
 fn pixel_tracking_agrees() {
-    let tags = ["clusters:digis", "clusters", "hits", "doublets", "quadruplets", "tracks", "vertices", "vertices:assignment"];
+    let tags = [
+        "clusters:digis",
+        "clusters",
+        "hits",
+        "doublets",
+        "quadruplets",
+        "tracks",
+        "vertices",
+        "vertices:assignment",
+    ];
     agree("configs/pixeltrack-device.toml", "process.events=2 source.replay_events=2", &tags);
 }
 
 #[test]
 fn the_calorimeter_and_clue_agree() {
-    let settings = "process.events=3 outputs.selected.file=selected.parquet outputs.plots.file=plots.json";
+    let settings =
+        "process.events=3 outputs.selected.file=selected.parquet outputs.plots.file=plots.json";
     agree("configs/trigger.toml", settings, &["cells", "calibrated", "hits", "clue", "clusters"]);
 }
 
@@ -76,10 +89,17 @@ fn clue_agrees_on_a_large_event() {
 fn the_kernels_for_benchmarks_and_for_failing_agree() {
     let spin = "source.type = 'Empty'\nmodules.spin = { type = 'Spin', micros = 20, blocks = 2 }";
     agree(config(spin), "process.events=2", &["spin"]);
-    let fail = config("source.type = 'Empty'\nmodules.fail = { type = 'Fail', event = 2, how = 'device' }\npaths.p = ['fail']");
+    let fail = config(
+        "source.type = 'Empty'\nmodules.fail = { type = 'Fail', event = 2, how = 'device' }\npaths.p = ['fail']",
+    );
     for mode in FROM_SOURCE {
         // `check` compares each event's words with what they must be.
-        products(&support::root().join("configs/chain.toml"), &format!("process.events=2 {mode}"), &[]).unwrap();
+        products(
+            &support::root().join("configs/chain.toml"),
+            &format!("process.events=2 {mode}"),
+            &[],
+        )
+        .unwrap();
         products(fail.path(), &format!("process.events=1 {mode}"), &[]).unwrap();
         let log = products(fail.path(), &format!("process.events=2 {mode}"), &[]).unwrap_err();
         assert_says(&log, &["kernel `fault`", "traps at fail.cu:2"]);
@@ -109,12 +129,18 @@ fn the_kernels_for_benchmarks_and_for_failing_agree() {
 fn the_example_gives_what_rust_computes() {
     for mode in FROM_SOURCE {
         let config = support::root().join("examples/radius.toml");
-        let tables = products(&config, &format!("process.events=1 {mode}"), &["source", "radius"]).unwrap();
+        let tables =
+            products(&config, &format!("process.events=1 {mode}"), &["source", "radius"]).unwrap();
         let rows = |table: &str| -> Vec<Vec<String>> {
-            table.lines().skip(1).map(|row| row.split(',').skip(3).map(String::from).collect()).collect()
+            table
+                .lines()
+                .skip(1)
+                .map(|row| row.split(',').skip(3).map(String::from).collect())
+                .collect()
         };
         let radius = |hit: &Vec<String>| {
-            let (x, y) = (hit[0].parse::<f64>().unwrap() - 3.0, hit[1].parse::<f64>().unwrap() - 4.0);
+            let (x, y) =
+                (hit[0].parse::<f64>().unwrap() - 3.0, hit[1].parse::<f64>().unwrap() - 4.0);
             (x * x + y * y).sqrt() as f32
         };
         let found: Vec<f32> = rows(&tables[1]).iter().map(|row| row[0].parse().unwrap()).collect();
@@ -127,12 +153,14 @@ fn the_kernels_of_the_manual_and_the_scaffold_scale() {
     let x: Vec<f32> = (0..300).map(|i| i as f32 / 7.0).collect();
     for file in ["docs/scale.cu", "framework/src/cli/template/scale.cu"] {
         for mode in FROM_SOURCE {
-            let source = Cuda::new(file, std::fs::read_to_string(support::root().join(file)).unwrap());
+            let source =
+                Cuda::new(file, std::fs::read_to_string(support::root().join(file)).unwrap());
             let (mut pipeline, log) = (Pipeline::new("cpu"), Log::new());
             let (input, scaled) = (x.clone(), log.clone());
             pipeline.external("scale", move |setup| {
                 // SAFETY: each thread below the length uses its own element of both buffers.
-                let kernel: Kernel<(In<f32>, Out<f32>, u32, f32)> = unsafe { setup.cuda_kernel(source.clone(), "scale") };
+                let kernel: Kernel<(In<f32>, Out<f32>, u32, f32)> =
+                    unsafe { setup.cuda_kernel(source.clone(), "scale") };
                 let (input, scaled) = (input.clone(), scaled.clone());
                 move |event| {
                     let queue = event.queue();
@@ -143,7 +171,11 @@ fn the_kernels_of_the_manual_and_the_scaffold_scale() {
                 }
             });
             pipeline.set("paths.p=['scale'] process.events=1").set(mode).run();
-            assert_eq!(log.take(), [Vec::from_iter(x.iter().map(|x| 1.1 * x))], "{file} with {mode}");
+            assert_eq!(
+                log.take(),
+                [Vec::from_iter(x.iter().map(|x| 1.1 * x))],
+                "{file} with {mode}"
+            );
         }
     }
 }

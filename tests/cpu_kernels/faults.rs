@@ -18,11 +18,14 @@ fn expect_in(mode: &str, launch: &Launch, parts: &[&str]) {
     let place = |piece: &str| {
         let Some((comment, rest)) = piece.split_once('}') else { return piece.to_owned() };
         let comment = format!("// {kernel} {comment}");
-        let line = FAULTS.lines().position(|line| line.ends_with(comment.trim_end())).expect(&comment);
+        let line =
+            FAULTS.lines().position(|line| line.ends_with(comment.trim_end())).expect(&comment);
         format!("gpu/my faults.cu:{}{rest}", line + 1)
     };
     assert_says(&error, &["device fault", &format!("kernel `{kernel}`: ")]);
-    parts.iter().for_each(|part| assert_says(&error, &[&part.split('{').map(place).collect::<String>()]));
+    parts
+        .iter()
+        .for_each(|part| assert_says(&error, &[&part.split('{').map(place).collect::<String>()]));
 }
 
 #[track_caller]
@@ -35,7 +38,16 @@ fn races_in_shared_memory_are_found() {
     let message = "a race in shared memory: thread 32 of block 0 writes a `__shared__` variable at {writes}, \
         which thread 0 of block 0 reads at {reads}, and no __syncthreads() lies between";
     expect("next_warp", 1, 64, &[message]);
-    expect("next_lane", 1, 32, &["thread 1 of block 0 reads", "at {reads}, which thread 0", "{writes}, and no __syncwarp()"]);
+    expect(
+        "next_lane",
+        1,
+        32,
+        &[
+            "thread 1 of block 0 reads",
+            "at {reads}, which thread 0",
+            "{writes}, and no __syncwarp()",
+        ],
+    );
     expect("half_synced", 1, 32, &["a race in shared memory", "{}"]);
     expect("second_barrier_missing", 1, 64, &["a race in shared memory", "{reads}", "{writes}"]);
     expect("volatile_lanes", 1, 32, &["a race in shared memory", "{}"]);
@@ -43,10 +55,25 @@ fn races_in_shared_memory_are_found() {
 
 #[test]
 fn races_in_global_memory_are_found() {
-    expect("no_atomic", 1, 2, &["a race in global memory: thread 1 of block 0 reads argument 2 at {}"]);
-    expect("no_atomic", 2, 1, &["thread 0 of block 1", "thread 0 of block 0", "nothing orders the two blocks"]);
+    expect(
+        "no_atomic",
+        1,
+        2,
+        &["a race in global memory: thread 1 of block 0 reads argument 2 at {}"],
+    );
+    expect(
+        "no_atomic",
+        2,
+        1,
+        &["thread 0 of block 1", "thread 0 of block 0", "nothing orders the two blocks"],
+    );
     expect("last_wins", 1, 2, &["thread 1 of block 0 writes argument 2 at {}, which thread 0"]);
-    expect("cleared_late", 1, 64, &["atomically updates argument 2 at {adds}", "writes at {clears}"]);
+    expect(
+        "cleared_late",
+        1,
+        64,
+        &["atomically updates argument 2 at {adds}", "writes at {clears}"],
+    );
     expect("no_fence", 2, 1, &["thread 0 of block 1 reads argument 2 at {}"]);
     expect("variable_race", 1, 2, &["a `__device__` variable at {}"]);
     let in_3d = launch("blocks_overlap", Grid::new_3d([1, 2, 1], [4, 1, 1]));
@@ -57,12 +84,27 @@ fn races_in_global_memory_are_found() {
 fn accesses_outside_the_arguments_are_found() {
     let message = "thread 64 of block 0 writes 4 bytes outside its arguments at {}: byte 256 of argument 2, which has 256 bytes";
     expect("past_the_end", 1, 128, &[message]);
-    expect("before_the_start", 1, 1, &["reads 4 bytes outside its arguments at {}: byte -4 of argument 1"]);
+    expect(
+        "before_the_start",
+        1,
+        1,
+        &["reads 4 bytes outside its arguments at {}: byte -4 of argument 1"],
+    );
     expect("atomic_outside", 1, 1, &["outside its arguments at {}"]);
     expect("copy_outside", 1, 1, &["reads 257 bytes outside its arguments at {}"]);
     expect("variable_outside", 1, 5, &["thread 4 ", "{}: byte 16 of a `__device__` variable"]);
-    expect("shared_outside", 1, 32, &["thread 31 of block 0 writes 4 bytes outside its shared memory at {}"]);
-    expect("second_barrier_missing", 1, 65, &["thread 64 of block 0 writes 4 bytes outside its shared memory at {writes}"]);
+    expect(
+        "shared_outside",
+        1,
+        32,
+        &["thread 31 of block 0 writes 4 bytes outside its shared memory at {}"],
+    );
+    expect(
+        "second_barrier_missing",
+        1,
+        65,
+        &["thread 64 of block 0 writes 4 bytes outside its shared memory at {writes}"],
+    );
     expect("input_written", 1, 1, &["writes argument 1 at {}, which it may only read"]);
     expect("misaligned", 1, 1, &["a misaligned address", "{}"]);
 }
@@ -73,26 +115,45 @@ fn reads_of_unwritten_memory_are_found() {
     let message = "thread 0 of block 0 reads global memory that was never written at {}: byte 20 of argument 2";
     expect_in(CHECKED, &fresh("global_unwritten"), &[message]);
     expect_in(CHECKED, &fresh("sum_unwritten"), &["never written at {}"]);
-    expect("shared_unwritten", 2, 32, &["thread 0 of block 1 reads shared memory that was never written at {}"]);
+    expect(
+        "shared_unwritten",
+        2,
+        32,
+        &["thread 0 of block 1 reads shared memory that was never written at {}"],
+    );
 }
 
 #[test]
 fn barriers_that_not_all_threads_reach_are_found() {
     let message = "not all threads reach the barrier at {}: thread 0 of block 0 waits there, but thread 40 of block 0 has ended";
     expect("some_end", 1, 64, &[message]);
-    expect("two_barriers", 1, 64, &["the barrier at {first}", "thread 32 of block 0 waits at {second}"]);
+    expect(
+        "two_barriers",
+        1,
+        64,
+        &["the barrier at {first}", "thread 32 of block 0 waits at {second}"],
+    );
     for mode in ["", CHECKED] {
         let of_warp = |kernel| launch(kernel, Grid::new(1, 32));
-        expect_in(mode, &of_warp("barrier_or_vote"), &["the barrier at {barrier}: thread 3 ", "waits at {vote}"]);
+        expect_in(
+            mode,
+            &of_warp("barrier_or_vote"),
+            &["the barrier at {barrier}: thread 3 ", "waits at {vote}"],
+        );
         expect_in(mode, &of_warp("other_masks"), &["the same mask at {}", "thread 16 "]);
-        expect_in(mode, &of_warp("not_in_mask"), &["thread 16 of block 0 is not in the mask 0x0000ffff that it gives at {}"]);
+        expect_in(
+            mode,
+            &of_warp("not_in_mask"),
+            &["thread 16 of block 0 is not in the mask 0x0000ffff that it gives at {}"],
+        );
     }
 }
 
 #[test]
 fn what_would_crash_or_differ_from_a_gpu_is_an_error() {
     for mode in ["", CHECKED] {
-        let expect = |kernel, parts: &[&str]| expect_in(mode, &launch(kernel, Grid::new(3, 32)), parts);
+        let expect =
+            |kernel, parts: &[&str]| expect_in(mode, &launch(kernel, Grid::new(3, 32)), parts);
         expect("traps", &["of block 2 traps at {}"]);
         expect("divides", &["divides an integer by zero at {}"]);
         expect("casts", &["converts -96 to 'unsigned int', which cannot hold it, at {}"]);

@@ -17,15 +17,27 @@ fn refusal(text: &'static str) -> String {
 #[test]
 fn what_cannot_run_is_named_at_load() {
     for (text, expected) in [
-        ("__device__ __noinline__ void f(unsigned& x) {\nasm(\"neg.s32 %0, %0;\" : \"+r\"(x)); }\nKERNEL(k) { f(*out); }", "it uses inline PTX at odd.cu:2"),
-        ("#include <cooperative_groups.h>\nKERNEL(k) { cooperative_groups::this_grid().sync(); }", "a barrier for the whole grid"),
-        ("#include <cooperative_groups.h>\nKERNEL(k) { cooperative_groups::this_cluster().sync(); }", "it uses clusters"),
+        (
+            "__device__ __noinline__ void f(unsigned& x) {\nasm(\"neg.s32 %0, %0;\" : \"+r\"(x)); }\nKERNEL(k) { f(*out); }",
+            "it uses inline PTX at odd.cu:2",
+        ),
+        (
+            "#include <cooperative_groups.h>\nKERNEL(k) { cooperative_groups::this_grid().sync(); }",
+            "a barrier for the whole grid",
+        ),
+        (
+            "#include <cooperative_groups.h>\nKERNEL(k) { cooperative_groups::this_cluster().sync(); }",
+            "it uses clusters",
+        ),
         ("KERNEL(k) { *out = tex1Dfetch<unsigned>(n, 0); }", "it uses textures"),
         ("KERNEL(k) { *out = *(unsigned*)malloc(4); }", "malloc"),
         ("#include <cuda_fp16.h>\nKERNEL(k) {}", "cuda_fp16.h"),
         ("KERNEL(k) {\n  *out = absent;\n}", "odd.cu:2:"),
         ("KERNEL(other) {}", "'k'"),
-        ("__global__ void k(const float*, double*, unsigned) {}", "is a writable pointer (`Out`) to 8-byte elements"),
+        (
+            "__global__ void k(const float*, double*, unsigned) {}",
+            "is a writable pointer (`Out`) to 8-byte elements",
+        ),
     ] {
         assert_says(&refusal(text), &[expected]);
     }
@@ -98,7 +110,14 @@ impl Project {
 #[test]
 fn the_cache_is_shared_follows_headers_and_survives_damage() {
     let project = Project::new();
-    let start = |_| project.command("check job.toml").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let start = |_| {
+        project
+            .command("check job.toml")
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap()
+    };
     let at_once: Vec<_> = (0..2).map(start).collect();
     at_once.into_iter().for_each(|mut child| assert!(child.wait().unwrap().success()));
     assert_eq!(project.run(), ("20.5".into(), false));
@@ -122,16 +141,29 @@ fn only_a_kernel_with_no_twin_needs_a_compiler() {
         (output.status.code().unwrap(), String::from_utf8(output.stderr).unwrap())
     };
     let (status, log) = without("examples/radius.toml", &["--backend=cpu"]);
-    assert_says(&log, &["kernel `radius`", "`absent-c++`, which CXX names", "Install g++ or clang++"]);
+    assert_says(
+        &log,
+        &["kernel `radius`", "`absent-c++`, which CXX names", "Install g++ or clang++"],
+    );
     assert_eq!(status, 2);
 
     let debug = ["--backend=sim", "--set=device.debug=true"];
     let (status, log) = without("configs/chain.toml", &debug);
-    assert_says(&log, &["the twins of `chain_step` run instead", "are not checked", "C++ compiler"]);
+    assert_says(
+        &log,
+        &["the twins of `chain_step` run instead", "are not checked", "C++ compiler"],
+    );
     assert_eq!(status, 0);
-    for quiet in [&["--backend=cpu"][..], &["--backend=sim"], &[debug[0], debug[1], "--set=device.kernels=twin"]] {
+    for quiet in [
+        &["--backend=cpu"][..],
+        &["--backend=sim"],
+        &[debug[0], debug[1], "--set=device.kernels=twin"],
+    ] {
         let (status, log) = without("configs/chain.toml", quiet);
         assert!(status == 0 && !log.contains("compiler"), "{log}");
     }
-    assert_eq!(without("configs/chain.toml", &["--backend=cpu", "--set=device.kernels=source"]).0, 2);
+    assert_eq!(
+        without("configs/chain.toml", &["--backend=cpu", "--set=device.kernels=source"]).0,
+        2
+    );
 }

@@ -32,13 +32,16 @@ struct Launch {
 impl Launch {
     /// Declares each kernel whose line in `text` begins with `KERNEL(name)`.
     fn new(file: &'static str, text: &'static str, kernel: &str, grid: Grid, n: u32) -> Self {
-        let declared = text.lines().filter_map(|line| line.strip_prefix("KERNEL(")?.split_once(')'));
+        let declared =
+            text.lines().filter_map(|line| line.strip_prefix("KERNEL(")?.split_once(')'));
         let mut kernels: Vec<String> = declared.map(|(name, _)| name.to_owned()).collect();
         if !kernels.iter().any(|known| known == kernel) {
             kernels = vec![kernel.to_owned()];
         }
-        let source = Cuda::new(file, text)
-            .define("KERNEL(name)", "__global__ void name(const unsigned* in, unsigned* out, unsigned n)");
+        let source = Cuda::new(file, text).define(
+            "KERNEL(name)",
+            "__global__ void name(const unsigned* in, unsigned* out, unsigned n)",
+        );
         Self { source, kernels, kernel: kernel.to_owned(), grid, n, is_cleared: true }
     }
 
@@ -46,24 +49,29 @@ impl Launch {
     fn run(&self, settings: &str) -> Result<Vec<Vec<u32>>, String> {
         let (mut pipeline, log) = (Pipeline::new("cpu"), Log::new());
         let (this, outs) = (self.clone(), log.clone());
-        pipeline.set("process.events=1 process.streams=1").set(settings).external("m", move |setup| {
-            let mut declare = |name: &String| -> Kernel<(In<u32>, Out<u32>, u32)> {
-                // SAFETY: the kernels that break the promise run only where that is caught.
-                unsafe { setup.cuda_kernel(this.source.clone(), name) }
-            };
-            let all: Vec<_> = this.kernels.iter().map(|name| (name, declare(name))).collect();
-            let kernel = all.into_iter().find(|(name, _)| **name == this.kernel).unwrap().1;
-            let (Self { grid, n, is_cleared, .. }, outs) = (this.clone(), outs.clone());
-            move |event| {
-                let queue = event.queue();
-                let input = queue.upload(&Vec::from_iter(0..n))?;
-                let mut out = if is_cleared { queue.zeros(n as usize) } else { queue.alloc(n as usize) }?;
-                queue.launch(&kernel, grid, (&input, &mut out, n))?;
-                let (copy, outs) = (queue.download(&out)?, outs.clone());
-                then(move |_, done| outs.note(done.take(copy)?.to_vec()))
-            }
-        });
-        let job = pipeline.set("paths.p=['m']").job().map_err(|error| format!("at load: {error}"))?;
+        pipeline.set("process.events=1 process.streams=1").set(settings).external(
+            "m",
+            move |setup| {
+                let mut declare = |name: &String| -> Kernel<(In<u32>, Out<u32>, u32)> {
+                    // SAFETY: the kernels that break the promise run only where that is caught.
+                    unsafe { setup.cuda_kernel(this.source.clone(), name) }
+                };
+                let all: Vec<_> = this.kernels.iter().map(|name| (name, declare(name))).collect();
+                let kernel = all.into_iter().find(|(name, _)| **name == this.kernel).unwrap().1;
+                let (Self { grid, n, is_cleared, .. }, outs) = (this.clone(), outs.clone());
+                move |event| {
+                    let queue = event.queue();
+                    let input = queue.upload(&Vec::from_iter(0..n))?;
+                    let mut out =
+                        if is_cleared { queue.zeros(n as usize) } else { queue.alloc(n as usize) }?;
+                    queue.launch(&kernel, grid, (&input, &mut out, n))?;
+                    let (copy, outs) = (queue.download(&out)?, outs.clone());
+                    then(move |_, done| outs.note(done.take(copy)?.to_vec()))
+                }
+            },
+        );
+        let job =
+            pipeline.set("paths.p=['m']").job().map_err(|error| format!("at load: {error}"))?;
         pipeline.execute_job(job).1.map(|()| log.take()).map_err(|error| error.to_string())
     }
 }

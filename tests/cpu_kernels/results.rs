@@ -120,7 +120,10 @@ impl Producer for Counting {
 fn events_that_run_at_once_lose_nothing_of_an_accumulator() {
     let (mut pipeline, totals) = (Pipeline::new("cpu"), Log::<u64>::new());
     pipeline.registry.producer::<Counting>("Counting");
-    pipeline.add("modules.m", "Counting", totals.clone()).set("process.events=40 paths.p=['m']").run();
+    pipeline
+        .add("modules.m", "Counting", totals.clone())
+        .set("process.events=40 paths.p=['m']")
+        .run();
     assert_eq!(totals.take().into_iter().max(), Some(40_000_000));
 }
 
@@ -138,7 +141,9 @@ fn intrinsics(settings: &str) -> Vec<Vec<u64>> {
 
 fn assert_same_intrinsics(ours: &str, theirs: &str) {
     let mut differences = String::new();
-    for ((ours, theirs), line) in intrinsics(ours).iter().zip(intrinsics(theirs)).zip(INTRINSICS.lines()) {
+    for ((ours, theirs), line) in
+        intrinsics(ours).iter().zip(intrinsics(theirs)).zip(INTRINSICS.lines())
+    {
         let threads: Vec<_> = (0..THREADS).filter(|&t| ours[t] != theirs[t]).collect();
         if !threads.is_empty() {
             differences += &format!("\n{} differs in {} threads:", line.trim(), threads.len());

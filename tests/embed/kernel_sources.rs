@@ -68,7 +68,8 @@ impl Project {
 
     /// With NVRTC. The host's compiler must come to the same verdict.
     fn compile(&self) -> Result<String, String> {
-        let (for_gpu, for_cpu) = (self.command("check --compile sm_90"), self.command("check --backend cpu"));
+        let (for_gpu, for_cpu) =
+            (self.command("check --compile sm_90"), self.command("check --backend cpu"));
         assert_eq!(for_gpu.is_ok(), for_cpu.is_ok(), "{for_gpu:?} {for_cpu:?}");
         for_gpu
     }

@@ -2,11 +2,14 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::emulator::{self, Emulated, MOST_SHARED_BYTES, Reach, Scrutiny};
 use super::{Args, Backend, DeviceSettings, Grid, KernelCode, KernelForm, Limits, Loaded};
 use crate::error::{Error, Result};
+
+/// The log's target for the time of each launch.
+const TIMES: &str = "beamfence::kernel_times";
 
 thread_local! {
     /// What the running twin has asked to last.
@@ -49,7 +52,8 @@ pub(crate) struct HostKernels(Vec<(Arc<KernelCode>, Option<Emulated>)>);
 
 impl HostKernels {
     pub fn load(kernels: &[Arc<KernelCode>], policy: Policy) -> Result<Self> {
-        let wanted: Vec<_> = kernels.iter().filter(|code| policy.prefers_source(code)).cloned().collect();
+        let wanted: Vec<_> =
+            kernels.iter().filter(|code| policy.prefers_source(code)).cloned().collect();
         let mut compiled = emulator::compile(&wanted, policy.scrutiny).into_iter();
         let (mut loaded, mut unchecked) = (Vec::new(), Vec::new());
         for code in kernels {
@@ -65,7 +69,9 @@ impl HostKernels {
         if let Some((_, why)) = unchecked.first() {
             let names: indexmap::IndexSet<_> = unchecked.iter().map(|(name, _)| *name).collect();
             let names = Vec::from_iter(names).join("`, `");
-            tracing::warn!("the twins of `{names}` run instead of the kernels, and are not checked: {why}");
+            tracing::warn!(
+                "the twins of `{names}` run instead of the kernels, and are not checked: {why}"
+            );
         }
         Ok(Self(loaded))
     }
@@ -90,7 +96,32 @@ impl HostKernels {
     ///
     /// # Safety
     /// As for [`HostKernel::run`](super::HostKernel::run), and `reach` is live memory.
-    pub(super) unsafe fn launch(&self, kernel: u32, grid: &Grid, args: &Args, reach: &[Reach]) -> Result<Duration> {
+    pub(super) unsafe fn launch(
+        &self,
+        kernel: u32,
+        grid: &Grid,
+        args: &Args,
+        reach: &[Reach],
+    ) -> Result<Duration> {
+        let start = tracing::enabled!(target: TIMES, tracing::Level::TRACE).then(Instant::now);
+        // SAFETY: this function asks the same of its caller.
+        let ran = unsafe { self.run(kernel, grid, args, reach) };
+        if let Some(took) = start.map(|start| start.elapsed().as_nanos()) {
+            let name = &self.0[kernel as usize].0.name;
+            tracing::trace!(target: TIMES, "kernel `{name}` took {took} ns");
+        }
+        ran
+    }
+
+    /// # Safety
+    /// As for [`launch`](Self::launch).
+    unsafe fn run(
+        &self,
+        kernel: u32,
+        grid: &Grid,
+        args: &Args,
+        reach: &[Reach],
+    ) -> Result<Duration> {
         let (code, emulated) = &self.0[kernel as usize];
         if let Some(emulated) = emulated {
             // SAFETY: the arguments were packed for this kernel, and their memory is the launch's alone.

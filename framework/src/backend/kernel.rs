@@ -84,7 +84,9 @@ pub(super) fn for_each_source<T: Send>(
     for wave in groups.chunks(at_once) {
         std::thread::scope(|scope| {
             let threads: Vec<_> = wave.iter().map(|group| scope.spawn(|| compile(group))).collect();
-            let join = |thread: std::thread::ScopedJoinHandle<'_, T>| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            let join = |thread: std::thread::ScopedJoinHandle<'_, T>| {
+                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            };
             compiled.extend(threads.into_iter().map(join));
         });
     }

@@ -27,14 +27,23 @@ impl Files {
         Self {
             source: setup.path(&params.file),
             headers: params.headers.iter().map(|header| setup.path(header)).collect(),
-            include_folders: params.include.iter().map(PathBuf::as_path).chain(folders.map(Path::new)).map(|folder| setup.path(folder)).collect(),
+            include_folders: params
+                .include
+                .iter()
+                .map(PathBuf::as_path)
+                .chain(folders.map(Path::new))
+                .map(|folder| setup.path(folder))
+                .collect(),
         }
     }
 
     pub fn read(&self, params: &Params) -> Result<Cuda> {
         for (_, folder) in params.include.iter().zip(&self.include_folders) {
             if !folder.is_dir() {
-                return Err(Error::parameter("include", format_args!("names {}, which is not a folder", folder.display())));
+                return Err(Error::parameter(
+                    "include",
+                    format_args!("names {}, which is not a folder", folder.display()),
+                ));
             }
         }
         // The compiler seeks what a file includes in the folder of that file's name.

@@ -106,7 +106,8 @@ impl<'a> Assembly<'a> {
                 ".file" => drop(files.insert(words.next(), operands.rsplit('"').nth(1))),
                 ".loc" => {
                     let file = files.get(&words.next()).copied().flatten();
-                    place = file.filter(|it| !it.contains(DIALECT_FOLDER)).zip(words.next()).or(place);
+                    place =
+                        file.filter(|it| !it.contains(DIALECT_FOLDER)).zip(words.next()).or(place);
                 }
                 ".set" => {
                     let alias = words.next().unwrap_or_default();
@@ -125,10 +126,13 @@ impl<'a> Assembly<'a> {
 
     /// The names that a kernel's code can get to, each with a file and line where it is used.
     fn reach(&self, kernel: usize) -> Vec<(&'a str, Option<(&'a str, &'a str)>)> {
-        let mut left: Vec<&str> = self.section_of.get(&*entry(kernel)).copied().into_iter().collect();
+        let mut left: Vec<&str> =
+            self.section_of.get(&*entry(kernel)).copied().into_iter().collect();
         let (mut seen, mut reached) = (HashSet::new(), Vec::new());
         while let Some(section) = left.pop() {
-            for &(name, place) in self.uses.get(section).filter(|_| seen.insert(section)).into_iter().flatten() {
+            for &(name, place) in
+                self.uses.get(section).filter(|_| seen.insert(section)).into_iter().flatten()
+            {
                 reached.push((name, place));
                 left.extend(self.section_of.get(name));
             }
@@ -142,7 +146,8 @@ impl<'a> Assembly<'a> {
         self.place_dynamic_shared(&mut text);
         text += "\t.section .rodata.bf_facts,\"a\",%progbits\n";
         let reaches: Vec<_> = (0..kernels).map(|kernel| self.reach(kernel)).collect();
-        let is_volatile_hook = |name: &str| name.starts_with("__tsan_") && name.contains("volatile");
+        let is_volatile_hook =
+            |name: &str| name.starts_with("__tsan_") && name.contains("volatile");
         let has_volatile = reaches.iter().flatten().any(|(name, _)| is_volatile_hook(name));
         for (kernel, reached) in reaches.iter().enumerate() {
             let mut export = |symbol: String, value: &str| {
@@ -150,12 +155,16 @@ impl<'a> Assembly<'a> {
                 _ = writeln!(text, "\t.globl {symbol}\n{symbol}:\n\t.byte {bytes}0");
             };
             // Each library has its own `__device__` variables, so all their users must run from one.
-            let is_tied = |name: &str| self.section_of.get(name).is_some_and(|it| is_variable(it, name));
-            if has_volatile && reached.iter().any(|(name, _)| is_volatile_hook(name) || is_tied(name)) {
+            let is_tied =
+                |name: &str| self.section_of.get(name).is_some_and(|it| is_variable(it, name));
+            if has_volatile
+                && reached.iter().any(|(name, _)| is_volatile_hook(name) || is_tied(name))
+            {
                 export(needs_hooks(kernel), "");
             }
             if let Some((name, place)) = reached.iter().find(|(name, _)| name.starts_with(LACKS)) {
-                let place = place.map(|(file, line)| format!(" at {}:{line}", file.trim_start_matches("./")));
+                let place = place
+                    .map(|(file, line)| format!(" at {}:{line}", file.trim_start_matches("./")));
                 let what = name[LACKS.len()..].replace('_', " ");
                 export(refusal(kernel), &format!("it uses {what}{}", place.unwrap_or_default()));
             }
@@ -181,11 +190,18 @@ impl<'a> Assembly<'a> {
                 }
                 Line::Other("call" | "callq" | "jmp" | "bl" | "b", operands) => {
                     let callee = names(operands).next().unwrap_or_default();
-                    let is_plain_hook = ["read", "write", "unaligned_read", "unaligned_write", "vptr"]
-                        .iter()
-                        .any(|kind| callee.strip_prefix("__tsan_").is_some_and(|it| it.starts_with(kind)));
+                    let is_plain_hook =
+                        ["read", "write", "unaligned_read", "unaligned_write", "vptr"].iter().any(
+                            |kind| {
+                                callee
+                                    .strip_prefix("__tsan_")
+                                    .is_some_and(|it| it.starts_with(kind))
+                            },
+                        );
                     let renamed = match callee {
-                        "memcpy" | "memmove" | "memset" if hooks == Hooks::All => Some(format!("__tsan_{callee}")),
+                        "memcpy" | "memmove" | "memset" if hooks == Hooks::All => {
+                            Some(format!("__tsan_{callee}"))
+                        }
                         _ => callee.strip_prefix("bf_real_").map(str::to_owned),
                     };
                     if let Some(renamed) = renamed {
@@ -206,7 +222,8 @@ impl<'a> Assembly<'a> {
 
     /// Every `extern __shared__` array is left undefined, and they all begin at one address.
     fn place_dynamic_shared(&self, text: &mut String) {
-        let is_undefined = |name: &&&str| !self.section_of.contains_key(**name) && **name != "_TLS_MODULE_BASE_";
+        let is_undefined =
+            |name: &&&str| !self.section_of.contains_key(**name) && **name != "_TLS_MODULE_BASE_";
         let arrays: Vec<_> = self.thread_locals.iter().filter(is_undefined).collect();
         if arrays.is_empty() {
             return;

@@ -34,9 +34,11 @@ const ARITHMETIC: &str = "-ffp-contract=off -fno-math-errno -fno-trapping-math -
     -fsanitize=integer-divide-by-zero,shift-exponent,float-cast-overflow,return -fno-sanitize-recover=all";
 
 /// assembly.rs needs the sections, and a fault's line needs the rest.
-const LAYOUT: &str = "-ffunction-sections -fdata-sections -ftls-model=local-dynamic -fno-optimize-sibling-calls";
+const LAYOUT: &str =
+    "-ffunction-sections -fdata-sections -ftls-model=local-dynamic -fno-optimize-sibling-calls";
 
-const LINK: &str = "-shared -o library.so -Wl,--gc-sections,--as-needed,-z,defs,-z,noexecstack -lm -pthread";
+const LINK: &str =
+    "-shared -o library.so -Wl,--gc-sections,--as-needed,-z,defs,-z,noexecstack -lm -pthread";
 
 fn words(lines: &[&str]) -> Vec<String> {
     lines.iter().flat_map(|line| line.split_whitespace()).map(str::to_owned).collect()
@@ -46,13 +48,21 @@ fn words(lines: &[&str]) -> Vec<String> {
 /// left out: GCC 12 fuses some operations with it, whatever it is told.
 fn instruction_sets() -> &'static str {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") && is_x86_feature_detected!("bmi1") {
+    if is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("bmi2")
+        && is_x86_feature_detected!("bmi1")
+    {
         return "-mavx2 -mbmi -mbmi2";
     }
     ""
 }
 
-fn kernel_flags(compiler: &Compiler, options: &Options, hooks: Hooks, asserts: bool) -> Vec<String> {
+fn kernel_flags(
+    compiler: &Compiler,
+    options: &Options,
+    hooks: Hooks,
+    asserts: bool,
+) -> Vec<String> {
     let (own, sanitizer) = if compiler.is_clang() {
         (
             "-fno-caret-diagnostics -Wno-c++11-narrowing",
@@ -78,7 +88,11 @@ fn kernel_flags(compiler: &Compiler, options: &Options, hooks: Hooks, asserts: b
 }
 
 /// The library with this key, from the cache or else from `build`.
-fn cached(compiler: &Compiler, key: &str, build: impl FnOnce() -> Result<Vec<u8>>) -> Result<Library> {
+fn cached(
+    compiler: &Compiler,
+    key: &str,
+    build: impl FnOnce() -> Result<Vec<u8>>,
+) -> Result<Library> {
     let key = format!("{compiler:?} {LINK} {key}");
     let slot = cache::folder().map(|folder| cache::Slot::for_library(&folder, &key));
     // One that was linked on another machine may need a newer C library.
@@ -93,12 +107,18 @@ fn cached(compiler: &Compiler, key: &str, build: impl FnOnce() -> Result<Vec<u8>
 
 pub(super) fn runtime(compiler: &Compiler) -> Result<Library> {
     // See hop.h.
-    let own = if cfg!(target_arch = "x86_64") { "-mno-red-zone -fcf-protection=none" } else { "-mbranch-protection=none" };
+    let own = if cfg!(target_arch = "x86_64") {
+        "-mno-red-zone -fcf-protection=none"
+    } else {
+        "-mbranch-protection=none"
+    };
     let flags = words(&["-std=c++17 -O2 -I. runtime.cpp", COMMON, own, LINK]);
     cached(compiler, &format!("{flags:?} {RUNTIME:?}"), || {
         let scratch = Scratch::new()?;
         RUNTIME.iter().try_for_each(|(name, text)| scratch.write(name, text).map(drop))?;
-        compiler.run(scratch.path(), &flags).context(|| "the C++ compiler cannot build what runs kernels")?;
+        compiler
+            .run(scratch.path(), &flags)
+            .context(|| "the C++ compiler cannot build what runs kernels")?;
         scratch.read("library.so")
     })
 }
@@ -116,11 +136,26 @@ pub(super) struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    pub fn read(compiler: &'a Compiler, unit: &'a Unit, kernels: &[&str], hooks: Hooks, asserts: bool) -> Result<Self> {
-        let (flags, scratch) = (kernel_flags(compiler, &Options::of(unit), hooks, asserts), Scratch::new()?);
+    pub fn read(
+        compiler: &'a Compiler,
+        unit: &'a Unit,
+        kernels: &[&str],
+        hooks: Hooks,
+        asserts: bool,
+    ) -> Result<Self> {
+        let (flags, scratch) =
+            (kernel_flags(compiler, &Options::of(unit), hooks, asserts), Scratch::new()?);
         let mut texts = preprocess(compiler, &scratch, unit, kernels, &flags)?;
         texts.iter_mut().for_each(|text| text.source = ptx::replace(&text.source));
-        Ok(Self { compiler, name: &unit.name, kernels: kernels.len(), hooks, flags, scratch, texts })
+        Ok(Self {
+            compiler,
+            name: &unit.name,
+            kernels: kernels.len(),
+            hooks,
+            flags,
+            scratch,
+            texts,
+        })
     }
 
     pub fn has_volatile(&self) -> bool {
@@ -130,15 +165,18 @@ impl<'a> Source<'a> {
 
     pub fn build(&self) -> Result<Library> {
         let texts = self.texts.iter().flat_map(|text| [&*text.dialect, &*text.source]);
-        let parts: Vec<&str> = texts.chain(GENERATOR).chain(self.flags.iter().map(|flag| &**flag)).collect();
+        let parts: Vec<&str> =
+            texts.chain(GENERATOR).chain(self.flags.iter().map(|flag| &**flag)).collect();
         cached(self.compiler, &parts.join("\0"), || {
             tracing::debug!("compiling {} for the CPU", self.name);
-            let (last, earlier) = self.texts.split_last().expect("there is one with the standard math");
+            let (last, earlier) =
+                self.texts.split_last().expect("there is one with the standard math");
             if !earlier.iter().any(|text| self.compile(text).is_ok()) {
                 self.compile(last)?;
             }
             let assembly = self.scratch.read("kernels.s")?;
-            let assembly = Assembly::read(&String::from_utf8_lossy(&assembly)).finish(self.kernels, self.hooks);
+            let assembly = Assembly::read(&String::from_utf8_lossy(&assembly))
+                .finish(self.kernels, self.hooks);
             self.scratch.write("kernels.s", assembly)?;
             self.compiler.run(self.scratch.path(), words(&["-w kernels.s", LINK]))?;
             self.scratch.read("library.so")
@@ -147,8 +185,12 @@ impl<'a> Source<'a> {
 
     fn compile(&self, text: &Preprocessed) -> Result {
         self.scratch.write("kernels.ii", [&*text.dialect, &*text.source].concat())?;
-        let mut flags = [self.flags.clone(), words(&["-gdwarf-4 -g1 -S kernels.ii -o kernels.s"])].concat();
-        flags.push(format!("-fdebug-prefix-map={}=.", self.scratch.path().canonicalize()?.display()));
+        let mut flags =
+            [self.flags.clone(), words(&["-gdwarf-4 -g1 -S kernels.ii -o kernels.s"])].concat();
+        flags.push(format!(
+            "-fdebug-prefix-map={}=.",
+            self.scratch.path().canonicalize()?.display()
+        ));
         self.compiler.run(self.scratch.path(), flags).map(drop)
     }
 }

@@ -60,7 +60,9 @@ impl Compiler {
         folder: &Path,
         arguments: impl IntoIterator<Item: AsRef<OsStr>>,
     ) -> Result<String> {
-        output(Command::new(&self.words[0]).args(&self.words[1..]).args(arguments).current_dir(folder))
+        output(
+            Command::new(&self.words[0]).args(&self.words[1..]).args(arguments).current_dir(folder),
+        )
     }
 
     /// The program that finds the source line of an address. It comes with the linker.

@@ -115,7 +115,8 @@ fn is_pointer(param: &ParamInfo) -> bool {
 
 /// The others come from the C library's start-up code.
 fn is_device_variable(symbol: &Symbol) -> bool {
-    let is_foreign = ["completed.", "__dso_handle", "__aarch64_"].iter().any(|it| symbol.name.starts_with(it));
+    let is_foreign =
+        ["completed.", "__dso_handle", "__aarch64_"].iter().any(|it| symbol.name.starts_with(it));
     symbol.storage == Storage::Variable && symbol.bytes > 0 && !is_foreign
 }
 
@@ -133,18 +134,27 @@ impl Emulated {
             return Err(Error::new(unsafe { CStr::from_ptr(why.cast()) }.to_string_lossy()));
         }
         let described = format!("bf_params_{number}");
-        let entries = library.symbol(&described).map_or(0, |it| it.bytes as usize / size_of::<[u32; 4]>());
+        let entries =
+            library.symbol(&described).map_or(0, |it| it.bytes as usize / size_of::<[u32; 4]>());
         // SAFETY: the constant is an array of these entries, whose last is not a parameter's.
-        let entries = unsafe { std::slice::from_raw_parts(library.address(&described)?.cast(), entries.saturating_sub(1)) };
+        let entries = unsafe {
+            std::slice::from_raw_parts(
+                library.address(&described)?.cast(),
+                entries.saturating_sub(1),
+            )
+        };
         let params = entries.iter().filter_map(|&words| ParamInfo::from_words(words)).collect();
 
         let packed = code.params.iter().scan(0usize, |end, param| {
             let offset = end.next_multiple_of(param.align as usize);
-            *end = offset + param.size as usize + if is_pointer(param) { size_of::<usize>() } else { 0 };
+            *end = offset
+                + param.size as usize
+                + if is_pointer(param) { size_of::<usize>() } else { 0 };
             Some((*param, offset))
         });
         // Launches take turns at all other memory that they write.
-        let may_be_accumulator = |param: &ParamInfo| (param.class, param.pointee_size) == (Class::Pointer, 8);
+        let may_be_accumulator =
+            |param: &ParamInfo| (param.class, param.pointee_size) == (Class::Pointer, 8);
         let locals = library.symbols.iter().filter(|symbol| symbol.storage == Storage::ThreadLocal);
         Ok(Self {
             runtime,
@@ -152,11 +162,16 @@ impl Emulated {
             packed: packed.collect(),
             entry: library.address(&assembly::entry(number))?.expose_provenance() as u64,
             // SAFETY: dialect/entry.h defines it with this type, and `library` keeps it loaded.
-            find_anchor: unsafe { transmute::<*const u8, unsafe extern "C" fn() -> u64>(library.address("bf_find_anchor")?) },
+            find_anchor: unsafe {
+                transmute::<*const u8, unsafe extern "C" fn() -> u64>(
+                    library.address("bf_find_anchor")?,
+                )
+            },
             anchor: library.symbol("bf_own_anchor").map_or(0, |symbol| symbol.offset),
             local_bytes: locals.map(|symbol| symbol.offset + symbol.bytes).max().unwrap_or(0),
             is_checked,
-            needs_atomics: code.params.iter().any(may_be_accumulator) || library.symbols.iter().any(is_device_variable),
+            needs_atomics: code.params.iter().any(may_be_accumulator)
+                || library.symbols.iter().any(is_device_variable),
             library,
         })
     }
@@ -176,7 +191,9 @@ impl Emulated {
             spans.extend(reach.iter().map(|reach| unsafe { self.span_of(reach, &arguments) }));
             // The first span that holds an access decides whether it may write.
             spans.sort_by_key(|span| span.kind == Kind::Input);
-            spans.extend(self.library.symbols.iter().filter_map(|it| self.own_span(it, local_start, grid)));
+            spans.extend(
+                self.library.symbols.iter().filter_map(|it| self.own_span(it, local_start, grid)),
+            );
         }
         let launch = Launch {
             entry: self.entry,
@@ -208,8 +225,11 @@ impl Emulated {
         let is_it = |&index: &usize| {
             let param = &self.packed[index].0;
             // SAFETY: a pointer is packed as its address and its length.
-            let view = is_pointer(param).then(|| unsafe { arguments[index].cast::<[u64; 2]>().read_unaligned() });
-            view.is_some_and(|[start, len]| (start, len * u64::from(param.pointee_size)) == (address, bytes))
+            let view = is_pointer(param)
+                .then(|| unsafe { arguments[index].cast::<[u64; 2]>().read_unaligned() });
+            view.is_some_and(|[start, len]| {
+                (start, len * u64::from(param.pointee_size)) == (address, bytes)
+            })
         };
         let index = (0..arguments.len()).find(is_it);
         // An accumulator is only ever declared as read.
@@ -224,7 +244,8 @@ impl Emulated {
 
     fn own_span(&self, symbol: &Symbol, local_start: u64, grid: &Grid) -> Option<Span> {
         // The guards say whether a variable's constructor has run.
-        let is_users = !["bf_own_", "_ZGV", "__tls_guard"].iter().any(|it| symbol.name.starts_with(it));
+        let is_users =
+            !["bf_own_", "_ZGV", "__tls_guard"].iter().any(|it| symbol.name.starts_with(it));
         let kind = match symbol.storage {
             Storage::Constant if symbol.name.is_empty() => Kind::Constant,
             _ if symbol.bytes == 0 || symbol.storage == Storage::Constant => return None,
@@ -232,8 +253,10 @@ impl Emulated {
             Storage::ThreadLocal => Kind::Shared,
             _ => Kind::Variable,
         };
-        let base = if symbol.storage == Storage::ThreadLocal { local_start } else { self.library.base };
-        let bytes = if symbol.name == DYNAMIC_SHARED { grid.shared_bytes.into() } else { symbol.bytes };
+        let base =
+            if symbol.storage == Storage::ThreadLocal { local_start } else { self.library.base };
+        let bytes =
+            if symbol.name == DYNAMIC_SHARED { grid.shared_bytes.into() } else { symbol.bytes };
         Some(Span { start: base + symbol.offset, bytes, unwritten: 0, kind, argument: 0 })
     }
 

@@ -26,7 +26,8 @@ impl Library {
         let path = scratch.write("library.so", &file)?;
         // SAFETY: it is what the compiler made of a source that a module vouches for, or of the runtime.
         let loaded = unsafe { libloading::Library::new(&path) }.map_err(|error| {
-            let why = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
+            let why =
+                std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
             Error::new(format_args!(
                 "cannot load what the C++ compiler made: {why}. If programs may not run from that \
                  folder, set TMPDIR to another"
@@ -37,7 +38,9 @@ impl Library {
             let address = unsafe { loaded.get::<*const u8>(symbol.name.as_str()) }.ok()?;
             Some(address.expose_provenance() as u64 - symbol.offset)
         };
-        let own = |symbol: &&Symbol| symbol.storage == Storage::Constant && symbol.name.starts_with("bf_");
+        let own = |symbol: &&Symbol| {
+            symbol.storage == Storage::Constant && symbol.name.starts_with("bf_")
+        };
         let base = symbols.iter().filter(own).find_map(base_from).ok_or_else(unreadable)?;
         Ok(Self { _loaded: loaded, base, symbols, file, compiler: compiler.clone() })
     }
@@ -52,7 +55,9 @@ impl Library {
 
     /// Of a function or a constant.
     pub fn address(&self, name: &str) -> Result<*const u8> {
-        let symbol = self.symbol(name).ok_or_else(|| Error::new(format_args!("its library has no `{name}`")))?;
+        let symbol = self
+            .symbol(name)
+            .ok_or_else(|| Error::new(format_args!("its library has no `{name}`")))?;
         Ok(std::ptr::with_exposed_provenance((self.base + symbol.offset) as usize))
     }
 
@@ -62,11 +67,15 @@ impl Library {
             let scratch = Scratch::new()?;
             let offset = format!("{:#x}", address.wrapping_sub(self.base));
             let mut command = Command::new(self.compiler.line_finder());
-            compiler::output(command.args(["-i", &offset, "-e"]).arg(scratch.write("library.so", &self.file)?))
+            compiler::output(
+                command.args(["-i", &offset, "-e"]).arg(scratch.write("library.so", &self.file)?),
+            )
         };
         let lines = match find() {
             Ok(lines) => lines,
-            Err(why) => return format!("a line that addr2line (of binutils) could not find ({why})"),
+            Err(why) => {
+                return format!("a line that addr2line (of binutils) could not find ({why})");
+            }
         };
         // The innermost function comes first, and then those that it was inlined into.
         let is_users = |line: &&str| !line.contains(DIALECT_FOLDER) && !line.starts_with("??");

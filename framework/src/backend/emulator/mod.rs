@@ -17,8 +17,8 @@ use std::sync::Arc;
 
 use self::build::{Hooks, Source};
 use self::compiler::Compiler;
-pub(super) use self::launch::{Emulated, Reach};
 use self::launch::Runtime;
+pub(super) use self::launch::{Emulated, Reach};
 use super::{KernelCode, for_each_source};
 use crate::error::{Context, Error, Result};
 
@@ -45,7 +45,8 @@ pub(super) fn compile(kernels: &[Arc<KernelCode>], scrutiny: Scrutiny) -> Vec<Re
             );
             compile_source(compiler.as_ref().map_err(Error::clone)?, &codes, scrutiny)
         });
-        let compiled = compiled.unwrap_or_else(|error| codes.iter().map(|_| Err(error.clone())).collect());
+        let compiled =
+            compiled.unwrap_or_else(|error| codes.iter().map(|_| Err(error.clone())).collect());
         indices.iter().copied().zip(compiled).collect::<Vec<_>>()
     })
     .into_iter()
@@ -54,7 +55,10 @@ pub(super) fn compile(kernels: &[Arc<KernelCode>], scrutiny: Scrutiny) -> Vec<Re
     all.sort_by_key(|(index, _)| *index);
     let finish = |((_, compiled), code): ((usize, Result<Emulated>), &Arc<KernelCode>)| {
         let compiled = compiled.context(|| {
-            format!("kernel `{}` in {} cannot run on the CPU from its source", code.name, code.unit.name)
+            format!(
+                "kernel `{}` in {} cannot run on the CPU from its source",
+                code.name, code.unit.name
+            )
         })?;
         code.check_signature(&compiled.params).map(|()| compiled)
     };

@@ -87,11 +87,13 @@ pub(super) fn preprocess(
         _ = writeln!(body, "BF_ENTRY({number}, {name})");
     }
     let with = |math: &str| {
-        let own = ["signature.h", "entry.h"].map(|name| format!("#include <{DIALECT_FOLDER}/{name}>\n"));
+        let own =
+            ["signature.h", "entry.h"].map(|name| format!("#include <{DIALECT_FOLDER}/{name}>\n"));
         scratch.write("bf-main.cpp", format!("{}{BORDER}\n{math}{body}", own.concat()))?;
         let text = compiler.run(scratch.path(), &arguments).map_err(explain_headers)?;
-        let (dialect, source) =
-            text.split_once(BORDER).ok_or_else(|| Error::new("the preprocessor printed no source"))?;
+        let (dialect, source) = text
+            .split_once(BORDER)
+            .ok_or_else(|| Error::new("the preprocessor printed no source"))?;
         Ok(Preprocessed { dialect: dialect.to_owned(), source: source.to_owned() })
     };
     let with_math: Result<_> = with(nvrtc::MATH);

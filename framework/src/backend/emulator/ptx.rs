@@ -67,7 +67,8 @@ pub(super) fn replace(source: &str) -> String {
                 break;
             }
         }
-        replaced += &translate(inside.get(1..).unwrap_or_default()).unwrap_or("bf_lacks_inline_PTX()".into());
+        replaced += &translate(inside.get(1..).unwrap_or_default())
+            .unwrap_or("bf_lacks_inline_PTX()".into());
         replaced += &lines;
     }
     replaced
@@ -77,13 +78,15 @@ pub(super) fn replace(source: &str) -> String {
 fn translate(inside: &[&str]) -> Option<String> {
     let mut parts = inside.split(|token| *token == ":");
     let literals = parts.next()?.iter().filter(|token| !token.trim().is_empty());
-    let code: String = literals.map(|it| it.strip_prefix('"')?.strip_suffix('"')).collect::<Option<_>>()?;
+    let code: String =
+        literals.map(|it| it.strip_prefix('"')?.strip_suffix('"')).collect::<Option<_>>()?;
     let code = code.replace("\\n", " ").replace("\\t", " ");
     match code.split([' ', ',', ';']).filter(|word| !word.is_empty()).collect::<Vec<_>>()[..] {
         [] => Some("(void)0".into()),
         ["trap"] => Some("__trap()".into()),
         [instruction, "%0", register] if instruction.starts_with("mov.") => {
-            let register = REGISTERS.iter().find(|known| **known == register.trim_start_matches('%'))?;
+            let register =
+                REGISTERS.iter().find(|known| **known == register.trim_start_matches('%'))?;
             let rest = &inside[inside.iter().position(|token| *token == "(")?..];
             let mut depth = 0;
             let end = rest.iter().position(|token| {
@@ -103,14 +106,22 @@ mod tests {
     #[test]
     fn only_statements_are_replaced_and_lines_keep_their_numbers() {
         for (source, expected) in [
-            ("asm volatile(\"mov.u32 %0, %%laneid;\"\n : \"=r\"(a[f(1)]));", "(a[f(1)]) = ::bf::register_laneid()\n;"),
-            ("__asm__(\"add.s32 %0, \" \"%1, (1);\" : \"=r\"(x) : \"r\"(y));", "bf_lacks_inline_PTX();"),
+            (
+                "asm volatile(\"mov.u32 %0, %%laneid;\"\n : \"=r\"(a[f(1)]));",
+                "(a[f(1)]) = ::bf::register_laneid()\n;",
+            ),
+            (
+                "__asm__(\"add.s32 %0, \" \"%1, (1);\" : \"=r\"(x) : \"r\"(y));",
+                "bf_lacks_inline_PTX();",
+            ),
             ("asm(\"\" ::: \"memory\"); asm(\"trap;\\n\");", "(void)0; __trap();"),
             ("asm(text(1)\n# 9 \"a).cu\"\n);", "bf_lacks_inline_PTX()\n# 9 \"a).cu\"\n;"),
         ] {
             assert_eq!(replace(source), expected);
         }
-        for same in ["plasma(\"asm(\\\"\", '\"', 1'000, R\"x(\" asm())x\");", "# 1 \"asm.cu\"\né", "\"\\"] {
+        for same in
+            ["plasma(\"asm(\\\"\", '\"', 1'000, R\"x(\" asm())x\");", "# 1 \"asm.cu\"\né", "\"\\"]
+        {
             assert_eq!(replace(same), same);
         }
     }

@@ -55,7 +55,8 @@ fn read<T: Pod>(file: &[u8], at: u64) -> Option<T> {
 
 /// The library's symbols, and then its constant sections, since not every constant has a symbol.
 pub(super) fn list(file: &[u8]) -> Option<Vec<Symbol>> {
-    let (table, count, names) = (read::<u64>(file, 0x28)?, read::<u16>(file, 0x3c)?, read::<u16>(file, 0x3e)?);
+    let (table, count, names) =
+        (read::<u64>(file, 0x28)?, read::<u16>(file, 0x3c)?, read::<u16>(file, 0x3e)?);
     let section = |index: u64| read::<Section>(file, table + index * size_of::<Section>() as u64);
     let sections: Vec<Section> = (0..count.into()).map(section).collect::<Option<_>>()?;
     let name_in = |strings: usize, at: u32| {
@@ -63,9 +64,11 @@ pub(super) fn list(file: &[u8]) -> Option<Vec<Symbol>> {
         Some(std::ffi::CStr::from_bytes_until_nul(text).ok()?.to_string_lossy().into_owned())
     };
     let storage_of = |section: &Section| {
-        let is_variable = section.flags & WRITABLE != 0 && name_in(names.into(), section.name)? != ".data.rel.ro";
+        let is_variable =
+            section.flags & WRITABLE != 0 && name_in(names.into(), section.name)? != ".data.rel.ro";
         let storage = if is_variable { Storage::Variable } else { Storage::Constant };
-        let storage = if section.flags & THREAD_LOCAL != 0 { Storage::ThreadLocal } else { storage };
+        let storage =
+            if section.flags & THREAD_LOCAL != 0 { Storage::ThreadLocal } else { storage };
         (section.flags & LOADED != 0).then_some(storage)
     };
     let entries = sections.iter().find(|section| section.kind == SYMBOL_TABLE)?;

@@ -201,7 +201,8 @@ impl Machine {
             (first..first + count).map(|at| at % count).find(|&at| this.can_run(this.pending[at]));
         let Some(at) = chosen else { return false };
         let index = this.pending[at];
-        let (task, accesses) = this.streams[index].tasks.pop_front().expect("a pending stream has a task");
+        let (task, accesses) =
+            this.streams[index].tasks.pop_front().expect("a pending stream has a task");
         if this.streams[index].tasks.is_empty() {
             this.pending.swap_remove(at);
         }
@@ -221,8 +222,9 @@ impl Machine {
                 (this.streams[index].running, this.running) = (true, this.running + 1);
                 // SAFETY: whoever issued the task vouched for its memory until it has run.
                 let ran = MutexGuard::unlocked(this, || unsafe {
- let reach = unwritten.map(|it| follow(&it, &task, &accesses, &kernels));
- run(task, &kernels, &reach.unwrap_or_default()) });
+                    let reach = unwritten.map(|it| follow(&it, &task, &accesses, &kernels));
+                    run(task, &kernels, &reach.unwrap_or_default())
+                });
                 (this.streams[index].running, this.running) = (false, this.running - 1);
                 let lasts = ran.as_ref().ok().filter(|time| !time.is_zero());
                 let forever = Duration::from_secs(1 << 30);
@@ -240,7 +242,12 @@ impl Machine {
 ///
 /// # Safety
 /// As for [`run`].
-unsafe fn follow(unwritten: &Unwritten, task: &Task, accesses: &[Access], kernels: &HostKernels) -> Vec<Reach> {
+unsafe fn follow(
+    unwritten: &Unwritten,
+    task: &Task,
+    accesses: &[Access],
+    kernels: &HostKernels,
+) -> Vec<Reach> {
     match task {
         Task::Launch(kernel, ..) if kernels.is_checked(*kernel) => {
             return accesses.iter().map(|&access| unwritten.reach(access)).collect();
@@ -265,7 +272,9 @@ unsafe fn run(task: Task, kernels: &HostKernels, reach: &[Reach]) -> Result<Dura
     // SAFETY: the caller vouches for the memory, and the tables hold rows of these layouts.
     unsafe {
         match task {
-            Task::Launch(kernel, grid, args) => lasts = kernels.launch(kernel, &grid, &args, reach)?,
+            Task::Launch(kernel, grid, args) => {
+                lasts = kernels.launch(kernel, &grid, &args, reach)?
+            }
             Task::Move(what) => host::transfer(&what),
             Task::Raw(work) => host::lend(work)?,
             Task::Node(GraphNode::Moves(table)) => {
@@ -273,7 +282,8 @@ unsafe fn run(task: Task, kernels: &HostKernels, reach: &[Reach]) -> Result<Dura
             }
             Task::Node(GraphNode::Kernel { kernel, threads, shared_bytes, table }) => {
                 for row in rows(table) {
-                    let grid = Grid { blocks: row.cast::<[u32; 3]>().read(), threads, shared_bytes };
+                    let grid =
+                        Grid { blocks: row.cast::<[u32; 3]>().read(), threads, shared_bytes };
                     let blocks = grid.block_count();
                     crate::ensure!(
                         blocks <= table.blocks.into(),

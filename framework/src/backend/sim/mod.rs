@@ -15,8 +15,8 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use self::machine::{Graph, Machine, Task};
 use self::unwritten::Unwritten;
-use super::host_kernels::Policy;
 use super::host_kernels::HostKernels;
+use super::host_kernels::Policy;
 use super::*;
 
 const NAP: Duration = Duration::from_micros(50);
@@ -217,7 +217,8 @@ impl Driver for Sim {
     }
 
     unsafe fn launch(&self, stream: StreamHandle, kernel: u32, grid: &Grid, args: &Args) -> Result {
-        self.working(&[Operation::Launch])?.push(stream.0, Task::Launch(kernel, *grid, args.to_vec()));
+        self.working(&[Operation::Launch])?
+            .push(stream.0, Task::Launch(kernel, *grid, args.to_vec()));
         Ok(())
     }
 

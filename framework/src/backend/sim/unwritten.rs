@@ -28,7 +28,8 @@ impl Unwritten {
     }
 
     fn flags(&self, address: u64, bytes: u64) -> Option<u64> {
-        let (start, (size, flags)) = self.0.lock().range(..=address).next_back().map(|(at, it)| (*at, *it))?;
+        let (start, (size, flags)) =
+            self.0.lock().range(..=address).next_back().map(|(at, it)| (*at, *it))?;
         (address + bytes <= start + size).then(|| flags + (address - start))
     }
 

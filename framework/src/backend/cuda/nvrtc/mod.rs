@@ -91,7 +91,13 @@ impl<'a> Nvrtc<'a> {
             toolkit_headers(library).iter().map(|folder| format!("-I{}", folder.display())),
         );
 
-        Ok(Self { library, name: &source.name, sources: Sources::of(source), options, prelude: own.macros })
+        Ok(Self {
+            library,
+            name: &source.name,
+            sources: Sources::of(source),
+            options,
+            prelude: own.macros,
+        })
     }
 
     fn key(&self, kernels: &[String]) -> String {

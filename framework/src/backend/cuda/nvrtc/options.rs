@@ -19,7 +19,11 @@ pub(in crate::backend) struct Options {
 }
 
 /// The value of `option` if it has one of the two names. It may be the next option.
-fn value<'a>(option: &'a str, [short, long]: [&str; 2], next: Option<&'a String>) -> Option<&'a str> {
+fn value<'a>(
+    option: &'a str,
+    [short, long]: [&str; 2],
+    next: Option<&'a String>,
+) -> Option<&'a str> {
     match option.strip_prefix(long).or(option.strip_prefix(short))? {
         "" => next.map(String::as_str),
         value => Some(value.trim_start_matches(['=', ' '])),

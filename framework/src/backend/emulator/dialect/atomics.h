@@ -3,8 +3,6 @@
 #include "threads.h"
 
 namespace bf {
-static __thread bool needs_atomics __asm__("bf_own_needs_atomics");
-
 // A launch has one host thread, so only memory that other launches use too needs the processor's atomics.
 template <class T, class Change> BF_UNSEEN T replace(T* address, Change change) {
   T old, changed;

@@ -5,6 +5,7 @@
 namespace bf {
 // Other threads have run since this one began, so the loop that began it must not go on.
 static __thread bool has_waited __asm__("bf_own_has_waited");
+static __thread bool needs_atomics __asm__("bf_own_needs_atomics");
 static __thread u32 polls __asm__("bf_own_polls");
 
 BF_INLINE u32 rank() { return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z); }
@@ -23,11 +24,19 @@ BF_INLINE void poll(const volatile void* address, u64 value) {
   if (__builtin_expect(++polls % 1024 == 0, 0)) wait(Wait::Poll, u32(value ^ value >> 32), reinterpret_cast<u64>(address));
 }
 
-BF_INLINE void fence([[maybe_unused]] bool is_for_block) {
+BF_INLINE void host_fence() {
+#if defined(__x86_64__)
+  __asm__ volatile("mfence" ::: "memory");
+#else
+  __asm__ volatile("dmb ish" ::: "memory");
+#endif
+}
+
+BF_INLINE void fence(bool is_for_block) {
 #ifdef BF_CHECKED
   context->fence(context, is_for_block);
 #endif
-  if (context->launch.needs_atomics) __sync_synchronize();
+  if (needs_atomics && !is_for_block) host_fence();
   __asm__ volatile("" ::: "memory");
 }
 
