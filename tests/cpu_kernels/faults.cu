@@ -111,7 +111,7 @@ KERNEL(traps) { if (blockIdx.x == 2) __trap(); }  // traps
 KERNEL(asserts) { assert(in[T] < 7); }  // asserts
 KERNEL(divides) { out[T] = n % in[T]; }  // divides
 KERNEL(casts) { out[T] = unsigned(-1.5f * n); }  // casts
-KERNEL(shifts) { out[T] = (1u << (in[T] + 1)) - 1; }  // shifts
+KERNEL(shifts) { out[T] <<= in[T] + 1; }  // shifts
 KERNEL(null_pointer) { *reinterpret_cast<unsigned*>((size_t)in[0]) = 1; }  // null_pointer
 
 KERNEL(waits_for_later_block) {

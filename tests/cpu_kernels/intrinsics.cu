@@ -102,6 +102,8 @@ KERNEL(intrinsics) {
   PUT(__sad(a, b, c) + 3ull * __usad(a, b, c));
   PUT(__dp4a(int(a), int(b), int(c)) + 3ull * __dp4a(a, b, c));
   PUT(u64(int(b) >> lane) + (v << t % 64) + int(b) / int(t + 1) + int(b) % int(t + 1));
+  PUT((b << t) + 3ull * (b >> t) + 9ull * (int(b) >> t));
+  PUT((v << t) + 3 * (v >> t) + 9 * ((long long)v >> t));
   PUT(__shfl_sync(mask, v, b % 16));
   PUT(__shfl_sync(mask, f, int(b), 8));
   PUT(__shfl_up_sync(mask, b, 3));
@@ -149,6 +151,10 @@ KERNEL(intrinsics) {
     __shared__ float cell[kThreads];
     float old;
     PUT(ATOMIC(float(tame), atomicAdd(&cell[t], g)));
+  }
+  {
+    float *cell = reinterpret_cast<float*>(out), old;
+    PUT(ATOMIC(f, atomicAdd(&cell[t], g * 1e-38f)));
   }
   PUT(sizeof(char3) + 10 * alignof(uchar4) + 100 * alignof(short4) + 1000 * alignof(float3) + 10000 * alignof(double2));
 }

@@ -145,6 +145,12 @@ KERNEL(lanes) {
   out[thread()] = __popc(below) + unsigned(std::sqrt(4) + std::min(M_PI, 1.0)) + (std::numeric_limits<float>::infinity() > 0);
 }
 
+struct Bits {
+  unsigned low : 4;
+};
+
+KERNEL(wide_shifts) { out[thread()] = (1u << thread()) - 1 + unsigned(-8 >> thread()) + (Bits{3}.low << n); }
+
 // Code from before Volta, which counts on a warp to run in step.
 KERNEL(in_step) {
   __shared__ unsigned values[64];

@@ -79,6 +79,20 @@ fn threads_and_blocks_talk_through_atomics_and_flags() {
 }
 
 #[test]
+fn a_shift_by_the_width_or_more_leaves_no_bits() {
+    expect("wide_shifts", Grid::new(1, 40), 40, |t| {
+        let mask = 1u32.unbounded_shl(t).wrapping_sub(1);
+        mask.wrapping_add((-8i32).unbounded_shr(t) as u32)
+    });
+    for own in [
+        "struct A { __device__ A operator<<(int n) { return {x + n}; } int x; };\nKERNEL(k) { *out = (A{4} << n).x; }",
+        "enum A { a = 4 };\n__device__ int operator<<(A x, unsigned n) { return x + n; }\nKERNEL(k) { *out = a << n; }",
+    ] {
+        expect_in(&[""], &Launch::new("own.cu", own, "k", Grid::new(1, 1), 1), |_| 5);
+    }
+}
+
+#[test]
 fn a_template_is_named_as_for_nvrtc() {
     expect_in(&[""], &launch("physics::scaled<3, unsigned>", Grid::new(1, 9), 9), |t| 3 * t);
 }

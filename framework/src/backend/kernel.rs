@@ -19,6 +19,10 @@ pub(crate) struct Unit {
     pub prebuilt: Option<&'static [u8]>,
 }
 
+/// On the host, a pointer's length follows it among the packed arguments. That of an accumulator,
+/// which other launches use at the same time, has this bit too.
+pub(crate) const ACCUMULATOR_BIT: usize = 1 << (usize::BITS - 1);
+
 /// Runs a whole launch on the host.
 pub(crate) trait HostKernel: Send + Sync {
     /// # Safety

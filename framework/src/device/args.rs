@@ -8,7 +8,7 @@ use bytemuck::Pod;
 
 use self::sealed::{Packer, Unpacker};
 use super::{Accumulator, AliasedView, Buffer, DevicePtr, Queue, View, ViewMut};
-use crate::backend::{self, Class, HostKernel, ParamInfo};
+use crate::backend::{self, ACCUMULATOR_BIT, Class, HostKernel, ParamInfo};
 use crate::error::Result;
 
 /// A `const T*` parameter. It takes `&Buffer<T>` or a [`View`]; the twin gets `&[T]`.
@@ -83,13 +83,13 @@ impl Packer<'_, '_> {
         }
     }
 
-    /// For a twin, the length follows the address.
+    /// For the host, the length follows the address, with the bits of `mark`.
     #[inline(always)]
-    fn pointer<T: Pod>(&mut self, view: View<'_, T>, write: bool) -> Result {
+    fn pointer<T: Pod>(&mut self, view: View<'_, T>, write: bool, mark: usize) -> Result {
         self.queue.touch(view, write)?;
         self.value(view.address);
         if self.queue.runs_twins() {
-            self.value(view.len());
+            self.value(view.len() | mark);
         }
         Ok(())
     }
@@ -222,7 +222,7 @@ macro_rules! views {
             #[inline]
             fn pack(self, to: &mut Packer<'_, '_>) -> Result {
                 let $this = self;
-                to.pointer($view, $write)
+                to.pointer($view, $write, 0)
             }
         }
     )*};
@@ -251,14 +251,14 @@ impl Param for Atomic {
         // SAFETY: the memory is an accumulator's, which is reached only like this while events run.
         unsafe {
             let (pointer, len) = from.pointer();
-            pointer.as_slice(len)
+            pointer.as_slice(len & !ACCUMULATOR_BIT)
         }
     }
 }
 
 impl Arg<Atomic> for &Accumulator {
     fn pack(self, to: &mut Packer<'_, '_>) -> Result {
-        to.pointer(self.0.view(), false)
+        to.pointer(self.0.view(), false, ACCUMULATOR_BIT)
     }
 }
 

@@ -5,7 +5,8 @@ pub(super) use super::assembly::Hooks;
 use super::compiler::{Compiler, Scratch};
 use super::library::Library;
 use super::preprocess::{INTERFACE, Preprocessed, preprocess};
-use super::ptx;
+use super::tokens::tokens;
+use super::{ptx, shifts};
 use crate::backend::cuda::nvrtc::Options;
 use crate::backend::{Unit, cache};
 use crate::error::{Context, Result};
@@ -24,7 +25,8 @@ const RUNTIME: [(&str, &str); 10] = [
 ];
 
 /// The code that shapes a library, beyond its text and flags.
-const GENERATOR: [&str; 2] = [include_str!("assembly.rs"), include_str!("ptx.rs")];
+const GENERATOR: [&str; 3] =
+    [include_str!("assembly.rs"), include_str!("shifts.rs"), include_str!("tokens.rs")];
 
 const COMMON: &str = "-w -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti -fno-threadsafe-statics \
     -fno-stack-protector -fstack-clash-protection -U_FORTIFY_SOURCE";
@@ -82,6 +84,10 @@ fn kernel_flags(
         Hooks::All => &["-Og -DBF_HOOKED -DBF_CHECKED -fsanitize=thread,alignment", sanitizer],
     };
     let mut flags = words(&[mode, &[COMMON, ARITHMETIC, LAYOUT, own]].concat());
+    // This way to thread-local data spills no registers. It is the usual one on aarch64.
+    if cfg!(target_arch = "x86_64") && !compiler.is_clang() {
+        flags.push("-mtls-dialect=gnu2".into());
+    }
     flags.push(format!("-std={}", options.standard));
     flags.extend((!options.has_asserts(asserts)).then(|| "-DNDEBUG".to_owned()));
     flags
@@ -159,7 +165,7 @@ impl<'a> Source<'a> {
     }
 
     pub fn has_volatile(&self) -> bool {
-        let mut tokens = self.texts.iter().flat_map(|text| ptx::tokens(&text.source));
+        let mut tokens = self.texts.iter().flat_map(|text| tokens(&text.source));
         tokens.any(|token| ["volatile", "__volatile__"].contains(&token))
     }
 
@@ -169,11 +175,7 @@ impl<'a> Source<'a> {
             texts.chain(GENERATOR).chain(self.flags.iter().map(|flag| &**flag)).collect();
         cached(self.compiler, &parts.join("\0"), || {
             tracing::debug!("compiling {} for the CPU", self.name);
-            let (last, earlier) =
-                self.texts.split_last().expect("there is one with the standard math");
-            if !earlier.iter().any(|text| self.compile(text).is_ok()) {
-                self.compile(last)?;
-            }
+            self.compile_first()?;
             let assembly = self.scratch.read("kernels.s")?;
             let assembly = Assembly::read(&String::from_utf8_lossy(&assembly))
                 .finish(self.kernels, self.hooks);
@@ -183,8 +185,23 @@ impl<'a> Source<'a> {
         })
     }
 
-    fn compile(&self, text: &Preprocessed) -> Result {
-        self.scratch.write("kernels.ii", [&*text.dialect, &*text.source].concat())?;
+    /// The error is that of the last text, as it was written.
+    fn compile_first(&self) -> Result {
+        let mut compiled = Ok(());
+        for Preprocessed { dialect, source } in &self.texts {
+            let clamped = Some(shifts::clamp(source)).filter(|clamped| clamped != source);
+            for source in clamped.iter().chain([source]) {
+                compiled = self.compile(&[&**dialect, source].concat());
+                if compiled.is_ok() {
+                    return compiled;
+                }
+            }
+        }
+        compiled
+    }
+
+    fn compile(&self, text: &str) -> Result {
+        self.scratch.write("kernels.ii", text)?;
         let mut flags =
             [self.flags.clone(), words(&["-gdwarf-4 -g1 -S kernels.ii -o kernels.s"])].concat();
         flags.push(format!(

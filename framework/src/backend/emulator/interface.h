@@ -7,6 +7,15 @@ using u64 = unsigned long long;
 
 constexpr u32 kWarp = 32, kMostThreads = 1024;
 
+// Kernels run on a stack of this size and alignment, twice what a GPU allows a thread.
+constexpr u64 kStackBytes = 1 << 20;
+
+// What every volatile access needs. It ends the stack, where it is quicker to find than thread-local data.
+struct alignas(64) StackTop {
+  u64 local_start, local_bytes;
+  u32 polls;
+};
+
 // Memory that a checked kernel may touch.
 struct Span {
   enum Kind : u32 { Input, Output, Accumulator, Variable, Shared, Constant, Unchecked };

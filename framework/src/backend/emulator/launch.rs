@@ -12,7 +12,7 @@ use super::build;
 use super::compiler::Compiler;
 use super::library::Library;
 use super::symbols::{Storage, Symbol};
-use crate::backend::{Access, Args, Class, Grid, KernelCode, ParamInfo};
+use crate::backend::{ACCUMULATOR_BIT, Access, Args, Class, Grid, KernelCode, ParamInfo};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -92,6 +92,29 @@ pub(in crate::backend) struct Reach {
     pub unwritten: u64,
 }
 
+impl Reach {
+    fn span(&self, mut pointers: impl Iterator<Item = Pointer>) -> Span {
+        let Access { address, bytes, write } = self.access;
+        let pointer = pointers.find(|it| (it.address, it.bytes) == (address, bytes));
+        let kind = match &pointer {
+            Some(pointer) if pointer.is_accumulator => Kind::Accumulator,
+            _ if write => Kind::Output,
+            _ => Kind::Input,
+        };
+        let argument = pointer.map_or(0, |pointer| pointer.argument);
+        Span { start: address, bytes, unwritten: self.unwritten, kind, argument }
+    }
+}
+
+/// An argument that is a buffer or a view.
+struct Pointer {
+    /// From 1.
+    argument: u32,
+    address: u64,
+    bytes: u64,
+    is_accumulator: bool,
+}
+
 /// A kernel that runs from its source.
 pub(in crate::backend) struct Emulated {
     runtime: &'static Runtime,
@@ -106,7 +129,7 @@ pub(in crate::backend) struct Emulated {
     anchor: u64,
     local_bytes: u64,
     pub is_checked: bool,
-    needs_atomics: bool,
+    has_variables: bool,
 }
 
 fn is_pointer(param: &ParamInfo) -> bool {
@@ -152,9 +175,6 @@ impl Emulated {
                 + if is_pointer(param) { size_of::<usize>() } else { 0 };
             Some((*param, offset))
         });
-        // Launches take turns at all other memory that they write.
-        let may_be_accumulator =
-            |param: &ParamInfo| (param.class, param.pointee_size) == (Class::Pointer, 8);
         let locals = library.symbols.iter().filter(|symbol| symbol.storage == Storage::ThreadLocal);
         Ok(Self {
             runtime,
@@ -170,8 +190,7 @@ impl Emulated {
             anchor: library.symbol("bf_own_anchor").map_or(0, |symbol| symbol.offset),
             local_bytes: locals.map(|symbol| symbol.offset + symbol.bytes).max().unwrap_or(0),
             is_checked,
-            needs_atomics: code.params.iter().any(may_be_accumulator)
-                || library.symbols.iter().any(is_device_variable),
+            has_variables: library.symbols.iter().any(is_device_variable),
             library,
         })
     }
@@ -185,10 +204,13 @@ impl Emulated {
             self.packed.iter().map(|&(_, offset)| args[offset..].as_ptr().cast()).collect();
         // SAFETY: it only takes the address of a thread-local variable.
         let local_start = unsafe { (self.find_anchor)() } - self.anchor;
+        // SAFETY: the arguments were packed for this kernel.
+        let pointers = unsafe { self.pointers(args) };
+        // Launches take turns at all other memory that they write.
+        let needs_atomics = self.has_variables || pointers.clone().any(|it| it.is_accumulator);
         let mut spans = Vec::new();
         if self.is_checked {
-            // SAFETY: the arguments were packed for this kernel.
-            spans.extend(reach.iter().map(|reach| unsafe { self.span_of(reach, &arguments) }));
+            spans.extend(reach.iter().map(|reach| reach.span(pointers.clone())));
             // The first span that holds an access decides whether it may write.
             spans.sort_by_key(|span| span.kind == Kind::Input);
             spans.extend(
@@ -205,7 +227,7 @@ impl Emulated {
             spans: spans.as_ptr(),
             span_count: spans.len() as u32,
             is_checked: self.is_checked,
-            needs_atomics: self.needs_atomics,
+            needs_atomics,
         };
         let mut fault = MaybeUninit::<Fault>::zeroed();
         // SAFETY: the signature was checked at load and the grid at the launch. The kernel's
@@ -219,27 +241,21 @@ impl Emulated {
     }
 
     /// # Safety
-    /// `arguments` point to those that were packed for this kernel.
-    unsafe fn span_of(&self, reach: &Reach, arguments: &[*const c_void]) -> Span {
-        let Access { address, bytes, write } = reach.access;
-        let is_it = |&index: &usize| {
-            let param = &self.packed[index].0;
+    /// `args` were packed for this kernel.
+    unsafe fn pointers(&self, args: &Args) -> impl Iterator<Item = Pointer> + Clone {
+        let pointers = (1..).zip(&self.packed).filter(|(_, (param, _))| is_pointer(param));
+        pointers.map(|(argument, (param, offset))| {
             // SAFETY: a pointer is packed as its address and its length.
-            let view = is_pointer(param)
-                .then(|| unsafe { arguments[index].cast::<[u64; 2]>().read_unaligned() });
-            view.is_some_and(|[start, len]| {
-                (start, len * u64::from(param.pointee_size)) == (address, bytes)
-            })
-        };
-        let index = (0..arguments.len()).find(is_it);
-        // An accumulator is only ever declared as read.
-        let kind = match index.map(|index| self.packed[index].0.class) {
-            _ if write => Kind::Output,
-            Some(Class::Pointer) => Kind::Accumulator,
-            _ => Kind::Input,
-        };
-        let argument = index.map_or(0, |index| index as u32 + 1);
-        Span { start: address, bytes, unwritten: reach.unwritten, kind, argument }
+            let [address, len] =
+                unsafe { args[*offset..][..16].as_ptr().cast::<[usize; 2]>().read_unaligned() };
+            let bytes = (len & !ACCUMULATOR_BIT) as u64 * u64::from(param.pointee_size);
+            Pointer {
+                argument,
+                address: address as u64,
+                bytes,
+                is_accumulator: len & ACCUMULATOR_BIT != 0,
+            }
+        })
     }
 
     fn own_span(&self, symbol: &Symbol, local_start: u64, grid: &Grid) -> Option<Span> {

@@ -11,7 +11,9 @@ mod launch;
 mod library;
 mod preprocess;
 mod ptx;
+mod shifts;
 mod symbols;
+mod tokens;
 
 use std::sync::Arc;
 

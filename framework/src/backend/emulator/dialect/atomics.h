@@ -1,15 +1,26 @@
 // Atomic functions, and loads and stores with a hint for the cache.
 #pragma once
-#include "threads.h"
+#include "hooks.h"
 
 namespace bf {
+// The processor's compare-and-swap, which returns what it found. Inline, it would make the compiler read
+// `blockDim` and its kin from memory again in every turn of a loop. A leaf of another file cannot change those.
+extern "C" __attribute__((leaf)) u64 bf_swap(void* address, u64 expected, u64 value, u32 bytes) noexcept;
+__asm__(".set bf_swap, bf_swap_there");
+
+BF_HOOK(u64, bf_swap_there, (void* address, u64 expected, u64 value, u32 bytes)) {
+  if (bytes == 8) return __sync_val_compare_and_swap(static_cast<u64*>(address), expected, value);
+  if (bytes == 4) return __sync_val_compare_and_swap(static_cast<u32*>(address), u32(expected), u32(value));
+  return __sync_val_compare_and_swap(static_cast<unsigned short*>(address), (unsigned short)expected, (unsigned short)value);
+}
+
 // A launch has one host thread, so only memory that other launches use too needs the processor's atomics.
 template <class T, class Change> BF_UNSEEN T replace(T* address, Change change) {
-  T old, changed;
-  if (!needs_atomics) return old = *address, *address = change(old), old;
-  __atomic_load(address, &old, __ATOMIC_RELAXED);
-  do changed = change(old);
-  while (!__atomic_compare_exchange(address, &old, &changed, true, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED));
+  T old = *address;
+  if (__builtin_expect(!needs_atomics, 1)) return *address = change(old), old;
+  for (u64 found; (found = bf_swap(address, to_word(old), to_word(change(old)), sizeof old)) != to_word(old);) {
+    old = from_word<T>(found);
+  }
   return old;
 }
 
@@ -20,6 +31,14 @@ template <class T, class Change> BF_INLINE T update(T* address, Use use, bool ma
   if (may_poll && to_word(change(old)) == to_word(old)) poll(address, to_word(old));
   return old;
 }
+
+template <class T> BF_INLINE T atomic_sum(const T*, T a, T b) { return a + b; }
+
+// In global memory a GPU flushes subnormal operands and results to zero.
+BF_INLINE float atomic_sum(const float* address, float a, float b) {
+  auto flush = [=](float x) { return __builtin_fabsf(x) < 0x1p-126f && !is_shared(address) ? __builtin_copysignf(0, x) : x; };
+  return flush(flush(a) + flush(b));
+}
 }
 
 #define BF_ATOMIC_AS(name, T, use, may_poll, result) \
@@ -27,7 +46,7 @@ template <class T, class Change> BF_INLINE T update(T* address, Use use, bool ma
 #define BF_ATOMIC(name, ...) \
   BF_ATOMIC_AS(name, __VA_ARGS__) BF_ATOMIC_AS(name##_block, __VA_ARGS__) BF_ATOMIC_AS(name##_system, __VA_ARGS__)
 
-#define BF_ADD(T) BF_ATOMIC(atomicAdd, T, AtomicUpdate, __builtin_constant_p(value) && value == 0, old + value)
+#define BF_ADD(T) BF_ATOMIC(atomicAdd, T, AtomicUpdate, __builtin_constant_p(value) && value == 0, bf::atomic_sum(address, old, value))
 #define BF_EXCHANGE(T) BF_ATOMIC(atomicExch, T, AtomicExchange, true, value)
 #define BF_INTEGER_ATOMICS(T)                                                                                     \
   BF_ATOMIC(atomicMin, T, AtomicUpdate, __builtin_constant_p(value), value < old ? value : old)                   \

@@ -31,7 +31,7 @@ BF_HOOK(void, __ubsan_handle_divrem_overflow_abort, (const Operation* it)) {
 
 BF_HOOK(void, __ubsan_handle_shift_out_of_bounds_abort, (const Operation* it, u64, u64 by)) {
   context->fail(context, "shifts a value of type %s by %d bits at %s:%u. C++ leaves that undefined, and a CPU's result is not "
-                "a GPU's: shift a wider type, or use __funnelshift_lc or _rc", it->first->name, int(by), it->at.file, it->at.line);
+                "a GPU's: shift a wider type", it->first->name, int(by), it->at.file, it->at.line);
 }
 
 BF_HOOK(void, __ubsan_handle_float_cast_overflow_abort, (const Operation* it, u64 bits)) {
@@ -56,17 +56,15 @@ BF_HOOK(void, __ubsan_handle_type_mismatch_v1_abort, (const Operation* it)) {
 #endif
 
 #ifdef BF_HOOKED
+BF_UNSEEN void give_way(const void* address, u64 bytes, bool is_read, const void* place) {
+  u32 value = !is_read ? 0 : bytes < 4 ? *static_cast<const unsigned char*>(address) : *static_cast<const u32*>(address);
+  context->caller = place;
+  wait(is_read ? Wait::Poll : Wait::Pause, value, reinterpret_cast<u64>(address));
+}
+
 // Threads take turns at each volatile access to shared memory, as if a warp ran in step.
 BF_INLINE void before_volatile(const void* address, u64 bytes, bool is_read, const void* place) {
-  const Launch& launch = context->launch;
-  bool is_shared = reinterpret_cast<u64>(address) - launch.local_start < launch.local_bytes;
-  if (is_read && (is_shared || ++polls % 1024 == 0)) {
-    u32 value = bytes < 4 ? *static_cast<const unsigned char*>(address) : *static_cast<const u32*>(address);
-    context->caller = place;
-    wait(Wait::Poll, value, reinterpret_cast<u64>(address));
-  } else if (is_shared) {
-    wait(Wait::Pause, 0, 0);
-  }
+  if (__builtin_expect(is_shared(address) || (is_read && ++stack_top().polls % 1024 == 0), 0)) give_way(address, bytes, is_read, place);
 }
 
 #define BF_ACCESS_HOOKS(kind, bytes)                                                            \

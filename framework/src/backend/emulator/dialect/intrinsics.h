@@ -2,6 +2,26 @@
 #pragma once
 #include "functions.h"
 
+namespace bf {
+// shifts.rs puts one between the operands of a shift. A GPU shifts all bits out where a CPU wraps around.
+struct Clamped {};
+
+template <class T> struct Shifted {
+  static constexpr u32 kBits = 8 * sizeof(T);
+  T value;
+
+  BF_INLINE constexpr T operator<<(u32 by) const { return by < kBits ? value << by % kBits : 0; }
+  BF_INLINE constexpr T operator>>(u32 by) const { return by < kBits ? value >> by % kBits : value < 0 ? T(-1) : 0; }
+};
+
+// A type's own operator must stay in use, so for one that can have any these do not compile.
+template <class T> BF_INLINE constexpr auto operator<<(T value, Clamped) {
+  static_assert(!__is_class(T) && !__is_union(T) && !__is_enum(T));
+  return Shifted<decltype(+value)>{+value};
+}
+template <class T> BF_INLINE constexpr auto operator>>(T value, Clamped mark) { return operator<<(value, mark); }
+}
+
 #define BF_BITS(name, To, From) BF_INLINE To name(From value) { return bf::bits_as<To>(value); }
 BF_BITS(__float_as_int, int, float) BF_BITS(__int_as_float, float, int)
 BF_BITS(__float_as_uint, unsigned, float) BF_BITS(__uint_as_float, float, unsigned)

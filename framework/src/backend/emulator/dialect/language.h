@@ -161,6 +161,8 @@ extern "C" [[noreturn]] void bf_lacks_inline_PTX(), bf_lacks_a_barrier_for_the_w
     bf_lacks_textures(), bf_lacks_surfaces(), bf_lacks_memory_from_malloc_or_new();
 
 BF_INLINE void* malloc(size_t) { bf_lacks_memory_from_malloc_or_new(); }
+BF_INLINE void* operator new(size_t) { bf_lacks_memory_from_malloc_or_new(); }
+BF_INLINE void* operator new[](size_t) { bf_lacks_memory_from_malloc_or_new(); }
 BF_INLINE void free(void*) { bf_lacks_memory_from_malloc_or_new(); }
 
 using cudaTextureObject_t = unsigned long long;

@@ -6,10 +6,23 @@ namespace bf {
 // Other threads have run since this one began, so the loop that began it must not go on.
 static __thread bool has_waited __asm__("bf_own_has_waited");
 static __thread bool needs_atomics __asm__("bf_own_needs_atomics");
-static __thread u32 polls __asm__("bf_own_polls");
+
+BF_INLINE StackTop& stack_top() {
+  u64 pointer;
+#if defined(__x86_64__)
+  __asm__("mov %%rsp, %0" : "=r"(pointer));
+#else
+  __asm__("mov %0, sp" : "=r"(pointer));
+#endif
+  return *(reinterpret_cast<StackTop*>((pointer | (kStackBytes - 1)) + 1) - 1);
+}
 
 BF_INLINE u32 rank() { return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z); }
 BF_INLINE u32 lane() { return rank() % kWarp; }
+
+BF_INLINE bool is_shared(const volatile void* address) {
+  return reinterpret_cast<u64>(address) - stack_top().local_start < stack_top().local_bytes;
+}
 
 // The result is valid until the thread waits again.
 BF_INLINE const Meeting& wait(Wait why, u32 key, u64 value) {
@@ -21,7 +34,7 @@ BF_INLINE const Meeting& wait(Wait why, u32 key, u64 value) {
 
 // Threads are never interrupted, so one that keeps reading a flag must let others run now and then.
 BF_INLINE void poll(const volatile void* address, u64 value) {
-  if (__builtin_expect(++polls % 1024 == 0, 0)) wait(Wait::Poll, u32(value ^ value >> 32), reinterpret_cast<u64>(address));
+  if (__builtin_expect(++stack_top().polls % 1024 == 0, 0)) wait(Wait::Poll, u32(value ^ value >> 32), reinterpret_cast<u64>(address));
 }
 
 BF_INLINE void host_fence() {

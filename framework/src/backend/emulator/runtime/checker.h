@@ -28,7 +28,7 @@ class Checker {
     Access now{order.now, order.block, offset_of(place), static_cast<unsigned short>(thread), static_cast<unsigned char>(use)};
     if (!span) return report_outside(now, address, bytes);
     if (!allows(span->kind, use)) return report_forbidden(now, *span);
-    if (writes(use) && address != overwrite.address) settle();
+    if (writes(use)) settle();
 
     bool has_value = span->kind != Span::Shared && note_value(*span, address, bytes, use);
     if (span->kind != Span::Input && span->kind != Span::Constant) has_value |= note(now, *span, address, bytes);

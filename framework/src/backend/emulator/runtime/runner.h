@@ -21,6 +21,7 @@ class Runner : public Context {
     size = launch.threads[0] * launch.threads[1] * launch.threads[2];
     wait = on_wait, fail = on_fail, fail_at = on_fail_at, print = on_print, Context::nanoseconds = bf::nanoseconds;
     begin_thread = on_begin_thread, access = on_access, fence = on_fence;
+    stack.end() = {launch.local_start, launch.local_bytes, 0};
     if (launch.is_checked) checker.begin_launch(launch, to);
     run_blocks();
     if (launch.is_checked) checker.end_launch();

@@ -12,19 +12,18 @@
 namespace bf {
 class Stack {
  public:
-  // Twice what a GPU allows a thread.
-  static constexpr u64 kBytes = 1 << 20;
-
+  // Below the stack there is at least as much again that cannot be touched.
   bool open() {
-    void* mapped = mmap(nullptr, 2 * kBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (mapped == MAP_FAILED) return false;
-    guard = static_cast<char*>(mapped);
-    return mprotect(guard + kBytes, kBytes, PROT_READ | PROT_WRITE) == 0;
+    void* reserved = mmap(nullptr, kMappedBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (reserved == MAP_FAILED) return false;
+    mapped = reinterpret_cast<u64>(reserved), bottom = (mapped / kStackBytes + 2) * kStackBytes;
+    return mprotect(reinterpret_cast<void*>(bottom), kStackBytes, PROT_READ | PROT_WRITE) == 0;
   }
 
-  char* top() const { return guard + 2 * kBytes; }
-  bool holds(u64 address) const { return address - reinterpret_cast<u64>(guard + kBytes) < kBytes; }
-  bool is_guard(u64 address) const { return address - reinterpret_cast<u64>(guard) < kBytes; }
+  StackTop& end() const { return *(reinterpret_cast<StackTop*>(bottom + kStackBytes) - 1); }
+  char* top() const { return reinterpret_cast<char*>(&end()); }
+  bool holds(u64 address) const { return address - bottom < kStackBytes; }
+  bool is_guard(u64 address) const { return mapped <= address && address < bottom; }
 
   // Returns false if there is no memory for the copy.
   bool put_away(u32 thread, void* pointer) {
@@ -47,16 +46,18 @@ class Stack {
 
   ~Stack() {
     for (Frames& frames : parked) free(frames.copy);
-    if (guard) munmap(guard, 2 * kBytes);
+    if (mapped) munmap(reinterpret_cast<void*>(mapped), kMappedBytes);
   }
 
  private:
+  static constexpr u64 kMappedBytes = 3 * kStackBytes;
+
   struct Frames {
     void* copy;
     u32 bytes, capacity;
   };
 
-  char* guard;
+  u64 mapped, bottom;
   Frames parked[kMostThreads];
 };
 }
