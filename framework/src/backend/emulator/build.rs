@@ -67,7 +67,7 @@ fn kernel_flags(
 ) -> Vec<String> {
     let (own, sanitizer) = if compiler.is_clang() {
         (
-            "-fno-caret-diagnostics -Wno-c++11-narrowing",
+            "-fno-caret-diagnostics -Wno-c++11-narrowing -Wno-register",
             "-mllvm -tsan-distinguish-volatile -mllvm -tsan-instrument-func-entry-exit=0 \
              -mllvm -tsan-instrument-atomics=0 -mllvm -tsan-instrument-read-before-write",
         )

@@ -1,7 +1,7 @@
 // What compiled kernels, the runtime and launch.rs pass to each other.
 #pragma once
 
-namespace bf {
+namespace bf_cpu {
 using u32 = unsigned;
 using u64 = unsigned long long;
 

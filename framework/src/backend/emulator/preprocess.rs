@@ -31,7 +31,7 @@ const DIALECT: [(&str, &str); 10] = [
     ("threads.h", include_str!("dialect/threads.h")),
 ];
 
-const GROUPS: &str = "namespace cooperative_groups { using namespace ::bf_groups; }\n";
+const GROUPS: &str = "namespace cooperative_groups { using namespace ::bf_cpu::groups; }\n";
 
 /// The toolkit's headers whose contents the dialect has.
 const TOOLKIT: [(&str, &str); 11] = [

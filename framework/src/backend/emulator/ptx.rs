@@ -61,7 +61,7 @@ fn translate(inside: &[&str]) -> Option<String> {
                 depth += i32::from(*token == "(") - i32::from(*token == ")");
                 depth == 0
             })?;
-            Some(format!("{} = ::bf::register_{register}()", rest[..=end].concat()))
+            Some(format!("{} = ::bf_cpu::register_{register}()", rest[..=end].concat()))
         }
         _ => None,
     }
@@ -76,7 +76,7 @@ mod tests {
         for (source, expected) in [
             (
                 "asm volatile(\"mov.u32 %0, %%laneid;\"\n : \"=r\"(a[f(1)]));",
-                "(a[f(1)]) = ::bf::register_laneid()\n;",
+                "(a[f(1)]) = ::bf_cpu::register_laneid()\n;",
             ),
             (
                 "__asm__(\"add.s32 %0, \" \"%1, (1);\" : \"=r\"(x) : \"r\"(y));",

@@ -1,6 +1,6 @@
 //! Makes a shift by the type's width or more give what a GPU gives, as in `(1u << lanes) - 1`.
 //!
-//! `a << b` becomes `a << bf::Clamped() << b`, which groups as before whatever the operands are. This
+//! `a << b` becomes `a << bf_cpu::Clamped() << b`, which groups as before whatever the operands are. This
 //! has to guess which `>>` end templates. After a wrong guess the source does not compile, and is taken
 //! as it was. A shift that is left alone is still checked when it runs.
 
@@ -25,7 +25,7 @@ pub(super) fn clamp(source: &str) -> String {
             if token == ">" && open >= 2 {
                 open -= 2;
             } else if !is_name && *next != "=" && next.parse::<u8>().is_err() {
-                clamped += &format!(" ::bf::Clamped() {token}{token}");
+                clamped += &format!(" ::bf_cpu::Clamped() {token}{token}");
             }
             continue;
         }
@@ -49,8 +49,8 @@ mod tests {
     fn only_shifts_by_a_variable_are_changed() {
         let marked = |source| {
             clamp(source)
-                .replace("<< ::bf::Clamped() <<", "L")
-                .replace(">> ::bf::Clamped() >>", "R")
+                .replace("<< ::bf_cpu::Clamped() <<", "L")
+                .replace(">> ::bf_cpu::Clamped() >>", "R")
         };
         assert_eq!(
             marked("if (i < n) a = 1 << n | p->b >> (32 - n);"),

@@ -2,7 +2,7 @@
 #pragma once
 #include "hooks.h"
 
-namespace bf {
+namespace bf_cpu {
 // The processor's compare-and-swap, which returns what it found. Inline, it would make the compiler read
 // `blockDim` and its kin from memory again in every turn of a loop. A leaf of another file cannot change those.
 extern "C" __attribute__((leaf)) u64 bf_swap(void* address, u64 expected, u64 value, u32 bytes) noexcept;
@@ -42,20 +42,20 @@ BF_INLINE float atomic_sum(const float* address, float a, float b) {
 }
 
 #define BF_ATOMIC_AS(name, T, use, may_poll, result) \
-  BF_INLINE T name(T* address, T value) { return bf::update(address, bf::Use::use, may_poll, [=](T old) -> T { return result; }); }
+  BF_INLINE T name(T* address, T value) { return bf_cpu::update(address, bf_cpu::Use::use, may_poll, [=](T old) -> T { return result; }); }
 #define BF_ATOMIC(name, ...) \
   BF_ATOMIC_AS(name, __VA_ARGS__) BF_ATOMIC_AS(name##_block, __VA_ARGS__) BF_ATOMIC_AS(name##_system, __VA_ARGS__)
 
-#define BF_ADD(T) BF_ATOMIC(atomicAdd, T, AtomicUpdate, __builtin_constant_p(value) && value == 0, bf::atomic_sum(address, old, value))
+#define BF_ADD(T) BF_ATOMIC(atomicAdd, T, AtomicUpdate, __builtin_constant_p(value) && value == 0, bf_cpu::atomic_sum(address, old, value))
 #define BF_EXCHANGE(T) BF_ATOMIC(atomicExch, T, AtomicExchange, true, value)
-#define BF_INTEGER_ATOMICS(T)                                                                                     \
-  BF_ATOMIC(atomicMin, T, AtomicUpdate, __builtin_constant_p(value), value < old ? value : old)                   \
-  BF_ATOMIC(atomicMax, T, AtomicUpdate, __builtin_constant_p(value), value > old ? value : old)                   \
+#define BF_INTEGER_ATOMICS(T)                                                                                      \
+  BF_ATOMIC(atomicMin, T, AtomicUpdate, __builtin_constant_p(value), value < old ? value : old)                    \
+  BF_ATOMIC(atomicMax, T, AtomicUpdate, __builtin_constant_p(value), value > old ? value : old)                    \
   BF_ATOMIC(atomicAnd, T, AtomicUpdate, true, old & value) BF_ATOMIC(atomicOr, T, AtomicUpdate, true, old | value) \
   BF_ATOMIC(atomicXor, T, AtomicUpdate, true, old ^ value)
-#define BF_SWAP_AS(name, T)                                                                                      \
-  BF_INLINE T name(T* address, T expected, T value) {                                                            \
-    return bf::update(address, bf::Use::AtomicUpdate, true, [=](T old) { return old == expected ? value : old; }); \
+#define BF_SWAP_AS(name, T)                                                                                                \
+  BF_INLINE T name(T* address, T expected, T value) {                                                                      \
+    return bf_cpu::update(address, bf_cpu::Use::AtomicUpdate, true, [=](T old) { return old == expected ? value : old; }); \
   }
 #define BF_SWAP(T) BF_SWAP_AS(atomicCAS, T) BF_SWAP_AS(atomicCAS_block, T) BF_SWAP_AS(atomicCAS_system, T)
 

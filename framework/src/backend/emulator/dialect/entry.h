@@ -4,7 +4,7 @@
 #include "groups.h"
 #include "hooks.h"
 
-namespace bf {
+namespace bf_cpu {
 // An argument as it was packed: with no alignment, and without a call of its constructor.
 template <class T> struct Argument {
   BF_INLINE explicit Argument(const void* packed) { __builtin_memcpy(&value, packed, sizeof value); }
@@ -81,11 +81,11 @@ static __thread char anchor __asm__("bf_own_anchor");
 #define BF_EXPORT extern "C" __attribute__((visibility("default")))
 
 // Tells where the calling host thread has the library's thread-local data.
-BF_EXPORT char* bf_find_anchor() { return &bf::anchor; }
+BF_EXPORT char* bf_find_anchor() { return &bf_cpu::anchor; }
 
-#define BF_ENTRY(number, ...)                                                                     \
-  BF_EXPORT const bf_signature::bf_describe<decltype(&__VA_ARGS__)> bf_params_##number = {};      \
-  BF_EXPORT __attribute__((flatten)) void bf_entry_##number(::bf::Context* bf_context, unsigned bf_first) { \
-    ::bf::begin_block(bf_context);                                                                \
-    ::bf::run_block<&__VA_ARGS__>(bf_first);                                                       \
+#define BF_ENTRY(number, ...)                                                                                   \
+  BF_EXPORT const bf_signature::bf_describe<decltype(&__VA_ARGS__)> bf_params_##number = {};                    \
+  BF_EXPORT __attribute__((flatten)) void bf_entry_##number(::bf_cpu::Context* bf_context, unsigned bf_first) { \
+    ::bf_cpu::begin_block(bf_context);                                                                          \
+    ::bf_cpu::run_block<&__VA_ARGS__>(bf_first);                                                                \
   }

@@ -28,10 +28,10 @@ BF_INLINE float pow(float x, int n) { return powf(x, float(n)); }
 BF_INLINE double pow(double x, int n) { return pow(x, double(n)); }
 
 // The bits that a GPU gives.
-BF_INLINE double nan(const char*) { return bf::bits_as<double>(0x7ff8ull << 48); }
-BF_INLINE float nanf(const char*) { return bf::bits_as<float>(0x7fc00000u); }
+BF_INLINE double nan(const char*) { return bf_cpu::bits_as<double>(0x7ff8ull << 48); }
+BF_INLINE float nanf(const char*) { return bf_cpu::bits_as<float>(0x7fc00000u); }
 
-namespace bf {
+namespace bf_cpu {
 constexpr double kPi = 3.141592653589793;
 
 // As a GPU converts: to the nearest that fits. A NaN gives 0 from `float` to 32 bits, and else the top bit.
@@ -86,35 +86,35 @@ inline double inverse_erf(double y) {
 }
 
 // Defines `name` for both types, and `namef`, from one formula in `double`.
-#define BF_FORMULA(name, result)                                 \
-  BF_INLINE double name(double x) { return result; }             \
+#define BF_FORMULA(name, result)                                      \
+  BF_INLINE double name(double x) { return result; }                  \
   BF_INLINE float name##f(float x) { return float(name(double(x))); } \
   BF_INLINE float name(float x) { return name##f(x); }
-BF_FORMULA(rsqrt, 1 / sqrt(x)) BF_FORMULA(rcbrt, 1 / cbrt(x)) BF_FORMULA(sinpi, bf::sin_pi(x)) BF_FORMULA(cospi, bf::cos_pi(x))
-BF_FORMULA(erfinv, bf::inverse_erf(x)) BF_FORMULA(erfcinv, bf::inverse_erfc(x))
-BF_FORMULA(normcdf, erfc(-x / sqrt(2.0)) / 2) BF_FORMULA(normcdfinv, -sqrt(2.0) * bf::inverse_erfc(2 * x))
+BF_FORMULA(rsqrt, 1 / sqrt(x)) BF_FORMULA(rcbrt, 1 / cbrt(x)) BF_FORMULA(sinpi, bf_cpu::sin_pi(x)) BF_FORMULA(cospi, bf_cpu::cos_pi(x))
+BF_FORMULA(erfinv, bf_cpu::inverse_erf(x)) BF_FORMULA(erfcinv, bf_cpu::inverse_erfc(x))
+BF_FORMULA(normcdf, erfc(-x / sqrt(2.0)) / 2) BF_FORMULA(normcdfinv, -sqrt(2.0) * bf_cpu::inverse_erfc(2 * x))
 
-#define BF_REAL_FUNCTIONS(T, Bits, f)                                                                  \
-  BF_INLINE T fmin##f(T a, T b) { return bf::lesser<Bits>(a, b); }                                     \
-  BF_INLINE T fmax##f(T a, T b) { return bf::greater<Bits>(a, b); }                                    \
-  BF_INLINE long lrint##f(T x) { return bf::saturate<long>(rint(x)); }                                 \
-  BF_INLINE long lround##f(T x) { return bf::saturate<long>(round(x)); }                               \
-  BF_INLINE long long llrint##f(T x) { return bf::saturate<long long>(rint(x)); }                      \
-  BF_INLINE long long llround##f(T x) { return bf::saturate<long long>(round(x)); }                    \
-  BF_INLINE void sincos##f(T x, T* sine, T* cosine) { *sine = sin(x), *cosine = cos(x); }              \
+#define BF_REAL_FUNCTIONS(T, Bits, f)                                                     \
+  BF_INLINE T fmin##f(T a, T b) { return bf_cpu::lesser<Bits>(a, b); }                    \
+  BF_INLINE T fmax##f(T a, T b) { return bf_cpu::greater<Bits>(a, b); }                   \
+  BF_INLINE long lrint##f(T x) { return bf_cpu::saturate<long>(rint(x)); }                \
+  BF_INLINE long lround##f(T x) { return bf_cpu::saturate<long>(round(x)); }              \
+  BF_INLINE long long llrint##f(T x) { return bf_cpu::saturate<long long>(rint(x)); }     \
+  BF_INLINE long long llround##f(T x) { return bf_cpu::saturate<long long>(round(x)); }   \
+  BF_INLINE void sincos##f(T x, T* sine, T* cosine) { *sine = sin(x), *cosine = cos(x); } \
   BF_INLINE void sincospi##f(T x, T* sine, T* cosine) { *sine = sinpi(x), *cosine = cospi(x); }
-BF_REAL_FUNCTIONS(float, unsigned, f) BF_REAL_FUNCTIONS(float, unsigned, ) BF_REAL_FUNCTIONS(double, bf::u64, )
+BF_REAL_FUNCTIONS(float, unsigned, f) BF_REAL_FUNCTIONS(float, unsigned, ) BF_REAL_FUNCTIONS(double, bf_cpu::u64, )
 
-#define BF_NORMS(T, f)                                                                                 \
-  BF_INLINE T norm3d##f(T x, T y, T z) { return T(hypot(hypot(double(x), double(y)), double(z))); }    \
-  BF_INLINE T norm4d##f(T x, T y, T z, T w) { return T(hypot(norm3d(x, y, z), double(w))); }           \
-  BF_INLINE T rhypot##f(T x, T y) { return T(1 / hypot(double(x), double(y))); }                       \
-  BF_INLINE T rnorm3d##f(T x, T y, T z) { return T(1 / norm3d(x, y, z)); }                             \
-  BF_INLINE T rnorm4d##f(T x, T y, T z, T w) { return T(1 / norm4d(x, y, z, w)); }                     \
-  BF_INLINE bool isnan(T x) { return __builtin_isnan(x); }                                             \
-  BF_INLINE bool isinf(T x) { return __builtin_isinf(x); }                                             \
-  BF_INLINE bool isfinite(T x) { return __builtin_isfinite(x); }                                       \
-  BF_INLINE bool signbit(T x) { return __builtin_signbit(x); }                                         \
+#define BF_NORMS(T, f)                                                                              \
+  BF_INLINE T norm3d##f(T x, T y, T z) { return T(hypot(hypot(double(x), double(y)), double(z))); } \
+  BF_INLINE T norm4d##f(T x, T y, T z, T w) { return T(hypot(norm3d(x, y, z), double(w))); }        \
+  BF_INLINE T rhypot##f(T x, T y) { return T(1 / hypot(double(x), double(y))); }                    \
+  BF_INLINE T rnorm3d##f(T x, T y, T z) { return T(1 / norm3d(x, y, z)); }                          \
+  BF_INLINE T rnorm4d##f(T x, T y, T z, T w) { return T(1 / norm4d(x, y, z, w)); }                  \
+  BF_INLINE bool isnan(T x) { return __builtin_isnan(x); }                                          \
+  BF_INLINE bool isinf(T x) { return __builtin_isinf(x); }                                          \
+  BF_INLINE bool isfinite(T x) { return __builtin_isfinite(x); }                                    \
+  BF_INLINE bool signbit(T x) { return __builtin_signbit(x); }                                      \
   BF_INLINE T abs(T x) { return fabs(x); }
 BF_NORMS(double, ) BF_NORMS(float, f)
 BF_INLINE float fdividef(float x, float y) { return x / y; }
@@ -126,17 +126,17 @@ BF_INLINE long labs(long x) { return abs(x); }
 BF_INLINE long long llabs(long long x) { return abs(x); }
 
 // A signed and an unsigned number are compared as unsigned, and a `float` and a `double` as `double`.
-#define BF_EXTREMES(least, most, T, A, B)                              \
-  BF_INLINE T least(A a, B b) { return (T)a < (T)b ? (T)a : (T)b; }    \
+#define BF_EXTREMES(least, most, T, A, B)                           \
+  BF_INLINE T least(A a, B b) { return (T)a < (T)b ? (T)a : (T)b; } \
   BF_INLINE T most(A a, B b) { return (T)a < (T)b ? (T)b : (T)a; }
-#define BF_INTEGER_EXTREMES(S)                                                                      \
-  BF_EXTREMES(min, max, S, S, S) BF_EXTREMES(min, max, unsigned S, unsigned S, unsigned S)          \
+#define BF_INTEGER_EXTREMES(S)                                                             \
+  BF_EXTREMES(min, max, S, S, S) BF_EXTREMES(min, max, unsigned S, unsigned S, unsigned S) \
   BF_EXTREMES(min, max, unsigned S, S, unsigned S) BF_EXTREMES(min, max, unsigned S, unsigned S, S)
 #define BF_REAL_EXTREMES(T, A, B)                        \
   BF_INLINE T min(A a, B b) { return fmin(T(a), T(b)); } \
   BF_INLINE T max(A a, B b) { return fmax(T(a), T(b)); }
 BF_INTEGER_EXTREMES(int) BF_INTEGER_EXTREMES(long) BF_INTEGER_EXTREMES(long long)
 BF_EXTREMES(umin, umax, unsigned, unsigned, unsigned) BF_EXTREMES(llmin, llmax, long long, long long, long long)
-BF_EXTREMES(ullmin, ullmax, bf::u64, bf::u64, bf::u64)
+BF_EXTREMES(ullmin, ullmax, bf_cpu::u64, bf_cpu::u64, bf_cpu::u64)
 BF_REAL_EXTREMES(float, float, float) BF_REAL_EXTREMES(double, double, double)
 BF_REAL_EXTREMES(double, float, double) BF_REAL_EXTREMES(double, double, float)

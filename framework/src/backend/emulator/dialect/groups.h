@@ -3,15 +3,12 @@
 #include "intrinsics.h"
 #include "threads.h"
 
-namespace bf_groups {
-using bf::u32;
-using bf::u64;
-
+namespace bf_cpu::groups {
 // A block, or some lanes of a warp.
 class thread_group {
  public:
   BF_INLINE void sync(u32 line = __builtin_LINE()) const { lanes ? __syncwarp(lanes) : bf_barrier(line * 256); }
-  BF_INLINE u32 thread_rank() const { return lanes ? __popc(lanes & bf::register_lanemask_lt()) : bf::rank(); }
+  BF_INLINE u32 thread_rank() const { return lanes ? __popc(lanes & register_lanemask_lt()) : bf_cpu::rank(); }
   BF_INLINE u32 num_threads() const { return lanes ? __popc(lanes) : blockDim.x * blockDim.y * blockDim.z; }
   BF_INLINE u32 size() const { return num_threads(); }
 
@@ -45,10 +42,10 @@ struct coalesced_group : thread_group {
 
   // A rank beyond the group gives the thread's own value.
   template <class T> BF_INLINE T from_rank(T value, u32 rank) const {
-    u32 from = rank < size() ? __fns(lanes, 0, rank + 1) : bf::lane();
+    u32 from = rank < size() ? __fns(lanes, 0, rank + 1) : lane();
     u64 words[(sizeof(T) + 7) / 8] = {};
     __builtin_memcpy(words, &value, sizeof value);
-    for (u64& word : words) word = bf::shuffle(lanes, word, from);
+    for (u64& word : words) word = shuffle(lanes, word, from);
     __builtin_memcpy(&value, words, sizeof value);
     return value;
   }
@@ -63,7 +60,7 @@ struct coalesced_group : thread_group {
 };
 
 template <u32 Size, class Parent = void> struct thread_block_tile : coalesced_group {
-  static_assert(Size <= bf::kWarp, "tiles of more than 32 threads cannot run on the CPU");
+  static_assert(Size <= kWarp, "tiles of more than 32 threads cannot run on the CPU");
   static_assert(Size > 0 && (Size & (Size - 1)) == 0, "a tile's size must be a power of two");
 
   BF_INLINE explicit thread_block_tile(const coalesced_group& group) : coalesced_group(group) {}
@@ -74,9 +71,9 @@ template <u32 Size, class Parent = void> struct thread_block_tile : coalesced_gr
 };
 
 BF_INLINE coalesced_group tiled_partition(const thread_group& parent, u32 size) {
-  if (size == 0 || size > bf::kWarp || (size & (size - 1))) bf::fail_at(bf::here(), "asks for a tile whose size is not 1, 2, 4, 8, 16 or 32");
+  if (size == 0 || size > kWarp || (size & (size - 1))) fail_at(here(), "asks for a tile whose size is not 1, 2, 4, 8, 16 or 32");
   u32 index = parent.thread_rank() / size, left = parent.lanes ? parent.lanes : ~0u, lanes = 0;
-  for (u32 skip = index * size % bf::kWarp; skip; --skip) left &= left - 1;
+  for (u32 skip = index * size % kWarp; skip; --skip) left &= left - 1;
   for (u32 taken = 0; taken < size; ++taken) lanes |= left & -left, left &= left - 1;
   return {{lanes}, index, (parent.size() + size - 1) / size};
 }
@@ -90,7 +87,7 @@ BF_INLINE coalesced_group coalesced_threads(u32 line = __builtin_LINE()) { retur
 
 template <class Label> BF_INLINE coalesced_group labeled_partition(const coalesced_group& parent, Label label) {
   u32 lanes = __match_any_sync(parent.lanes, (u64)label), first = __ffs(lanes) - 1;
-  u32 leaders = __ballot_sync(parent.lanes, bf::lane() == first);
+  u32 leaders = __ballot_sync(parent.lanes, lane() == first);
   return {{lanes}, u32(__popc(leaders & ((1u << first) - 1))), u32(__popc(leaders))};
 }
 
@@ -108,7 +105,7 @@ struct grid_group {
   BF_INLINE static u64 block_rank() { return blockIdx.x + gridDim.x * (blockIdx.y + u64(gridDim.y) * blockIdx.z); }
   BF_INLINE static u64 num_threads() { return num_blocks() * this_thread_block().size(); }
   BF_INLINE static u64 size() { return num_threads(); }
-  BF_INLINE static u64 thread_rank() { return block_rank() * this_thread_block().size() + bf::rank(); }
+  BF_INLINE static u64 thread_rank() { return block_rank() * this_thread_block().size() + bf_cpu::rank(); }
 };
 
 BF_INLINE grid_group this_grid() { return {}; }
@@ -149,7 +146,7 @@ BF_INLINE T reduce(const thread_block_tile<Size, Parent>& tile, T value, Combine
 }
 
 template <class T, class Combine> BF_INLINE T reduce(const coalesced_group& group, T value, Combine combine) {
-  if (group.size() == bf::kWarp) return reduce(thread_block_tile<bf::kWarp>(group), value, combine);
+  if (group.size() == kWarp) return reduce(thread_block_tile<kWarp>(group), value, combine);
   return group.shfl(inclusive_scan(group, value, combine), group.size() - 1);
 }
 }

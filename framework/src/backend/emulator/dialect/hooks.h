@@ -3,12 +3,12 @@
 #include "threads.h"
 
 // The compiler knows these names and their types, so each gets its name only in the assembly.
-#define BF_HOOK(Result, name, parameters)                                                          \
-  Result hook##name parameters __asm__(#name);                                                     \
+#define BF_HOOK(Result, name, parameters)      \
+  Result hook##name parameters __asm__(#name); \
   __attribute__((used, noinline, no_sanitize("thread"), no_sanitize("undefined"))) Result hook##name parameters
 #define BF_CALLER (static_cast<char*>(__builtin_return_address(0)) - 1)
 
-namespace bf {
+namespace bf_cpu {
 // Where C++ leaves a result undefined, a GPU and the host give different ones. So it is an error.
 struct Location {
   const char* file;
@@ -67,14 +67,14 @@ BF_INLINE void before_volatile(const void* address, u64 bytes, bool is_read, con
   if (__builtin_expect(is_shared(address) || (is_read && ++stack_top().polls % 1024 == 0), 0)) give_way(address, bytes, is_read, place);
 }
 
-#define BF_ACCESS_HOOKS(kind, bytes)                                                            \
-  BF_HOOK(void, __tsan_##kind##read##bytes, (void* at)) { BF_SEE(at, bytes, Read); }            \
-  BF_HOOK(void, __tsan_##kind##write##bytes, (void* at)) { BF_SEE(at, bytes, Write); }          \
-  BF_HOOK(void, __tsan_##kind##volatile_read##bytes, (void* at)) {                              \
-    before_volatile(at, bytes, true, BF_CALLER), BF_SEE(at, bytes, VolatileRead);               \
-  }                                                                                             \
-  BF_HOOK(void, __tsan_##kind##volatile_write##bytes, (void* at)) {                             \
-    before_volatile(at, bytes, false, BF_CALLER), BF_SEE(at, bytes, VolatileWrite);             \
+#define BF_ACCESS_HOOKS(kind, bytes)                                                   \
+  BF_HOOK(void, __tsan_##kind##read##bytes, (void* at)) { BF_SEE(at, bytes, Read); }   \
+  BF_HOOK(void, __tsan_##kind##write##bytes, (void* at)) { BF_SEE(at, bytes, Write); } \
+  BF_HOOK(void, __tsan_##kind##volatile_read##bytes, (void* at)) {                     \
+    before_volatile(at, bytes, true, BF_CALLER), BF_SEE(at, bytes, VolatileRead);      \
+  }                                                                                    \
+  BF_HOOK(void, __tsan_##kind##volatile_write##bytes, (void* at)) {                    \
+    before_volatile(at, bytes, false, BF_CALLER), BF_SEE(at, bytes, VolatileWrite);    \
   }
 BF_ACCESS_HOOKS(, 1) BF_ACCESS_HOOKS(, 2) BF_ACCESS_HOOKS(, 4) BF_ACCESS_HOOKS(, 8) BF_ACCESS_HOOKS(, 16)
 #ifdef __clang__
@@ -97,8 +97,8 @@ BF_HOOK(void*, __tsan_memset, (void* to, int byte, size_t bytes)) { return BF_FI
 }
 
 #ifdef BF_CHECKED
-BF_INLINE void* memcpy(void* to, const void* from, size_t bytes) { return bf::hook__tsan_memcpy(to, from, bytes); }
-BF_INLINE void* memset(void* to, int byte, size_t bytes) { return bf::hook__tsan_memset(to, byte, bytes); }
+BF_INLINE void* memcpy(void* to, const void* from, size_t bytes) { return bf_cpu::hook__tsan_memcpy(to, from, bytes); }
+BF_INLINE void* memset(void* to, int byte, size_t bytes) { return bf_cpu::hook__tsan_memset(to, byte, bytes); }
 #else
 BF_INLINE void* memcpy(void* to, const void* from, size_t bytes) { return __builtin_memcpy(to, from, bytes); }
 BF_INLINE void* memset(void* to, int byte, size_t bytes) { return __builtin_memset(to, byte, bytes); }

@@ -8,6 +8,8 @@
 #define BEAMFENCE_ON_CPU 1
 #define __CUDACC__ 1
 #define __CUDACC_RTC__ 1
+#define __CUDACC_VER_MAJOR__ 12
+#define __CUDACC_VER_MINOR__ 0
 #define __CUDA_ARCH__ 800
 
 #define __global__
@@ -45,6 +47,11 @@ using clock_t = long;
 #define NULL __null
 #define offsetof(type, member) __builtin_offsetof(type, member)
 
+namespace bf_cpu {
+template <class T> struct Referred { using Type = T; };
+template <class T> struct Referred<T&> { using Type = T; };
+}
+
 namespace std {
 using nullptr_t = decltype(nullptr);
 using ::size_t, ::ptrdiff_t;
@@ -61,26 +68,23 @@ template <class T> class initializer_list {
   constexpr const T* end() const { return first + count; }
 };
 
-template <class T> struct remove_reference { using type = T; };
-template <class T> struct remove_reference<T&> { using type = T; };
-template <class T> struct remove_reference<T&&> { using type = T; };
-template <class T> constexpr typename remove_reference<T>::type&& move(T&& value) {
-  return static_cast<typename remove_reference<T>::type&&>(value);
+template <class T> constexpr typename bf_cpu::Referred<T>::Type&& move(T&& value) {
+  return static_cast<typename bf_cpu::Referred<T>::Type&&>(value);
 }
-template <class T> constexpr T&& forward(typename remove_reference<T>::type& value) { return static_cast<T&&>(value); }
+template <class T> constexpr T&& forward(typename bf_cpu::Referred<T>::Type& value) { return static_cast<T&&>(value); }
 }
 
 inline void* operator new(size_t, void* place) noexcept { return place; }
 inline void* operator new[](size_t, void* place) noexcept { return place; }
 
-#define BF_VECTORS(name, T)                                                                 \
-  struct name##1 { T x; };                                                                  \
-  struct alignas(2 * sizeof(T)) name##2 { T x, y; };                                        \
-  struct name##3 { T x, y, z; };                                                            \
-  struct alignas(sizeof(T) < 4 ? 4 * sizeof(T) : 16) name##4 { T x, y, z, w; };             \
-  constexpr name##1 make_##name##1(T x) { return {x}; }                                     \
-  constexpr name##2 make_##name##2(T x, T y) { return {x, y}; }                             \
-  constexpr name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; }                     \
+#define BF_VECTORS(name, T)                                                     \
+  struct name##1 { T x; };                                                      \
+  struct alignas(2 * sizeof(T)) name##2 { T x, y; };                            \
+  struct name##3 { T x, y, z; };                                                \
+  struct alignas(sizeof(T) < 4 ? 4 * sizeof(T) : 16) name##4 { T x, y, z, w; }; \
+  constexpr name##1 make_##name##1(T x) { return {x}; }                         \
+  constexpr name##2 make_##name##2(T x, T y) { return {x, y}; }                 \
+  constexpr name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; }         \
   constexpr name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
 BF_VECTORS(char, signed char) BF_VECTORS(uchar, unsigned char)
 BF_VECTORS(short, short) BF_VECTORS(ushort, unsigned short)
@@ -97,12 +101,12 @@ struct dim3 {
 };
 
 // Nothing takes the addresses of these, so the compiler keeps them in registers through a block's loop.
-// By their names in the library, symbols.rs tells them from shared memory.
+// By their names in the library, launch.rs tells them from shared memory.
 static __thread uint3 threadIdx __asm__("bf_own_thread"), blockIdx __asm__("bf_own_block");
 static __thread dim3 blockDim __asm__("bf_own_threads") = {0, 0, 0}, gridDim __asm__("bf_own_blocks") = {0, 0, 0};
-constexpr int warpSize = bf::kWarp;
+constexpr int warpSize = bf_cpu::kWarp;
 
-namespace bf {
+namespace bf_cpu {
 static __thread Context* context __asm__("bf_own_context");
 
 template <class To, class From> BF_INLINE To bits_as(From value) {
@@ -135,25 +139,25 @@ BF_INLINE void check([[maybe_unused]] const volatile void* address, [[maybe_unus
 }
 }
 
-[[noreturn]] BF_INLINE void __trap() { bf::fail_at(bf::here(), "traps"); }
+[[noreturn]] BF_INLINE void __trap() { bf_cpu::fail_at(bf_cpu::here(), "traps"); }
 [[noreturn]] BF_INLINE void __brkpt() { __trap(); }
 
 #ifdef NDEBUG
 #define assert(...) ((void)0)
 #else
 #define assert(...) \
-  ((__VA_ARGS__) ? (void)0 : ::bf::fail("fails the assertion `%s` at %s:%d", #__VA_ARGS__, __FILE__, __LINE__))
+  ((__VA_ARGS__) ? (void)0 : ::bf_cpu::fail("fails the assertion `%s` at %s:%d", #__VA_ARGS__, __FILE__, __LINE__))
 #endif
 
 inline int printf(const char* format, ...) {
   __builtin_va_list values;
   __builtin_va_start(values, format);
-  int written = bf::context->print(format, values);
+  int written = bf_cpu::context->print(format, values);
   __builtin_va_end(values);
   return written;
 }
 
-BF_INLINE long long clock64() { return bf::context->nanoseconds(); }
+BF_INLINE long long clock64() { return bf_cpu::context->nanoseconds(); }
 BF_INLINE clock_t clock() { return clock64(); }
 
 // These are never defined. A kernel that can reach one is refused, with the end of its name as the reason.

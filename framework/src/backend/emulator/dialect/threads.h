@@ -2,7 +2,7 @@
 #pragma once
 #include "language.h"
 
-namespace bf {
+namespace bf_cpu {
 // Other threads have run since this one began, so the loop that began it must not go on.
 static __thread bool has_waited __asm__("bf_own_has_waited");
 static __thread bool needs_atomics __asm__("bf_own_needs_atomics");
@@ -111,52 +111,52 @@ BF_INLINE u64 register_globaltimer() { return clock64(); }
 #define __syncthreads_or(...) bf_barrier_or(BF_SITE, __VA_ARGS__)
 #define __activemask() bf_active_mask(BF_SITE)
 
-BF_INLINE void bf_barrier(unsigned site) { bf::wait(bf::Wait::Barrier, site, 0); }
-BF_INLINE int bf_barrier_count(unsigned site, int vote) { return bf::wait(bf::Wait::Barrier, site, vote != 0).ayes; }
+BF_INLINE void bf_barrier(unsigned site) { bf_cpu::wait(bf_cpu::Wait::Barrier, site, 0); }
+BF_INLINE int bf_barrier_count(unsigned site, int vote) { return bf_cpu::wait(bf_cpu::Wait::Barrier, site, vote != 0).ayes; }
 BF_INLINE int bf_barrier_or(unsigned site, int vote) { return bf_barrier_count(site, vote) != 0; }
 BF_INLINE int bf_barrier_and(unsigned site, int vote) { return !bf_barrier_or(site, !vote); }
-BF_INLINE unsigned bf_active_mask(unsigned site) { return bf::wait(bf::Wait::Converge, site, 0).lanes; }
+BF_INLINE unsigned bf_active_mask(unsigned site) { return bf_cpu::wait(bf_cpu::Wait::Converge, site, 0).lanes; }
 
-BF_INLINE void __syncwarp(unsigned mask = ~0u) { bf::wait(bf::Wait::SyncWarp, mask, 0); }
-BF_INLINE void __nanosleep(unsigned) { bf::wait(bf::Wait::Pause, 0, 0); }
-BF_INLINE void __threadfence_block() { bf::fence(true); }
-BF_INLINE void __threadfence() { bf::fence(false); }
-BF_INLINE void __threadfence_system() { bf::fence(false); }
+BF_INLINE void __syncwarp(unsigned mask = ~0u) { bf_cpu::wait(bf_cpu::Wait::SyncWarp, mask, 0); }
+BF_INLINE void __nanosleep(unsigned) { bf_cpu::wait(bf_cpu::Wait::Pause, 0, 0); }
+BF_INLINE void __threadfence_block() { bf_cpu::fence(true); }
+BF_INLINE void __threadfence() { bf_cpu::fence(false); }
+BF_INLINE void __threadfence_system() { bf_cpu::fence(false); }
 
-BF_INLINE unsigned __ballot_sync(unsigned mask, int vote) { return bf::wait(bf::Wait::Exchange, mask, vote != 0).votes; }
+BF_INLINE unsigned __ballot_sync(unsigned mask, int vote) { return bf_cpu::wait(bf_cpu::Wait::Exchange, mask, vote != 0).votes; }
 BF_INLINE int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
 BF_INLINE int __all_sync(unsigned mask, int vote) { return !__any_sync(mask, !vote); }
 BF_INLINE int __uni_sync(unsigned mask, int vote) {
-  const bf::Meeting& meeting = bf::wait(bf::Wait::Exchange, mask, vote != 0);
+  const bf_cpu::Meeting& meeting = bf_cpu::wait(bf_cpu::Wait::Exchange, mask, vote != 0);
   return meeting.votes == 0 || meeting.votes == meeting.lanes;
 }
 
-#define BF_WARP_FUNCTIONS(T)                                                                     \
-  BF_INLINE T __shfl_sync(unsigned mask, T value, int lane, int width = warpSize) {              \
-    return bf::shuffle(mask, value, bf::lane_at(lane, width));                                   \
-  }                                                                                              \
-  BF_INLINE T __shfl_up_sync(unsigned mask, T value, unsigned delta, int width = warpSize) {     \
-    return bf::shuffle(mask, value, bf::lane_below(delta, width));                               \
-  }                                                                                              \
-  BF_INLINE T __shfl_down_sync(unsigned mask, T value, unsigned delta, int width = warpSize) {   \
-    return bf::shuffle(mask, value, bf::lane_or_own(bf::lane() + delta % bf::kWarp, width));     \
-  }                                                                                              \
-  BF_INLINE T __shfl_xor_sync(unsigned mask, T value, int flip, int width = warpSize) {          \
-    return bf::shuffle(mask, value, bf::lane_or_own((bf::lane() ^ flip) % bf::kWarp, width));    \
-  }                                                                                              \
-  BF_INLINE unsigned __match_any_sync(unsigned mask, T value) {                                  \
-    return bf::match(bf::wait(bf::Wait::Exchange, mask, bf::to_word(value)), bf::to_word(value)); \
-  }                                                                                              \
-  BF_INLINE unsigned __match_all_sync(unsigned mask, T value, int* are_equal) {                  \
-    const bf::Meeting& meeting = bf::wait(bf::Wait::Exchange, mask, bf::to_word(value));         \
-    *are_equal = bf::match(meeting, bf::to_word(value)) == meeting.lanes;                        \
-    return *are_equal ? meeting.lanes : 0;                                                       \
+#define BF_WARP_FUNCTIONS(T)                                                                                          \
+  BF_INLINE T __shfl_sync(unsigned mask, T value, int lane, int width = warpSize) {                                   \
+    return bf_cpu::shuffle(mask, value, bf_cpu::lane_at(lane, width));                                                \
+  }                                                                                                                   \
+  BF_INLINE T __shfl_up_sync(unsigned mask, T value, unsigned delta, int width = warpSize) {                          \
+    return bf_cpu::shuffle(mask, value, bf_cpu::lane_below(delta, width));                                            \
+  }                                                                                                                   \
+  BF_INLINE T __shfl_down_sync(unsigned mask, T value, unsigned delta, int width = warpSize) {                        \
+    return bf_cpu::shuffle(mask, value, bf_cpu::lane_or_own(bf_cpu::lane() + delta % bf_cpu::kWarp, width));          \
+  }                                                                                                                   \
+  BF_INLINE T __shfl_xor_sync(unsigned mask, T value, int flip, int width = warpSize) {                               \
+    return bf_cpu::shuffle(mask, value, bf_cpu::lane_or_own((bf_cpu::lane() ^ flip) % bf_cpu::kWarp, width));         \
+  }                                                                                                                   \
+  BF_INLINE unsigned __match_any_sync(unsigned mask, T value) {                                                       \
+    return bf_cpu::match(bf_cpu::wait(bf_cpu::Wait::Exchange, mask, bf_cpu::to_word(value)), bf_cpu::to_word(value)); \
+  }                                                                                                                   \
+  BF_INLINE unsigned __match_all_sync(unsigned mask, T value, int* are_equal) {                                       \
+    const bf_cpu::Meeting& meeting = bf_cpu::wait(bf_cpu::Wait::Exchange, mask, bf_cpu::to_word(value));              \
+    *are_equal = bf_cpu::match(meeting, bf_cpu::to_word(value)) == meeting.lanes;                                     \
+    return *are_equal ? meeting.lanes : 0;                                                                            \
   }
 BF_WARP_FUNCTIONS(int) BF_WARP_FUNCTIONS(unsigned) BF_WARP_FUNCTIONS(long) BF_WARP_FUNCTIONS(unsigned long)
 BF_WARP_FUNCTIONS(long long) BF_WARP_FUNCTIONS(unsigned long long) BF_WARP_FUNCTIONS(float) BF_WARP_FUNCTIONS(double)
 
 #define BF_REDUCTION(name, T, result) \
-  BF_INLINE T __reduce_##name##_sync(unsigned mask, T value) { return bf::reduce(mask, value, [](T a, T b) { return result; }); }
+  BF_INLINE T __reduce_##name##_sync(unsigned mask, T value) { return bf_cpu::reduce(mask, value, [](T a, T b) { return result; }); }
 BF_REDUCTION(add, int, a + b) BF_REDUCTION(min, int, a < b ? a : b) BF_REDUCTION(max, int, a < b ? b : a)
 BF_REDUCTION(add, unsigned, a + b) BF_REDUCTION(min, unsigned, a < b ? a : b) BF_REDUCTION(max, unsigned, a < b ? b : a)
 BF_REDUCTION(and, unsigned, a & b) BF_REDUCTION(or, unsigned, a | b) BF_REDUCTION(xor, unsigned, a ^ b)

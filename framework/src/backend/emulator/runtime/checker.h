@@ -3,7 +3,7 @@
 #include "history.h"
 #include "report.h"
 
-namespace bf {
+namespace bf_cpu {
 class Checker {
  public:
   Order order;

@@ -4,7 +4,7 @@
 
 #include "order.h"
 
-namespace bf {
+namespace bf_cpu {
 // Of two accesses of a kind, the first is the oldest that nothing has ordered yet, and the second the latest.
 struct Cell {
   Access write, reads[2], atomics[2];

@@ -4,7 +4,7 @@
 // compiler is told that every register is lost, and so saves just those in use.
 #pragma once
 
-namespace bf {
+namespace bf_cpu {
 // Saves where this code stands in `*from`, and goes on where `to` was saved. Code that begins there
 // gets `argument` as its first. It needs -mno-red-zone on x86-64.
 __attribute__((always_inline)) inline void hop(void** from, void* to, void* argument) {

@@ -7,7 +7,7 @@
 
 #include "interface.h"
 
-namespace bf {
+namespace bf_cpu {
 struct Access {
   // Zero if there has been none.
   u32 time;

@@ -9,7 +9,7 @@
 #define HERE "\1"
 #define THERE "\2"
 
-namespace bf {
+namespace bf_cpu {
 constexpr u32 kNoThread = ~0u;
 
 struct Words {

@@ -8,7 +8,7 @@
 #include "stack.h"
 #include "waits.h"
 
-namespace bf {
+namespace bf_cpu {
 // It is made of zeros, with `calloc`.
 class Runner : public Context {
  public:
@@ -19,7 +19,7 @@ class Runner : public Context {
   void run(const Launch& given, Fault& to) {
     launch = given, fault = &to, index = 0;
     size = launch.threads[0] * launch.threads[1] * launch.threads[2];
-    wait = on_wait, fail = on_fail, fail_at = on_fail_at, print = on_print, Context::nanoseconds = bf::nanoseconds;
+    wait = on_wait, fail = on_fail, fail_at = on_fail_at, print = on_print, Context::nanoseconds = bf_cpu::nanoseconds;
     begin_thread = on_begin_thread, access = on_access, fence = on_fence;
     stack.end() = {launch.local_start, launch.local_bytes, 0};
     if (launch.is_checked) checker.begin_launch(launch, to);

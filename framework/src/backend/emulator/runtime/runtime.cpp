@@ -8,7 +8,7 @@
 
 #include "runner.h"
 
-namespace bf {
+namespace bf_cpu {
 namespace {
 struct HostThread {
   Runner runner;
@@ -73,7 +73,7 @@ HostThread* open_thread() {
 
 #pragma GCC visibility push(default)
 extern "C" bool bf_start() {
-  using namespace bf;
+  using namespace bf_cpu;
   if (pthread_key_create(&key, close_thread) != 0) return false;
   struct sigaction action = {};
   // The handler does not return, so it must leave the signal unblocked.
@@ -83,8 +83,8 @@ extern "C" bool bf_start() {
 }
 
 // Returns whether it went well. If not, `fault` is filled in.
-extern "C" bool bf_launch(const bf::Launch* launch, bf::Fault* fault) {
-  using namespace bf;
+extern "C" bool bf_launch(const bf_cpu::Launch* launch, bf_cpu::Fault* fault) {
+  using namespace bf_cpu;
   fault->text[0] = 0;
   auto* thread = static_cast<HostThread*>(pthread_getspecific(key));
   if (thread || (thread = open_thread())) thread->runner.run(*launch, *fault);

@@ -9,7 +9,7 @@
 
 #include "interface.h"
 
-namespace bf {
+namespace bf_cpu {
 class Stack {
  public:
   // Below the stack there is at least as much again that cannot be touched.

@@ -6,7 +6,7 @@
 #include "order.h"
 #include "report.h"
 
-namespace bf {
+namespace bf_cpu {
 inline u64 nanoseconds() {
   timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
