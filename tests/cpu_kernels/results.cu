@@ -101,6 +101,15 @@ KERNEL(lock) {
   atomicExch(&out[0], 0);
 }
 
+// As in CUDA's programming guide.
+KERNEL(swap_loop) {
+  unsigned old = *out, assumed;
+  do {
+    assumed = old;
+    old = atomicCAS(out, assumed, assumed + thread());
+  } while (old != assumed);
+}
+
 KERNEL(flags) {
   volatile unsigned* flag = out;
   if (thread() == 0) {

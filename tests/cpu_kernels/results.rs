@@ -75,6 +75,7 @@ fn threads_and_blocks_talk_through_atomics_and_flags() {
     expect("histogram", Grid::new(3, 64), 192, |i| [48, 48, 48, 48, 7, 0][i.min(5) as usize]);
     expect("last_block", Grid::new(4, 32), 5, listed(&[16, 3, 5, 3, 5]));
     expect("lock", Grid::new(2, 8), 2, listed(&[0, 16]));
+    expect("swap_loop", Grid::new(2, 64), 1, |_| 2 * 2016);
     expect("flags", Grid::new(1, 96), 4, listed(&[1, 41, 42, 1]));
 }
 

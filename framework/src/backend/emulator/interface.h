@@ -50,7 +50,7 @@ struct Meeting {
   u64 values[kWarp];
 };
 
-enum class Use : u32 { Read, Write, VolatileRead, VolatileWrite, AtomicUpdate, AtomicExchange };
+enum class Use : u32 { Read, Write, VolatileRead, VolatileWrite, AtomicUpdate, AtomicExchange, CompareAndSwap };
 
 struct Context;
 

@@ -55,7 +55,7 @@ BF_INLINE float atomic_sum(const float* address, float a, float b) {
   BF_ATOMIC(atomicXor, T, AtomicUpdate, true, old ^ value)
 #define BF_SWAP_AS(name, T)                                                                                                \
   BF_INLINE T name(T* address, T expected, T value) {                                                                      \
-    return bf_cpu::update(address, bf_cpu::Use::AtomicUpdate, true, [=](T old) { return old == expected ? value : old; }); \
+    return bf_cpu::update(address, bf_cpu::Use::CompareAndSwap, true, [=](T old) { return old == expected ? value : old; }); \
   }
 #define BF_SWAP(T) BF_SWAP_AS(atomicCAS, T) BF_SWAP_AS(atomicCAS_block, T) BF_SWAP_AS(atomicCAS_system, T)
 

@@ -10,7 +10,7 @@ class Checker {
 
   void begin_launch(const Launch& of, Fault& to) {
     launch = &of, fault = &to;
-    unwritten_read.text[0] = 0, overwrite.bytes = 0, patience = kPatience;
+    unwritten_read.text[0] = 0, overwrite.bytes = held_read.bytes = 0, patience = kPatience;
     memset(last_span, 0, sizeof last_span);
     order.begin_launch();
   }
@@ -26,20 +26,22 @@ class Checker {
     const Span* span = find(address, bytes, place);
     if (span && span->kind == Span::Unchecked) return;
     Access now{order.now, order.block, offset_of(place), static_cast<unsigned short>(thread), static_cast<unsigned char>(use)};
+    // A loop around `atomicCAS` begins with a plain read, which is only a guess.
+    if (use == Use::CompareAndSwap && address == held_read.address) held_read.bytes = 0;
+    release_read();
     if (!span) return report_outside(now, address, bytes);
-    if (!allows(span->kind, use)) return report_forbidden(now, *span);
+    if (writes(use) && (span->kind == Span::Input || span->kind == Span::Constant)) return report_forbidden(now, *span);
     if (writes(use)) settle();
-
-    bool has_value = span->kind != Span::Shared && note_value(*span, address, bytes, use);
-    if (span->kind != Span::Input && span->kind != Span::Constant) has_value |= note(now, *span, address, bytes);
-    if (!has_value && needs_value(use)) suspect(now, *span, address);
-    if (use == Use::VolatileRead || use >= Use::AtomicUpdate) order.acquire(thread);
-    if (is_set(unwritten_read) && --patience == 0) *fault = unwritten_read;
+    if (use == Use::Read) held_read = {address, bytes, now, span};
+    else examine(now, *span, address, bytes);
   }
 
+  // Ends what waits for the thread's next access.
+  //
   // Threads may write the same value to one place. An access is seen before it is made, so whether
   // it did can be told only now.
   void settle() {
+    release_read();
     if (overwrite.bytes && memcmp(reinterpret_cast<void*>(overwrite.address), overwrite.before, overwrite.bytes)) {
       report_race(overwrite.now, overwrite.old, *overwrite.span);
     }
@@ -50,16 +52,26 @@ class Checker {
   // For this many accesses after a read of unwritten memory, a write may still show it to be a race.
   static constexpr u32 kPatience = 1 << 24;
 
+  void release_read() {
+    if (held_read.bytes) examine(held_read.now, *held_read.span, held_read.address, held_read.bytes);
+    held_read.bytes = 0;
+  }
+
+  void examine(const Access& now, const Span& span, u64 address, u64 bytes) {
+    Use use = Use(now.use);
+    if (span.kind == Span::Accumulator && is_plain(use)) return report_forbidden(now, span);
+    bool has_value = span.kind != Span::Shared && note_value(span, address, bytes, use);
+    if (span.kind != Span::Input && span.kind != Span::Constant) has_value |= note(now, span, address, bytes);
+    if (!has_value && needs_value(use)) suspect(now, span, address);
+    if (use == Use::VolatileRead || use >= Use::AtomicUpdate) order.acquire(now.thread);
+    if (is_set(unwritten_read) && --patience == 0) *fault = unwritten_read;
+  }
+
   static bool writes(Use use) { return use != Use::Read && use != Use::VolatileRead; }
-  static bool needs_value(Use use) { return !writes(use) || use == Use::AtomicUpdate; }
+  static bool needs_value(Use use) { return !writes(use) || use == Use::AtomicUpdate || use == Use::CompareAndSwap; }
   static bool is_plain(Use use) { return use <= Use::Write; }
   static bool is_volatile(Use use) { return use == Use::VolatileRead || use == Use::VolatileWrite; }
   static bool is_store(Use use) { return use == Use::Write || use == Use::VolatileWrite; }
-
-  static bool allows(Span::Kind kind, Use use) {
-    if (kind == Span::Accumulator) return !is_plain(use);
-    return !writes(use) || (kind != Span::Input && kind != Span::Constant);
-  }
 
   static bool holds(const Span& span, u64 address, u64 bytes) {
     return address - span.start < span.bytes && bytes <= span.bytes - (address - span.start);
@@ -209,6 +221,12 @@ class Checker {
   Fault unwritten_read;
   u32 patience;
   bool has_race;
+  // The thread's last access, if that was a plain read.
+  struct {
+    u64 address, bytes;
+    Access now;
+    const Span* span;
+  } held_read;
   // A write that races with another, unless it leaves the value as it was.
   struct {
     u64 address, bytes;

@@ -148,6 +148,7 @@ class Runner : public Context {
 
   static void on_fence(Context* context, bool is_for_block) {
     Runner& self = of(context);
+    self.checker.settle();
     if (!self.checker.order.fence(is_for_block)) self.abandon(nullptr, "finds no memory to check a fence");
   }
 
