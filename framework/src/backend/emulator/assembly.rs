@@ -76,12 +76,15 @@ fn is_variable(section: &str, label: &str) -> bool {
     (is_data || section.starts_with(".bss")) && !label.starts_with(".L")
 }
 
+/// A name, with the user's last file and line before its use.
+type Use<'a> = (&'a str, Option<(&'a str, &'a str)>);
+
 #[derive(Default)]
 pub(super) struct Assembly<'a> {
     text: &'a str,
     section_of: HashMap<&'a str, &'a str>,
-    /// For each section, the names that it uses, with the last line of the user's before each.
-    uses: HashMap<&'a str, Vec<(&'a str, Option<(&'a str, &'a str)>)>>,
+    /// By section.
+    uses: HashMap<&'a str, Vec<Use<'a>>>,
     thread_locals: BTreeSet<&'a str>,
 }
 
@@ -125,7 +128,7 @@ impl<'a> Assembly<'a> {
     }
 
     /// The names that a kernel's code can get to, each with a file and line where it is used.
-    fn reach(&self, kernel: usize) -> Vec<(&'a str, Option<(&'a str, &'a str)>)> {
+    fn reach(&self, kernel: usize) -> Vec<Use<'a>> {
         let mut left: Vec<&str> =
             self.section_of.get(&*entry(kernel)).copied().into_iter().collect();
         let (mut seen, mut reached) = (HashSet::new(), Vec::new());
@@ -183,10 +186,11 @@ impl<'a> Assembly<'a> {
         for line in self.text.split_inclusive('\n') {
             match Line::parse(line) {
                 Line::Section(name) => section = name,
-                Line::Label(label) if hooks == Hooks::All => {
-                    if is_variable(section, label) || section.starts_with(".tbss") {
-                        text += GAP;
-                    }
+                Line::Label(label)
+                    if hooks == Hooks::All
+                        && (is_variable(section, label) || section.starts_with(".tbss")) =>
+                {
+                    text += GAP
                 }
                 Line::Other("call" | "callq" | "jmp" | "bl" | "b", operands) => {
                     let callee = names(operands).next().unwrap_or_default();
