@@ -25,7 +25,7 @@ fn value<'a>(
     next: Option<&'a String>,
 ) -> Option<&'a str> {
     match option.strip_prefix(long).or(option.strip_prefix(short))? {
-        "" => next.map(String::as_str),
+        "" => Some(next.map_or("", String::as_str)),
         value => Some(value.trim_start_matches(['=', ' '])),
     }
 }
@@ -38,9 +38,7 @@ impl Options {
             let next = options.peek().copied();
             let value = |names| value(option, names, next);
             this.folders.extend(value(["-I", "--include-path"]).map(PathBuf::from));
-            if !option.starts_with("-include-path") {
-                this.pre_included.extend(value(["-include", "--pre-include"]).map(str::to_owned));
-            }
+            this.pre_included.extend(value(["-include", "--pre-include"]).map(str::to_owned));
             // The dialect of the CPU needs C++17.
             if let Some(standard @ ("c++20" | "c++23")) = value(["-std", "--std"]) {
                 this.standard = standard.into();
