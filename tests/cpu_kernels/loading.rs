@@ -6,6 +6,7 @@ use beamfence::device::Cuda;
 use beamfence::prelude::*;
 use tempfile::TempDir;
 
+use crate::pipeline::{Log, Pipeline, given};
 use crate::{Launch, assert_says, support};
 
 fn refusal(text: &'static str) -> String {
@@ -50,6 +51,43 @@ fn what_cannot_run_is_named_at_load() {
 fn only_the_kernel_that_reaches_inline_ptx_is_refused() {
     let text = "__global__ void other() { asm(\"exit;\"); }\nKERNEL(k) { *out = 3; }";
     assert_eq!(Launch::new("odd.cu", text, "k", Grid::new(1, 1), 1).run("").unwrap(), [[3]]);
+}
+
+/// Notes that it was made. With `ON_DEVICE` it has a kernel, and no twin.
+struct Form<const ON_DEVICE: bool>;
+
+impl<const ON_DEVICE: bool> Module for Form<ON_DEVICE> {
+    type Params = NoParams;
+
+    fn new(_: &NoParams, setup: &mut Setup<'_>) -> Result<Self> {
+        if ON_DEVICE {
+            // SAFETY: it is never launched.
+            unsafe { setup.cuda_kernel::<()>(Cuda::new("k.cu", "__global__ void k() {}"), "k") };
+        }
+        given::<Log<bool>>(setup).push(ON_DEVICE);
+        Ok(Self)
+    }
+}
+
+impl<const ON_DEVICE: bool> Producer for Form<ON_DEVICE> {
+    fn produce(&mut self, _: &mut Event<'_>) -> Result {
+        Ok(())
+    }
+}
+
+#[test]
+fn a_cpu_implementation_serves_unless_the_source_is_asked_for() {
+    for backend in support::backends() {
+        for (kernels, on_device) in [("auto", false), ("source", true)] {
+            let (mut pipeline, made) = (Pipeline::new(backend), Log::<bool>::new());
+            pipeline.registry.producer::<Form<true>>("Form").on_cpu(|registry| {
+                registry.producer::<Form<false>>("Form");
+            });
+            pipeline.add("modules.m", "Form", made.clone());
+            pipeline.set(&format!("paths.p=['m'] process.events=1 device.kernels={kernels}")).run();
+            assert_eq!(made.take().pop(), Some(on_device), "{kernels} on {backend}");
+        }
+    }
 }
 
 const JOB: &str = r#"

@@ -62,8 +62,11 @@ impl Launch {
                 move |event| {
                     let queue = event.queue();
                     let input = queue.upload(&Vec::from_iter(0..n))?;
-                    let mut out =
+                    let start =
                         if is_cleared { queue.zeros(n as usize) } else { queue.alloc(n as usize) }?;
+                    // What was never written stays so through a copy.
+                    let mut out = queue.zeros(n as usize)?;
+                    queue.copy(&start, &mut out)?;
                     queue.launch(&kernel, grid, (&input, &mut out, n))?;
                     let (copy, outs) = (queue.download(&out)?, outs.clone());
                     then(move |_, done| outs.note(done.take(copy)?.to_vec()))

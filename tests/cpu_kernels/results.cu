@@ -12,6 +12,10 @@ KERNEL(coordinates) {
   out[global()] = threadIdx.x + 10 * threadIdx.y + 100 * threadIdx.z + 1000 * (blockIdx.x + 10 * blockIdx.y + 100 * blockIdx.z);
 }
 
+KERNEL(far_block) {
+  if (blockIdx.x == gridDim.x - 1) out[threadIdx.x] = blockIdx.x * blockDim.x + threadIdx.x;
+}
+
 extern __shared__ unsigned char dynamic_bytes[];
 
 template <class T> __device__ T* dynamic() {
