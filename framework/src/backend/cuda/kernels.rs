@@ -11,7 +11,7 @@ use cudarc::driver::sys::{
 use super::gpus::{Gpu, attribute, driver_version};
 use super::nvrtc::{self, Target};
 use super::status::cu;
-use crate::backend::{KernelCode, Limits, Loaded, Unit};
+use crate::backend::{KernelCode, Limits, Loaded, Unit, for_each_source};
 use crate::error::{Error, Result};
 
 /// A compiled source, with the indices of the job's kernels that are in it.
@@ -45,14 +45,7 @@ pub(crate) fn compile(
     arch: u32,
     debug: bool,
 ) -> Result<Vec<Compiled>> {
-    let mut groups: Vec<Vec<usize>> = Vec::new();
-    for (index, code) in kernels.iter().enumerate() {
-        match groups.iter_mut().find(|group| kernels[group[0]].unit == code.unit) {
-            Some(group) => group.push(index),
-            None => groups.push(vec![index]),
-        }
-    }
-    let one = |group: &Vec<usize>| {
+    let one = |group: &[usize]| {
         let unit = &kernels[group[0]].unit;
         let mut names: Vec<String> =
             group.iter().map(|&index| kernels[index].name.clone()).collect();
@@ -72,18 +65,7 @@ pub(crate) fn compile(
         };
         Ok(Compiled { kernels: group.iter().map(find).collect::<Result<_>>()?, image })
     };
-    let at_once = std::thread::available_parallelism().map_or(1, usize::from);
-    let mut compiled = Vec::new();
-    for wave in groups.chunks(at_once) {
-        std::thread::scope(|scope| {
-            let threads: Vec<_> =
-                wave.iter().map(|group| scope.spawn(|| Error::catch(|| one(group)))).collect();
-            compiled.extend(
-                threads.into_iter().map(|thread| thread.join().expect("panics are caught")),
-            );
-        });
-    }
-    compiled.into_iter().collect()
+    for_each_source(kernels, |group| Error::catch(|| one(group))).into_iter().collect()
 }
 
 fn image_of(unit: &Unit, names: &[String], arch: u32, debug: bool) -> Result<Image> {
