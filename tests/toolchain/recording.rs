@@ -21,7 +21,9 @@ fn plugin(source: &Path, built: &'static OnceLock<Option<PathBuf>>) -> Option<&'
     let nvcc = nvcc()?;
     let build = || {
         let name = source.file_stem()?.to_str()?;
-        let folder = tempfile::Builder::new().prefix("beamfence").tempdir().ok()?.keep();
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("recording").join(name);
+        let _ = std::fs::remove_dir_all(&folder);
+        std::fs::create_dir_all(&folder).ok()?;
         std::fs::copy(source, folder.join(source.file_name()?)).ok()?;
         // It stands in for the library, which is never reached.
         std::fs::write(folder.join("blas.c"), "int cublasSetStream_v2() { return 0; }").ok()?;
@@ -309,6 +311,35 @@ fn kernels_are_replayed_on_a_gpu_and_what_is_not_keeps_its_order() {
         let printed = between(plugin, &[how]).ends_with(1, "cuda", "");
         assert!(printed.contains(message), "{printed}");
     });
+}
+
+/// The example of the manual's page on porting. Only the second of its events has hits to keep.
+fn ported() -> Option<Job> {
+    let folder = Folder::new();
+    let page = std::fs::read_to_string(support::root().join("docs/porting.md")).unwrap();
+    let blocks = page.split("```").filter_map(|block| block.strip_prefix("cpp"));
+    folder.write("ported.cu", &String::from_iter(blocks));
+    let pipeline = "[source]\ntype = 'Csv'\nfiles = ['hits.csv']\n\
+        [modules]\nselected = { type = 'SelectHits' }\nany = { type = 'HasHits' }\n\
+        [paths]\nwith_hits = ['any']\n\
+        [outputs.kept]\ntype = 'Csv'\nfile = 'kept.csv'\nproducts = ['selected']\nselect = ['with_hits']\n";
+    let job = Job::of(plugin!(folder.path("ported.cu"))?, pipeline);
+    job.folder
+        .write("hits.csv", "event,x,y,weight\n1,0,0,0.25\n2,0,0,0.75\n2,0,0,0.5\n2,0,0,0.75\n");
+    Some(job)
+}
+
+#[test]
+fn the_example_of_porting_builds_and_is_a_valid_job() {
+    let Some(job) = ported() else { return };
+    expect(0, &mut job.folder.command(support::binary(), "check job.toml"));
+}
+
+#[test]
+fn the_example_of_porting_keeps_its_hits_on_a_gpu() {
+    let Some(job) = support::gpu().then(ported).flatten() else { return };
+    assert_eq!(reasons(&job.run("cuda", MODES[1])), [""; 0]);
+    assert!(job.folder.read("kept.csv").ends_with("energy\n1,1,2,0.75\n1,1,2,0.75\n"));
 }
 
 fn sort() -> Option<Job> {

@@ -26,6 +26,11 @@
 #include <vector>
 
 #include "beamfence.h"
+#include "beamfence_cuda.h"
+
+/// `cudaStream_t` is a pointer to this.
+struct CUstream_st;
+extern "C" __attribute__((visibility("hidden"))) void* beamfence_cuda_cpp_must_be_linked();
 
 #ifdef __CUDACC__
 #define BEAMFENCE_HOST_DEVICE __host__ __device__
@@ -600,6 +605,10 @@ class Context {
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
 
+  /// The `cudaStream_t` to launch on. In an event its commands are recorded, and elsewhere they have
+  /// run when the call ends. It is the same in every call, so it may be kept.
+  CUstream_st* stream() const { return static_cast<CUstream_st*>(beamfence_cuda_cpp_must_be_linked()); }
+
  protected:
   explicit Context(bf_call* call) : call_(call) {}
   bf_position position() const {
@@ -824,11 +833,53 @@ class Event : public detail::Putting {
     return make_table<CountedTableView, true, Ts...>(detail::Access::id(token), {capacity, nullptr}, true);
   }
 
+  /// Device memory for `count` values, not cleared. It is the event's until its device work has ended.
+  /// It is static, so that an allocator deep in a module's code can call it.
+  template <class T>
+  static T* device_memory(size_t count) {
+    return allocate<T>(count, BF_CUDA_EVENT_DEVICE);
+  }
+
+  /// Likewise pinned host memory, which copies and kernels reach without waiting.
+  template <class T>
+  static T* pinned_memory(size_t count) {
+    return allocate<T>(count, BF_CUDA_EVENT_PINNED);
+  }
+
+  /// Has `work(stream)` called with a real stream, in its place among the event's commands, for a library
+  /// such as cuBLAS. That is after this call has returned and on any thread, so capture locals by value.
+  template <class Work>
+  void with_real_stream(Work work) const {
+    const auto run = [](void* data, void* stream) noexcept {
+      try {
+        (*static_cast<Work*>(data))(static_cast<CUstream_st*>(stream));
+      } catch (...) {
+        detail::explain_exception([](std::string_view, std::string_view problem) {
+          detail::host->cuda->fail("`with_real_stream` failed:", std::string(problem).c_str());
+        });
+      }
+    };
+    const auto destroy = [](void* data) noexcept { delete static_cast<Work*>(data); };
+    if (detail::host->cuda->defer(run, destroy, new Work(std::move(work))) != BF_CUDA_DONE) throw Error("it has no real stream");
+  }
+
  protected:
   friend struct detail::Access;
   explicit Event(bf_call* call) : Putting(call) {}
 
  private:
+  template <class T>
+  static T* allocate(size_t count, int kind) {
+    static_assert(alignof(T) <= 256, "memory is aligned to 256 bytes");
+    const bf_cuda& cuda = *detail::host->cuda;
+    const size_t bytes = count > SIZE_MAX / sizeof(T) ? SIZE_MAX : count * sizeof(T);
+    void* address = nullptr;
+    const int outcome = cuda.allocate(&address, bytes, kind, cuda.stream);
+    // The host has the reason for a failure, and reports that in the place of this.
+    if (outcome != BF_CUDA_DONE) throw Error(outcome == BF_CUDA_GO_ON ? "it asked for an event's memory outside an event" : "it got no memory");
+    return static_cast<T*>(address);
+  }
+
   template <template <class...> class View, bool IsOnDevice, class... Ts>
   auto get_table(uint64_t token) const {
     const auto fill = [&](bf_rows* rows, bf_column* columns) { return detail::host->get_table(call_, token, rows, columns); };
