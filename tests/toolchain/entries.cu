@@ -239,9 +239,13 @@ Found find(const char* name, const void* kernel) {
   DRIVER(cuModuleGetFunction)(&found.entry, module, (symbol + std::string("_bf_replay")).c_str());
   CUdeviceptr text;
   size_t size;
-  if (!DRIVER(cuModuleGetGlobal)(&text, &size, module, (symbol + std::string("_bf_refusal")).c_str())) {
-    found.refusal.resize(size);
-    DRIVER(cuMemcpyDtoH)(found.refusal.data(), text, size);
+  if (!DRIVER(cuModuleGetGlobal)(&text, &size, module, (symbol + std::string("_bf_note")).c_str())) {
+    std::vector<char> note(size);
+    DRIVER(cuMemcpyDtoH)(note.data(), text, size);
+    found.refusal = &note[4];
+    size_t params = 0, offset;
+    while (!DRIVER(cuFuncGetParamInfo)(found.plain, params, &offset, &size)) ++params;
+    if (params != size_t(note[0])) report(name, "its note has another number of parameters");
   }
   return found;
 }

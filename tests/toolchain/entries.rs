@@ -17,7 +17,7 @@ fn compile(folder: &Folder, nvcc: &Path, options: &str) {
     }
 }
 
-/// Each kernel of a cubin, and whether it has an entry. Without one, it must have a refusal.
+/// Each kernel of a cubin, and whether it has an entry. Each must have a note.
 pub fn kernels(folder: &Folder, cubin: &str) -> BTreeMap<String, bool> {
     let table = expect(0, &mut folder.command("readelf", &format!("--syms --wide {cubin}")));
     let has = |name: String| table.lines().any(|line| line.ends_with(&name));
@@ -27,7 +27,7 @@ pub fn kernels(folder: &Folder, cubin: &str) -> BTreeMap<String, bool> {
     let names = kernels.filter_map(|line| line.split(' ').next_back());
     let outcome = |name: &str| {
         let has_entry = has(format!(" {name}_bf_replay"));
-        assert_ne!(has_entry, has(format!(" {name}_bf_refusal")), "{name} in\n{table}");
+        assert!(has(format!(" {name}_bf_note")), "{name} in\n{table}");
         (name.to_owned(), has_entry)
     };
     names.filter(|name| !name.ends_with("_bf_replay")).map(outcome).collect()

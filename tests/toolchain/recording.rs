@@ -138,6 +138,13 @@ fn copies_fills_and_allocations_are_recorded() {
     support::backends().into_iter().for_each(copies_are_recorded_on);
 }
 
+#[test]
+fn the_job_chooses_a_batch_for_a_plugin_that_declares_no_device_work() {
+    let Some(plugin) = copies() else { return };
+    let summary = Job::new(plugin, &[("memory", "type = 'Remember'")]).run("sim", "");
+    assert_eq!(summary["choice"]["chose_batch"], true);
+}
+
 fn a_call_can_wait_on(backend: &str) {
     let Some(plugin) = copies() else { return };
     // A sibling's submission may have taken the commands that it waits for into a batch.

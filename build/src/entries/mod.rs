@@ -1,10 +1,12 @@
 //! Replay entries that are made from compiled PTX, so that no kernel has to be named.
 //!
-//! For each kernel NAME, the module gets one of two symbols, with the kernel's own linkage:
+//! For each kernel NAME, the module gets these symbols, with the kernel's own linkage:
 //!
-//! - The kernel `NAME_bf_replay`, which takes the rows that [`crate::image`] describes. It is a copy that
+//! - If it can have one, the kernel `NAME_bf_replay`, which takes the rows that [`crate::image`] describes. It is a copy that
 //!   reads its grid and parameters from its row, and shares the module's variables with the original.
-//! - The variable `NAME_bf_refusal`, whose bytes say why there is no such kernel.
+//! - The variable `NAME_bf_note`: the number of its parameters as a little-endian `u32`, and then why
+//!   there is no such kernel, or nothing, up to a zero. The driver tells both only by failing a call,
+//!   which compute-sanitizer counts as an error.
 //!
 //! Text is only ever added, so the kernels stay exactly as they were compiled.
 
@@ -18,7 +20,9 @@ use crate::ptx::{Function, Module};
 use rules::Survey;
 
 pub(crate) const ENTRY_SUFFIX: &str = "_bf_replay";
-pub(crate) const REFUSAL_SUFFIX: &str = "_bf_refusal";
+const NOTE_SUFFIX: &str = "_bf_note";
+/// The same for all, since two files may note different things of a template's kernel.
+const NOTE_BYTES: usize = 256;
 /// Ends the name of a function's copy, which reads the grid from the row that it is handed.
 pub(crate) const FUNCTION_SUFFIX: &str = "_bf_row";
 /// Parts the compiler's text from ours.
@@ -36,11 +40,11 @@ pub(crate) fn entries(module: &Module) -> String {
     for (name, kernel) in kernels(module) {
         match survey.check(name).and_then(|()| copy::entry(&survey, name)) {
             Ok(entry) => {
-                entries += &entry;
+                entries += &(entry + &note(name, kernel, ""));
                 functions
                     .extend(module.reachable(name).into_iter().filter(|f| survey.needs_row(f)));
             }
-            Err(reason) => entries += &refusal(name, kernel, &reason),
+            Err(reason) => entries += &note(name, kernel, &reason),
         }
     }
     let prototypes = functions.iter().map(|name| copy::head(module, name) + ";\n");
@@ -50,7 +54,7 @@ pub(crate) fn entries(module: &Module) -> String {
 
 /// The text to append if no kernel is to have an entry.
 pub(crate) fn refusals(module: &Module, reason: &str) -> String {
-    kernels(module).map(|(name, kernel)| refusal(name, kernel, reason)).collect()
+    kernels(module).map(|(name, kernel)| note(name, kernel, reason)).collect()
 }
 
 pub(crate) fn kernels<'m, 'a>(
@@ -60,10 +64,11 @@ pub(crate) fn kernels<'m, 'a>(
     functions.filter(|(name, function)| function.is_entry && !name.ends_with(ENTRY_SUFFIX))
 }
 
-fn refusal(name: &str, kernel: &Function, reason: &str) -> String {
-    let bytes: Vec<String> = reason.bytes().map(|byte| byte.to_string()).collect();
-    let (linkage, length, bytes) = (kernel.linkage, bytes.len(), bytes.join(", "));
-    format!("\n{linkage} .global .align 1 .b8 {name}{REFUSAL_SUFFIX}[{length}] = {{{bytes}}};\n")
+fn note(name: &str, kernel: &Function, refusal: &str) -> String {
+    let bytes = (kernel.params.len() as u32).to_le_bytes().into_iter().chain(refusal.bytes());
+    let bytes: Vec<String> = bytes.take(NOTE_BYTES - 1).map(|byte| byte.to_string()).collect();
+    let (linkage, bytes) = (kernel.linkage, bytes.join(", "));
+    format!("\n{linkage} .global .align 1 .b8 {name}{NOTE_SUFFIX}[{NOTE_BYTES}] = {{{bytes}}};\n")
 }
 
 #[cfg(test)]

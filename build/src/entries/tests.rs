@@ -5,7 +5,10 @@ fn outcome(before: &str, params: &str, body: &str) -> Result<String, String> {
     let ptx = format!("{before}\n.visible .entry k({params}) {{ {body} }}");
     let added = entries(&Module::parse(&ptx));
     let module = Module::parse(&added);
-    let refusal = module.bytes_of("k_bf_refusal").map(|bytes| String::from_utf8(bytes).unwrap());
+    let note = module.bytes_of("k_bf_note").unwrap();
+    assert_eq!(note[..4], [params.matches(".param").count() as u8, 0, 0, 0]);
+    let refusal = String::from_utf8(note[4..].to_vec()).unwrap().replace('\0', "");
+    let refusal = Some(refusal).filter(|text| !text.is_empty());
     assert_ne!(module.functions.contains_key("k_bf_replay"), refusal.is_some(), "{added}");
     refusal.map_or(Ok(added.split_whitespace().collect::<Vec<_>>().join(" ")), Err)
 }
@@ -98,6 +101,9 @@ fn a_kernel_passes_on_its_bounds_and_nothing_unknown() {
     let bounded = added(".maxntid 64, 1, 1 .minnctapersm 2");
     assert!(bounded.contains(".weak .entry k_bf_replay(") && bounded.contains(".minnctapersm 2"));
     for directives in [".explicitcluster", ".invented 3"] {
-        assert!(added(directives).contains(".weak .global .align 1 .b8 k_bf_refusal["));
+        let added = added(directives);
+        assert!(
+            added.contains(".weak .global .align 1 .b8 k_bf_note[") && !added.contains(".entry")
+        );
     }
 }

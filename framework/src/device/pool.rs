@@ -126,7 +126,7 @@ impl Memory {
         }
     }
 
-    /// Which pool's slabs hold this address. Exact regions are in none.
+    /// Which pool's slabs hold this address. An exact region is a slab of its own.
     pub fn space_of(&self, address: u64) -> Option<Space> {
         let holds =
             |pool: &&Pool| pool.slabs.lock().iter().any(|it| it.initial_range().contains(&address));
@@ -186,9 +186,11 @@ impl Memory {
         let pool = self.pool(space);
         let bytes = self.region_size(space, bytes)?;
         let address = if self.exact {
-            let _one_at_a_time = pool.slabs.lock();
+            let mut slabs = pool.slabs.lock();
             let fits = pool.limit.is_none_or(|limit| pool.in_use() + bytes <= limit);
-            if fits { self.allocate(space, bytes)? } else { None }
+            let address = if fits { self.allocate(space, bytes)? } else { None };
+            slabs.extend(address.map(|address| RangeAllocator::new(address..address + bytes)));
+            address
         } else {
             match pool.cache(bytes).and_then(|cache| cache.lock().pop()) {
                 None => self.carve(pool, bytes)?,
@@ -274,6 +276,7 @@ impl Memory {
         let pool = self.pool(space);
         pool.in_use.fetch_sub(bytes, Relaxed);
         if self.exact {
+            pool.slabs.lock().retain(|slab| slab.initial_range().start != address);
             self.synchronizing_calls.fetch_add(1, Relaxed);
             // SAFETY: an exact region is one allocation, and the caller is done with it.
             return unsafe { self.driver.free(space, address, bytes) };

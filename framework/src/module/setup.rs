@@ -108,6 +108,8 @@ pub(crate) struct Common {
     shared: Vec<Arc<dyn Any + Send + Sync>>,
     /// With their indices among the job's kernels.
     pub kernels: Vec<(u32, Arc<KernelCode>)>,
+    /// It can launch kernels that it does not declare, as a plug-in with CUDA code does.
+    pub has_own_kernels: bool,
     pub counters: Vec<(String, Counter)>,
     pub files: Vec<OutputFile>,
     /// Only of a source: its `read` never waits.

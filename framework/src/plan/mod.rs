@@ -160,7 +160,7 @@ impl PlannedModule {
     /// Whether it has a kernel, or puts a product on the device.
     pub fn has_device_work(&self) -> bool {
         let puts_device_form = self.declared.products.iter().any(|(_, it)| it.download.is_some());
-        !self.common.kernels.is_empty() || puts_device_form
+        !self.common.kernels.is_empty() || self.common.has_own_kernels || puts_device_form
     }
 
     fn is_download(&self) -> bool {

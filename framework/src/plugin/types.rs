@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::abi;
 use super::conditions::PluginConditions;
 use super::instance::PluginInstance;
 use super::parameters::{Given, Shape};
 use super::ports::Module;
+use super::{abi, cuda};
 use crate::config::keys;
 use crate::error::{Context, Result};
 use crate::module::{Built, ModuleType, Role};
@@ -34,6 +34,7 @@ pub(super) fn module_type(kind: &abi::Type<'_>) -> Result<ModuleType> {
         }),
         build: Arc::new(move |given, setup| {
             let given: &Given = given.downcast_ref().expect("its own parameters");
+            setup.common.has_own_kernels = cuda::is_used();
             let module = Arc::new(Module::new(role, functions, given.root(), setup)?);
             Ok(match role {
                 Role::Conditions => Built::Conditions(Box::new(PluginConditions::new(module)?)),

@@ -13,9 +13,13 @@ use super::status::{check, cu};
 use crate::backend::{AdoptedKernel, Interop, Loaded, Space};
 use crate::error::Result;
 
-/// What `beamfence nvcc` appends to a kernel's symbol: for its entry, and for the reason that it has none.
+/// What `beamfence nvcc` appends to a kernel's symbol: for its entry, and for its [`Note`].
 const ENTRY: &str = "_bf_replay";
-const REFUSAL: &str = "_bf_refusal";
+const NOTE: &str = "_bf_note";
+
+/// `cudaStreamLegacy` and `cudaStreamPerThread`, which the driver takes too.
+pub(crate) const LEGACY_STREAM: usize = 1;
+pub(crate) const PER_THREAD_STREAM: usize = 2;
 
 /// Blocks the thread until a stream of its current context is empty.
 ///
@@ -36,19 +40,25 @@ impl Interop for Cuda {
         let (mut function, mut module, mut name) = (null_mut(), null_mut(), null());
         // SAFETY: the caller vouches for the kernel, each call writes one handle, and the name lives
         // as long as the kernel.
-        let (symbol, params) = unsafe {
+        let symbol = unsafe {
             cu!(cuKernelGetFunction(&mut function, kernel as sys::CUkernel))?;
             cu!(cuFuncGetModule(&mut module, function))?;
             cu!(cuFuncGetName(&mut name, function))?;
-            (CStr::from_ptr(name).to_string_lossy().into_owned(), params(function)?)
+            CStr::from_ptr(name).to_string_lossy().into_owned()
         };
         // SAFETY: the function and its module stay loaded.
-        let ((plain, limits), wrapped) =
-            unsafe { (Function::prepare(function, &self.gpu)?, entry_of(module, &symbol)?) };
-        let wrapped = match wrapped {
-            // SAFETY: as for the plain function.
-            Ok(entry) => Ok(unsafe { Function::prepare(entry, &self.gpu) }?),
-            Err(why) => Err(why),
+        let (params, (plain, limits), note) = unsafe {
+            let note = Note::of(module, &symbol)?;
+            let params = params(function, note.as_ref().map(|note| note.params))?;
+            (params, Function::prepare(function, &self.gpu)?, note)
+        };
+        let wrapped = match note {
+            Some(note) if note.refusal.is_empty() => {
+                // SAFETY: the module stays loaded.
+                Ok(unsafe { Function::find(module, &format!("{symbol}{ENTRY}"), &self.gpu) }?)
+            }
+            Some(note) => Err(note.refusal),
+            None => Err("it was compiled with -dlto, or not through `beamfence nvcc`".to_owned()),
         };
         self.kernels.push(Entry {
             name: symbol.clone(),
@@ -79,47 +89,53 @@ impl Interop for Cuda {
     }
 }
 
+/// What `beamfence nvcc` has left of a kernel. build/src/entries has the format.
+struct Note {
+    params: usize,
+    /// Why it has no entry for replay. It is empty if there is one.
+    refusal: String,
+}
+
+impl Note {
+    /// # Safety
+    /// The module is loaded in the current context.
+    unsafe fn of(module: CUmodule, symbol: &str) -> Result<Option<Self>> {
+        let (name, mut address, mut size) =
+            (CString::new(format!("{symbol}{NOTE}"))?, 0u64, 0usize);
+        // SAFETY: the module is loaded, the name ends in a zero, and the call writes these two numbers.
+        match unsafe { call!(cuModuleGetGlobal_v2(&mut address, &mut size, module, name.as_ptr())) }
+        {
+            CUresult::CUDA_ERROR_NOT_FOUND => return Ok(None),
+            status => check(status, "cuModuleGetGlobal")?,
+        }
+        let mut bytes = vec![0u8; size];
+        // SAFETY: the bytes are as many as the variable's, and a copy to pageable memory has ended
+        // when its call returns.
+        unsafe {
+            let stream = PER_THREAD_STREAM as sys::CUstream;
+            cu!(cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), address, size, stream))?;
+        }
+        Ok(bytes.split_first_chunk().map(|(params, text)| Self {
+            params: u32::from_le_bytes(*params) as usize,
+            refusal: String::from_utf8_lossy(text).trim_end_matches('\0').to_owned(),
+        }))
+    }
+}
+
+/// With no `count`, it asks until the driver knows no more.
+///
 /// # Safety
 /// The function is live.
-unsafe fn params(function: CUfunction) -> Result<Vec<Range<usize>>> {
+unsafe fn params(function: CUfunction, count: Option<usize>) -> Result<Vec<Range<usize>>> {
     let mut params = Vec::new();
-    loop {
+    while count != Some(params.len()) {
         let (mut offset, mut size) = (0usize, 0usize);
         // SAFETY: the function is live, and the call writes these two numbers.
         match unsafe { call!(cuFuncGetParamInfo(function, params.len(), &mut offset, &mut size)) } {
-            // The driver has no call that gives their number.
-            CUresult::CUDA_ERROR_INVALID_VALUE => return Ok(params),
+            CUresult::CUDA_ERROR_INVALID_VALUE if count.is_none() => break,
             status => check(status, "cuFuncGetParamInfo")?,
         }
         params.push(offset..offset + size);
     }
-}
-
-/// A kernel's entry for replay, or why it has none.
-///
-/// # Safety
-/// The module is loaded in the current context.
-unsafe fn entry_of(module: CUmodule, symbol: &str) -> Result<Result<CUfunction, String>> {
-    let [entry, refusal] = [ENTRY, REFUSAL].map(|suffix| CString::new(format!("{symbol}{suffix}")));
-    let (entry, refusal) = (entry?, refusal?);
-    let (mut function, mut address, mut bytes) = (null_mut(), 0u64, 0usize);
-    // SAFETY: the module is loaded, the names end in a zero, and the text is as long as the variable.
-    unsafe {
-        // Files that share a template's kernel may disagree, and then the refusal counts.
-        match call!(cuModuleGetGlobal_v2(&mut address, &mut bytes, module, refusal.as_ptr())) {
-            CUresult::CUDA_ERROR_NOT_FOUND => {}
-            status => {
-                check(status, "cuModuleGetGlobal")?;
-                let mut text = vec![0u8; bytes];
-                cu!(cuMemcpyDtoH_v2(text.as_mut_ptr().cast(), address, bytes))?;
-                return Ok(Err(String::from_utf8_lossy(&text).into_owned()));
-            }
-        }
-        match call!(cuModuleGetFunction(&mut function, module, entry.as_ptr())) {
-            CUresult::CUDA_ERROR_NOT_FOUND => {
-                Ok(Err("it was not compiled through `beamfence nvcc`, or with -dlto".to_owned()))
-            }
-            status => check(status, "cuModuleGetFunction").map(|()| Ok(function)),
-        }
-    }
+    Ok(params)
 }

@@ -100,6 +100,19 @@ impl Function {
         self.0 as sys::CUfunction
     }
 
+    /// Looking a function up also loads it, which could otherwise synchronize at its first launch.
+    ///
+    /// # Safety
+    /// The module is loaded in the current context, and stays so.
+    pub unsafe fn find(module: sys::CUmodule, symbol: &str, gpu: &Gpu) -> Result<(Self, Limits)> {
+        let (symbol, mut function) = (CString::new(symbol)?, std::ptr::null_mut());
+        // SAFETY: the module stays loaded, and the name ends in a zero.
+        unsafe {
+            cu!(cuModuleGetFunction(&mut function, module, symbol.as_ptr()))?;
+            Self::prepare(function, gpu)
+        }
+    }
+
     /// Lets the function have all the shared memory that there is, and finds its limits.
     ///
     /// # Safety
@@ -160,16 +173,10 @@ impl Modules {
         Ok(module as usize)
     }
 
-    /// Looking a function up also loads it, which could otherwise synchronize at its first launch.
     pub fn function(&self, module: usize, symbol: &str, gpu: &Gpu) -> Result<(Function, Limits)> {
         assert!(self.0.contains(&module));
-        let (symbol, mut function) = (CString::new(symbol)?, std::ptr::null_mut());
-        // SAFETY: the module is loaded, and the name ends in a zero.
-        unsafe {
-            cu!(cuModuleGetFunction(&mut function, module as sys::CUmodule, symbol.as_ptr()))?
-        };
         // SAFETY: the module stays loaded.
-        unsafe { Function::prepare(function, gpu) }
+        unsafe { Function::find(module as sys::CUmodule, symbol, gpu) }
     }
 
     /// Loads all kernels, and returns them in the job's order.

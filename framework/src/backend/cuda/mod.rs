@@ -24,7 +24,7 @@ use self::driver::call;
 #[cfg(feature = "cli")]
 pub(crate) use self::gpus::inventory;
 pub(crate) use self::gpus::{Gpu, usable_gpus};
-pub(crate) use self::interop::synchronize_stream;
+pub(crate) use self::interop::{LEGACY_STREAM, PER_THREAD_STREAM, synchronize_stream};
 pub(crate) use self::kernels::{CompiledKernel, compile, compile_moves};
 use self::kernels::{Entry, Function, Modules};
 use self::status::{check, cu};

@@ -11,12 +11,9 @@ use smallvec::SmallVec;
 
 use super::handle;
 use crate::backend::Space;
-use crate::backend::cuda::synchronize_stream;
+use crate::backend::cuda::{LEGACY_STREAM, PER_THREAD_STREAM, synchronize_stream};
 use crate::device::{Device, End, ForeignQueue, Loan, Queue};
 use crate::error::{Error, Result};
-
-/// `cudaStreamLegacy` and `cudaStreamPerThread`, which the driver takes too.
-const DEFAULT_STREAMS: [usize; 2] = [1, 2];
 
 #[derive(Clone, Copy)]
 pub(super) enum Mode {
@@ -154,8 +151,10 @@ impl Call {
         }
         let (real, place) = match self.mode {
             Mode::Lent(lent) if [handle::address(), lent].contains(&stream) => return Ok(lent),
-            _ if stream == handle::address() => (DEFAULT_STREAMS[1], ""),
-            _ if DEFAULT_STREAMS.contains(&stream) => (stream, " on the default stream"),
+            _ if stream == handle::address() => (PER_THREAD_STREAM, ""),
+            _ if [LEGACY_STREAM, PER_THREAD_STREAM].contains(&stream) => {
+                (stream, " on the default stream")
+            }
             _ => (stream, " on a stream of its own"),
         };
         if let Some(queue) = self.queue() {

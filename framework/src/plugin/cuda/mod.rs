@@ -31,12 +31,14 @@ pub(super) fn note_library(library: &libloading::os::unix::Library) {
     }
 }
 
+/// Whether any library of this process has. Which of its modules use it cannot be told.
+#[inline]
+pub(super) fn is_used() -> bool {
+    IS_USED.load(Relaxed)
+}
+
 fn make_current(device: &Device) -> Result {
-    device
-        .driver
-        .interop()
-        .filter(|_| IS_USED.load(Relaxed))
-        .map_or(Ok(()), |gpu| gpu.make_current())
+    device.driver.interop().filter(|_| is_used()).map_or(Ok(()), |gpu| gpu.make_current())
 }
 
 /// Calls a plug-in in an event, and records its CUDA calls on `queue`.
@@ -52,7 +54,7 @@ pub(super) unsafe fn record<R>(
     make_current(device)?;
     // SAFETY: the caller vouches for the queue, and the call ends with this function.
     let result = unsafe { Call::run(Mode::Recording(queue.cast()), Some(device), body) };
-    if IS_USED.load(Relaxed) {
+    if is_used() {
         // SAFETY: the plug-in has returned, and so has let go of the queue.
         ForeignQueue(unsafe { &mut *queue }).wait_in_any_case();
     }
