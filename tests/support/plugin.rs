@@ -13,6 +13,7 @@ pub fn build(source: &Path, headers: &Path, library: &Path, options: &[&str]) ->
     std::fs::create_dir_all(library.parent().unwrap()).unwrap();
     let mut compiler = Command::new(std::env::var_os("CXX").unwrap_or("c++".into()));
     compiler.args(["-std=c++17", "-shared", "-fPIC", "-pthread", "-I"]).arg(headers);
+    compiler.arg(super::root().join("tests/support/no_cuda.cc"));
     let Ok(output) = compiler.arg(source).arg("-o").arg(library).args(options).output() else {
         super::skip("a C++ compiler");
         return false;

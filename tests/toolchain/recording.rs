@@ -190,6 +190,27 @@ fn an_instance_may_keep_device_memory_from_event_to_event_and_through_an_excepti
 }
 
 #[test]
+fn a_work_area_may_go_with_the_stream_or_with_the_only_place_in_a_module() {
+    let Some(plugin) = copies() else { return };
+    for keys in ["shares = false", "shares = true, concurrency = 1"] {
+        let relay = format!("type = 'Relay', src = 'count', {keys}");
+        Job::new(plugin, &[COUNT, ("relay", &relay), ("awaits", "type = 'Await', src = 'relay'")])
+            .run("sim", MODES[2]);
+    }
+}
+
+#[test]
+fn a_plugin_that_is_not_recorded_gets_no_device_memory() {
+    let (Some(nvcc), folder) = (nvcc(), Folder::new()) else { return };
+    let table = "struct M : beamfence::Analyzer { M(beamfence::Setup& s) { s.consumes<beamfence::DeviceTable<int>>(\"a\", \"x\"); }\n\
+        void analyze(const beamfence::Event&) {} }; BEAMFENCE_PLUGIN(all) { all.add<M>(\"M\"); }";
+    folder.write("m.cpp", &format!("#include <beamfence.hpp>\n{table}"));
+    let mut link = folder.command(&nvcc, "-shared -Xcompiler -fPIC m.cpp -I");
+    link.arg(support::root().join("framework/src/plugin/include")).arg(libraries(&nvcc));
+    assert!(expect(1, &mut link).contains("beamfence_cuda_cpp_must_be_linked"));
+}
+
+#[test]
 fn copies_are_recorded_on_a_gpu() {
     if support::gpu() {
         let tests = [copies_are_recorded_on, a_call_can_wait_on, instances_keep_memory_on];
@@ -218,6 +239,8 @@ fn what_cannot_be_done_is_refused_by_name_although_the_module_ignores_the_status
         ("free", "cudaFree was given memory that is the event's"),
         ("null", "cudaMemcpyAsync was given a null pointer"),
         ("huge", "cannot allocate"),
+        ("large", "it put 128.000000 in a column of `signed char`"),
+        ("fraction", "it put 2.500000"),
         ("kernel", "needs the `cuda` back end for a kernel"),
         ("default", "needs the `cuda` back end for cudaMemset"),
         ("foreign", "needs the `cuda` back end for device memory of its own"),

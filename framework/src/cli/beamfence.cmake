@@ -14,7 +14,7 @@ macro(beamfence_enable_cuda)
     find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH
                  PATHS /usr/local/cuda PATH_SUFFIXES bin)
     if(NOT CMAKE_CUDA_COMPILER)
-      message(FATAL_ERROR "nvcc, the CUDA compiler, was not found. Install the CUDA toolkit 12 or 13, "
+      message(FATAL_ERROR "nvcc, the CUDA compiler, was not found. Install the CUDA toolkit 12.2 or later, "
                           "and set CUDA_HOME to it. No GPU is needed to build.")
     endif()
   endif()

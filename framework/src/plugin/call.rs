@@ -2,7 +2,7 @@
 
 use std::ffi::{CString, c_char};
 
-use super::ports::Making;
+use super::ports::{Making, Ports};
 use super::products::{InCondition, InEvent};
 use super::{abi, cuda};
 use crate::device::Device;
@@ -17,7 +17,7 @@ pub(super) enum Context<'a, 'e> {
     Event(InEvent<'a, 'e>),
     Condition(InCondition<'a>),
     /// A hook or a question about an interval, with the instance's stream.
-    At(LumiId, Option<usize>),
+    At(LumiId, Option<usize>, &'a Ports),
     Nowhere,
 }
 
@@ -86,6 +86,17 @@ impl<'a, 'e> Context<'a, 'e> {
         if let Self::Event(event) = self { Ok(event) } else { Err(only_in("an event")) }
     }
 
+    #[inline]
+    pub fn ports(&self) -> Result<&Ports> {
+        match self {
+            Self::Making(making) => Ok(making.ports),
+            Self::Event(inside) => Ok(&inside.module.ports),
+            Self::Condition(condition) => Ok(&condition.module.ports),
+            Self::At(.., ports) => Ok(ports),
+            Self::Listing(_) | Self::Nowhere => Err(only_in("a call of an instance")),
+        }
+    }
+
     pub fn position(&mut self) -> abi::Position {
         match self {
             Self::Event(inside) => {
@@ -93,7 +104,7 @@ impl<'a, 'e> Context<'a, 'e> {
                 abi::Position::new(event.id().lumi_id(), event.id().event, Some(event.stream()))
             }
             Self::Condition(condition) => abi::Position::new(condition.at, 0, None),
-            Self::At(at, stream) => abi::Position::new(*at, 0, *stream),
+            Self::At(at, stream, _) => abi::Position::new(*at, 0, *stream),
             _ => abi::Position::new(LumiId::default(), 0, None),
         }
     }

@@ -31,7 +31,7 @@ impl AnyConditions for PluginConditions {
         // SAFETY: the instance is of the function's type.
         let body =
             |call: &mut Call| unsafe { interval(self.0.pointer(), call, &mut first, &mut last) };
-        Call::direct(None, Context::At(at, None), body)?;
+        Call::direct(None, Context::At(at, None, &self.0.ports), body)?;
         Ok(first.into()..=last.into())
     }
 

@@ -149,6 +149,10 @@ table! {
     fn promise(call: &mut Call, promise: Out<Box<Promise<()>>>) -> Failure {
         answer(call, promise, |context| context.event()?.promise().map(Box::new))
     }
+
+    fn stream(call: &mut Call, stream: Out<usize>) -> Failure {
+        answer(call, stream, |context| Ok(context.ports()?.stream()))
+    }
 }
 
 #[inline]

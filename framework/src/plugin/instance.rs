@@ -73,7 +73,7 @@ impl Instance for PluginInstance {
             Some(function) => {
                 // SAFETY: the instance is of the function's type.
                 let body = |call: &mut Call| unsafe { function(module.pointer(), call, which) };
-                Call::direct(Some(device), Context::At(at, hook.stream()), body)
+                Call::direct(Some(device), Context::At(at, hook.stream(), &module.ports), body)
             }
             None if is_first => Ok(()),
             None => hook.do_nothing::<Self>(level, begins),

@@ -30,7 +30,6 @@ impl Library {
         let open = || Ok(unsafe { unix::Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) }?);
         let library = cuda::direct(None, open).map_err(|error| explain(&error, &path))?;
         let library = std::mem::ManuallyDrop::new(library);
-        cuda::note_library(&library);
         // SAFETY: a function of this name has this type in every version of the interface.
         let entry =
             unsafe { library.get::<extern "C" fn() -> Option<&'static u32>>("beamfence_plugin") };

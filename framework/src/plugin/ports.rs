@@ -82,12 +82,20 @@ pub(super) struct Ports {
     pub outputs: Vec<Output>,
     shared: Option<Arc<Shared>>,
     counters: Vec<Counter>,
+    stream: OnceLock<usize>,
 }
 
 impl Ports {
     fn new(uid: u64) -> Self {
         let mark = uid << 32 | 1 << 63;
-        Self { mark, inputs: Vec::new(), outputs: Vec::new(), shared: None, counters: Vec::new() }
+        let (inputs, outputs, counters, stream) = Default::default();
+        Self { mark, inputs, outputs, shared: None, counters, stream }
+    }
+
+    /// The instance's `cudaStream_t`.
+    #[inline]
+    pub fn stream(&self) -> usize {
+        *self.stream.get_or_init(super::cuda::fresh_stream)
     }
 
     #[inline]
@@ -113,7 +121,7 @@ pub(super) fn bad_token(token: u64) -> Error {
 pub(super) struct Making<'a, 's> {
     setup: &'a mut Setup<'s>,
     role: Role,
-    ports: &'a mut Ports,
+    pub ports: &'a mut Ports,
     /// The last text that was handed out.
     answer: Vec<u8>,
     /// Set while the plug-in makes a shared object.

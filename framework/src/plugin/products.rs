@@ -55,6 +55,14 @@ pub(super) struct Draft {
 }
 
 impl Draft {
+    /// A second is refused here, since a failure after the plug-in's call would drop its commands.
+    fn add(&mut self, token: u64, made: Made) -> Result {
+        let is_first = self.products.iter().all(|(other, _)| *other != token);
+        crate::ensure!(is_first, "a product was put twice");
+        self.products.push((token, made));
+        Ok(())
+    }
+
     pub fn put(&mut self, module: &Module, event: &mut Event<'_>) -> Result {
         for (token, made) in self.products.drain(..) {
             match (module.ports.output(token)?, made) {
@@ -77,7 +85,7 @@ pub(super) struct InEvent<'a, 'e> {
     /// What holds `event`, in `acquire`.
     acquire: Option<*mut Acquire<'e>>,
     borrow: PhantomData<&'a mut Event<'e>>,
-    module: &'a Arc<Module>,
+    pub module: &'a Arc<Module>,
     device: &'a Arc<Device>,
     draft: &'a mut Draft,
 }
@@ -212,8 +220,7 @@ impl<'a, 'e> InEvent<'a, 'e> {
         let object = Object::new(object, Some(self.device), self.module.clone());
         self.event().queue.keep(object.clone());
         self.module.ports.output(token)?;
-        self.draft.products.push((token, Made::Object(object)));
-        Ok(())
+        self.draft.add(token, Made::Object(object))
     }
 
     pub fn make_table(
@@ -232,8 +239,7 @@ impl<'a, 'e> InEvent<'a, 'e> {
             }
             _ => return Err(bad_token(token)),
         };
-        self.draft.products.push((token, made));
-        Ok(())
+        self.draft.add(token, made)
     }
 
     fn new_rows(&mut self, asked: abi::Rows, is_counted: bool) -> Result<Rows> {

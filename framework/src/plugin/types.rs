@@ -7,7 +7,6 @@ use super::instance::PluginInstance;
 use super::parameters::{Given, Shape};
 use super::ports::Module;
 use super::{abi, cuda};
-use crate::config::keys;
 use crate::error::{Context, Result};
 use crate::module::{Built, ModuleType, Role};
 
@@ -46,15 +45,18 @@ pub(super) fn module_type(kind: &abi::Type<'_>) -> Result<ModuleType> {
 }
 
 /// The framework takes its own keys out of a module's table, which would leave such a parameter unset.
+/// These lists cannot grow, or a plug-in that loads today would not: a type keeps any later key.
 fn check_keys(role: Role, shape: &Shape) -> Result {
-    let taken = match role {
-        Role::Source => keys::INPUT,
+    let taken: &[&str] = match role {
+        Role::Source => {
+            &["replay", "replay_events", "first_run", "events_per_lumi", "lumis_per_run"]
+        }
         Role::Conditions => &[],
-        _ => keys::MODULE,
+        _ => &["concurrency"],
     };
     for name in shape.keys().iter().map(|key| &key.name) {
         crate::ensure!(
-            name != "type" && taken.iter().all(|key| key.name != name),
+            name != "type" && !taken.contains(&name.as_str()),
             "its parameter `{name}` has the name of one of the framework's keys; rename it"
         );
     }

@@ -2,6 +2,8 @@
 #include <cuda_runtime_api.h>
 
 #include <beamfence.hpp>
+#include <map>
+#include <mutex>
 #include <numeric>
 #include <thread>
 
@@ -75,15 +77,46 @@ struct Block : Analyzer {
   void analyze(const Event& event) override {
     auto [words] = event.get(in);
     std::vector<unsigned> pageable(length(event));
-    const uint64_t way = event.id().event % 4;
+    const uint64_t way = event.id().event % 6;
     unsigned* result = way == 0 ? pageable.data() : event.pinned_memory<unsigned>(length(event));
     cudaMemcpyAsync(result, words, length(event) * word, cudaMemcpyDeviceToHost, event.stream());
     if (way == 1) cudaStreamSynchronize(event.stream());
     if (way == 2) cudaDeviceSynchronize();
     if (way == 3) while (cudaStreamQuery(event.stream()) == cudaErrorNotReady) {}
+    if (way == 4) cudaStreamSynchronize(nullptr);
+    if (way == 5) {
+      unsigned* first = std::exchange(result, event.pinned_memory<unsigned>(length(event)));
+      cudaMemcpyAsync(result, first, length(event) * word, cudaMemcpyHostToHost, event.stream());
+    }
     expect_counted(event, result);
   }
   GetToken<Words> in;
+};
+
+// Copies its input through a work area that goes with the stream, or with one that all share.
+struct Relay : Producer {
+  struct Params : Input {
+    bool shares = false;
+    void describe(Parameters& keys) { Input::describe(keys), keys.optional("shares", shares, "One work area serves all."); }
+  };
+  struct Areas {
+    ~Areas() { for (auto [stream, area] : by_stream) cudaFreeAsync(area, stream); }
+    std::mutex lock;
+    std::map<cudaStream_t, void*> by_stream;
+  };
+  Relay(const Params& params, Setup& setup)
+      : shares(params.shares), areas(setup.shared([] { return Areas(); })), in(setup.consumes(params.src, "word")), out(setup.produces("word")) {}
+  void produce(Event& event) override {
+    const std::lock_guard guard(areas.lock);
+    void*& area = shares && !areas.by_stream.empty() ? areas.by_stream.begin()->second : areas.by_stream[event.stream()];
+    if (!area) cudaMallocAsync(&area, 1 << 16, event.stream());
+    cudaMemcpyAsync(area, std::get<0>(event.get(in)), length(event) * word, cudaMemcpyDeviceToDevice, event.stream());
+    cudaMemcpyAsync(std::get<0>(event.make(out, length(event))), area, length(event) * word, cudaMemcpyDeviceToDevice, event.stream());
+  }
+  bool shares;
+  Areas& areas;
+  GetToken<Words> in;
+  PutToken<Words> out;
 };
 
 // An object that owns device memory, and points to a result that is on its way to the host.
@@ -118,15 +151,15 @@ struct EndCopy : ExternalWork {
 };
 
 // Keeps its last event's number in memory of its own. Only now and then does it wait, and look.
-template <bool IsSerial> struct Remember : Analyzer {
+template <bool IsSerial> struct Remember : Producer {
   static constexpr bool serial = IsSerial;
   struct Params {
     bool throws = false;
     void describe(Parameters& keys) { keys.optional("throws", throws, "After its commands, in every fifth event."); }
   };
-  Remember(const Params& params, Setup& setup) : throws(params.throws), stream(setup.stream()) {}
+  Remember(const Params& params, Setup& setup) : throws(params.throws), stream(setup.stream()), out(setup.produces("none")) {}
   ~Remember() override { cudaFreeAsync(memory, stream); }
-  void analyze(const Event& event) override {
+  void produce(Event& event) override {
     const unsigned number = event.id().event;
     if (!memory) {
       cudaMallocAsync(&memory, word, stream);
@@ -137,22 +170,25 @@ template <bool IsSerial> struct Remember : Analyzer {
     }
     cudaMemsetAsync(memory, 0, word, stream);
     cudaMemcpyAsync(memory, &(last = number), word, cudaMemcpyHostToDevice, stream);
-    if (throws && number % 5 == 0) throw Error("on purpose");
+    event.make(out, 0);
+    if (throws && number % 10 == 0) throw Error("on purpose");
+    if (throws && number % 10 == 5) event.make(out, 0);
   }
   bool throws;
   cudaStream_t stream;
+  PutToken<Table<int>> out;
   void* memory = nullptr;
   unsigned last = 0;
 };
 
 // It ignores every status.
-struct Misuse : Analyzer {
+struct Misuse : Producer {
   struct Params {
     std::string how;
     void describe(Parameters& keys) { keys.required("how", how, "What it does."); }
   };
-  Misuse(const Params& params, Setup&) : how(params.how) {}
-  void analyze(const Event& event) override {
+  Misuse(const Params& params, Setup& setup) : how(params.how), out(setup.produces("small")) {}
+  void produce(Event& event) override {
     cudaStream_t stream = event.stream();
     char *memory = event.device_memory<char>(8), pageable[8] = {};
     if (how == "capture") cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
@@ -169,13 +205,15 @@ struct Misuse : Analyzer {
     if (how == "default") cudaMemset(memory, 0, 8);
     if (how == "foreign") cudaMemcpyAsync(pageable, memory, 8, cudaMemcpyDeviceToDevice, stream);
     if (how == "real") event.with_real_stream([](cudaStream_t) {});
+    event.put(out, std::vector<double>{how == "large" ? 128 : how == "fraction" ? 2.5 : -128});
   }
   std::string how;
+  PutToken<Table<int8_t>> out;
 };
 
 }  // namespace
 
 BEAMFENCE_PLUGIN(registry) {
   registry.add<Count>("Count").add<Await>("Await").add<Block>("Block").add<StartCopy>("StartCopy").add<EndCopy>("EndCopy");
-  registry.add<Remember<false>>("Remember").add<Remember<true>>("SerialRemember").add<Misuse>("Misuse");
+  registry.add<Relay>("Relay").add<Remember<false>>("Remember").add<Remember<true>>("SerialRemember").add<Misuse>("Misuse");
 }

@@ -5,7 +5,7 @@
 //!
 //! 1. Whatever they may use stays until the event's last fence ([`Queue::keep`]).
 //! 2. They may use memory of their own instance. So a stream that has recorded one starts no event
-//!    before its last has ended on the device, and an event stays in a serial module until they have run.
+//!    before its last has ended on the device, and an event stays in a serial or limited module until they have run.
 
 mod loans;
 

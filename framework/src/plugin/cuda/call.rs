@@ -150,8 +150,8 @@ impl Call {
             device.interop(name)?;
         }
         let (real, place) = match self.mode {
-            Mode::Lent(lent) if [handle::address(), lent].contains(&stream) => return Ok(lent),
-            _ if stream == handle::address() => (PER_THREAD_STREAM, ""),
+            Mode::Lent(lent) if stream == lent || handle::is_one(stream) => return Ok(lent),
+            _ if handle::is_one(stream) => (PER_THREAD_STREAM, ""),
             _ if [LEGACY_STREAM, PER_THREAD_STREAM].contains(&stream) => {
                 (stream, " on the default stream")
             }
@@ -169,7 +169,8 @@ impl Call {
         Ok(real)
     }
 
-    /// Records a copy. CUDA has finished with pageable memory when it returns, and so has this.
+    /// Records a copy. When CUDA returns it has finished with pageable memory, and with a copy within
+    /// the host. So has this.
     ///
     /// # Safety
     /// The call records, and each end has `bytes` that stay for as long as CUDA would need them.
@@ -198,7 +199,10 @@ impl Call {
         if let Some(target) = target {
             // SAFETY: the caller vouches for its memory, and the recording holds what is staged.
             unsafe { queue.copy(target, source, bytes) };
-            return Ok(());
+            let is_within_host = [target.0, source.0] == [Space::Pinned; 2]
+                && !to.is_on_device
+                && !from.is_on_device;
+            return if is_within_host { self.wait_in("a copy from host to host") } else { Ok(()) };
         }
         let staged = queue.stage(bytes, |_| {})?;
         // SAFETY: as above.
@@ -211,7 +215,7 @@ impl Call {
 
     /// Takes back memory that was lent. `stream` is the one that the plug-in frees it on, if any.
     pub fn take_back(&mut self, loan: Loan, stream: Option<usize>) -> Result {
-        if let Some(own) = stream.filter(|&stream| stream != handle::address()) {
+        if let Some(own) = stream.filter(|&stream| !handle::is_one(stream)) {
             self.note_busy(own);
         }
         if let Mode::Recording(_) = self.mode {

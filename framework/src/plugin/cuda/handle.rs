@@ -1,50 +1,71 @@
-//! The `cudaStream_t` that plug-ins are given, and noticing its use behind beamfence's back.
+//! The `cudaStream_t`s that plug-ins are given, and noticing their use behind beamfence's back.
 //!
-//! It is no real stream, on which such a use would overtake the recording. It is the address of a page
-//! of zeros, which the driver reads and refuses. `<<<>>>` drops that error, but the read leaves the page
+//! They are no real streams, on which such a use would overtake the recording. They are addresses among
+//! zeros, which the driver reads and refuses. `<<<>>>` drops that error, but the read leaves its page
 //! mapped, and that can be seen.
+//!
+//! Each instance has its own, since code may keep a work area or a cache for each stream.
 
 use std::cell::Cell;
 use std::ffi::c_void;
+use std::ops::Range;
 use std::sync::LazyLock;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crate::error::{Error, Result};
 
-struct Page {
-    address: usize,
+const SPACING: usize = 16;
+/// They come round again after this many, which is more than a job has instances.
+const HANDLES: usize = 1 << 21;
+/// The smallest. There is one more than the handles need, as the driver reads on from a handle.
+const PAGE: usize = 4096;
+
+struct Zeros {
+    start: usize,
     /// Some sandboxes report every page as mapped.
     shows_reads: bool,
 }
 
-static PAGE: LazyLock<Page> = LazyLock::new(|| {
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-    // SAFETY: it asks for a new page anywhere, which is never unmapped.
-    let page = unsafe { libc::mmap(std::ptr::null_mut(), 1, libc::PROT_READ, flags, -1, 0) };
-    assert_ne!(page, libc::MAP_FAILED, "there is no memory for one page");
-    Page { address: page as usize, shows_reads: !is_mapped(page as usize) }
+static ZEROS: LazyLock<Zeros> = LazyLock::new(|| {
+    let (bytes, flags) = (HANDLES * SPACING + PAGE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: it asks for new pages anywhere, which are never unmapped.
+    let start = unsafe { libc::mmap(std::ptr::null_mut(), bytes, libc::PROT_READ, flags, -1, 0) };
+    assert_ne!(start, libc::MAP_FAILED, "there is no address space left");
+    Zeros { start: start as usize, shows_reads: !has_mapped_page(start as usize, PAGE) }
 });
 
+/// The first is for a call that has no instance at hand.
+static HANDED_OUT: AtomicUsize = AtomicUsize::new(1);
 static WAS_USED_OUTSIDE_CALL: AtomicBool = AtomicBool::new(false);
 
 #[inline]
-pub(super) fn address() -> usize {
-    PAGE.address
+pub(super) fn all() -> Range<usize> {
+    ZEROS.start..ZEROS.start + HANDLES * SPACING
 }
 
-fn is_mapped(page: usize) -> bool {
-    let mut state = 0u8;
-    // SAFETY: the call writes one byte for the one page.
-    unsafe { libc::mincore(page as *mut c_void, 1, (&raw mut state).cast()) == 0 && state & 1 == 1 }
+#[inline]
+pub(super) fn is_one(stream: usize) -> bool {
+    all().contains(&stream)
 }
 
-/// It has been used on a thread that is in no call of a plug-in, so the event is not known.
+pub(in crate::plugin) fn fresh() -> usize {
+    ZEROS.start + HANDED_OUT.fetch_add(1, Relaxed) % HANDLES * SPACING
+}
+
+fn has_mapped_page(start: usize, bytes: usize) -> bool {
+    let mut pages = vec![0u8; bytes.div_ceil(PAGE)];
+    // SAFETY: the call writes one byte for each page.
+    let is_known = unsafe { libc::mincore(start as *mut c_void, bytes, pages.as_mut_ptr()) == 0 };
+    is_known && pages.iter().any(|state| state & 1 == 1)
+}
+
+/// One has been used on a thread that is in no call of a plug-in, so the event is not known.
 pub(super) fn note_use_outside_call() {
     WAS_USED_OUTSIDE_CALL.store(true, Relaxed);
 }
 
-/// Looking at the page is a system call. So a thread does it after each of its first calls, and then
+/// Looking at the pages is a system call. So a thread does it after each of its first calls, and then
 /// seldom.
 #[inline]
 pub(super) fn is_time_to_look() -> bool {
@@ -55,16 +76,17 @@ pub(super) fn is_time_to_look() -> bool {
 
 /// Any event may have been harmed by a misuse, so it ends the job as a device fault does.
 #[inline]
-pub(super) fn check(looks_at_page: bool) -> Result {
+pub(super) fn check(looks_at_pages: bool) -> Result {
     if WAS_USED_OUTSIDE_CALL.load(Relaxed) && WAS_USED_OUTSIDE_CALL.swap(false, Relaxed) {
         return Err(Error::device(
             "a plug-in has used its stream on another thread, or after its call had returned; make \
              CUDA calls on the thread that beamfence calls the module on",
         ));
     }
-    if looks_at_page && PAGE.shows_reads && is_mapped(PAGE.address) {
-        // SAFETY: the page holds only zeros, as it will when it is next read.
-        unsafe { libc::madvise(PAGE.address as *mut c_void, 1, libc::MADV_DONTNEED) };
+    let used = || HANDED_OUT.load(Relaxed).min(HANDLES) * SPACING + PAGE;
+    if looks_at_pages && ZEROS.shows_reads && has_mapped_page(ZEROS.start, used()) {
+        // SAFETY: the pages hold only zeros, as they will when they are next read.
+        unsafe { libc::madvise(ZEROS.start as *mut c_void, used(), libc::MADV_DONTNEED) };
         return Err(Error::device(
             "a plug-in has given its stream to code whose CUDA calls are not recorded, and they have not \
              run. Build a shared library of your own with `beamfence_record`, and call any other, or the \

@@ -12,6 +12,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use self::call::{Call, Mode};
+pub(super) use self::handle::fresh as fresh_stream;
 use crate::device::{Device, ForeignQueue, Queue};
 use crate::error::Result;
 
@@ -23,15 +24,7 @@ pub(super) fn calls() -> *const c_void {
     std::ptr::from_ref(&*table::TABLE).cast()
 }
 
-/// Notes whether a library that has been loaded, or one that it needs, has CUDA code.
-pub(super) fn note_library(library: &libloading::os::unix::Library) {
-    // SAFETY: the symbol is only looked for.
-    if unsafe { library.get::<*const u8>("beamfence_records_cuda") }.is_ok() {
-        IS_USED.store(true, Relaxed);
-    }
-}
-
-/// Whether any library of this process has. Which of its modules use it cannot be told.
+/// Whether any library of this process has CUDA code. Which of its modules use it cannot be told.
 #[inline]
 pub(super) fn is_used() -> bool {
     IS_USED.load(Relaxed)

@@ -3,7 +3,9 @@
 //! All are `unsafe` in the same way: the plug-in gives them what it would have to give the CUDA runtime.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ops::Range;
 use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::call::{Call, Mode};
 use super::handle;
@@ -23,7 +25,9 @@ enum Outcome {
 #[repr(C)]
 pub(super) struct Table {
     size: usize,
-    stream: usize,
+    first_stream: usize,
+    end_of_streams: usize,
+    begin_use: extern "C" fn(),
     launch: unsafe extern "C" fn(&Launch, usize) -> Outcome,
     copy: unsafe extern "C" fn(usize, usize, usize, c_int, usize) -> Outcome,
     fill: unsafe extern "C" fn(usize, c_int, usize, usize) -> Outcome,
@@ -36,12 +40,27 @@ pub(super) struct Table {
 }
 
 pub(super) static TABLE: LazyLock<Table> = LazyLock::new(|| {
-    let (size, stream) = (size_of::<Table>(), handle::address());
-    Table { size, stream, launch, copy, fill, allocate, defer, release, issue, wait, fail }
+    let Range { start: first_stream, end: end_of_streams } = handle::all();
+    Table {
+        size: size_of::<Table>(),
+        first_stream,
+        end_of_streams,
+        begin_use,
+        launch,
+        copy,
+        fill,
+        allocate,
+        defer,
+        release,
+        issue,
+        wait,
+        fail,
+    }
 });
 
 #[repr(C)]
 struct Launch {
+    _size: usize,
     kernel: usize,
     find: unsafe extern "C" fn(usize) -> usize,
     demangle: unsafe extern "C" fn(*const c_char) -> *mut c_char,
@@ -93,7 +112,7 @@ unsafe fn text_of<'a>(text: *const c_char) -> std::borrow::Cow<'a, str> {
 fn in_call(stream: usize, work: impl FnOnce(&mut Call) -> Result<Outcome>) -> Outcome {
     match Call::with(work) {
         Some(outcome) => outcome.unwrap_or(Outcome::Failed),
-        None if stream == handle::address() => {
+        None if handle::is_one(stream) => {
             handle::note_use_outside_call();
             Outcome::Failed
         }
@@ -104,10 +123,14 @@ fn in_call(stream: usize, work: impl FnOnce(&mut Call) -> Result<Outcome>) -> Ou
 /// Does `work` if the command is to be recorded.
 #[inline]
 fn recorded(stream: usize, work: impl FnOnce(&mut Call) -> Result<Outcome>) -> Outcome {
-    in_call(stream, |call| match stream == handle::address() && call.queue().is_some() {
+    in_call(stream, |call| match handle::is_one(stream) && call.queue().is_some() {
         true => call.check().and_then(|()| work(call)),
         false => Ok(Outcome::GoOn),
     })
+}
+
+extern "C" fn begin_use() {
+    super::IS_USED.store(true, Relaxed);
 }
 
 unsafe extern "C" fn launch(launch: &Launch, stream: usize) -> Outcome {
@@ -199,7 +222,7 @@ impl Drop for Captured {
 
 unsafe extern "C" fn defer(run: Run, destroy: Destroy, data: usize) -> Outcome {
     let captured = Captured(destroy, data);
-    in_call(handle::address(), |call| {
+    in_call(handle::all().start, |call| {
         call.check()?;
         let mut queue =
             call.queue().ok_or_else(|| Error::new("`with_real_stream` is for events"))?;
@@ -236,7 +259,7 @@ unsafe extern "C" fn release(name: *const c_char, address: usize, stream: usize)
     };
     match stream {
         // An event may have recorded commands on it, and there is no telling which: it stays allocated.
-        Some(stream) if stream == handle::address() => {}
+        Some(stream) if handle::is_one(stream) => {}
         // SAFETY: the stream is the plug-in's, which says that nothing else uses the memory.
         _ => unsafe {
             if stream.is_none_or(|stream| synchronize_stream(stream).is_ok()) {

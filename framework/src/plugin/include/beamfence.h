@@ -190,6 +190,9 @@ typedef struct bf_host {
 
   /* In `acquire`. */
   bf_failure (*promise)(bf_call* call, bf_promise** promise);
+
+  /* In any call of an instance: its `cudaStream_t`. */
+  bf_failure (*stream)(bf_call* call, void** stream);
 } bf_host;
 
 /* What a plug-in's one exported function, `const bf_plugin* beamfence_plugin(void)`, returns. */

@@ -8,11 +8,16 @@
 #include <cuda_runtime_api.h>
 #include <cxxabi.h>
 
+#include <functional>
 #include <string>
 #include <type_traits>
 
 #include "beamfence.hpp"
 #include "beamfence_cuda.h"
+
+#if CUDART_VERSION < 12020
+#error "beamfence needs the CUDA toolkit 12.2 or later"
+#endif
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 #define BF_HIDDEN __attribute__((visibility("hidden")))
@@ -24,7 +29,10 @@ namespace {
 // Null in a program that has not been loaded by beamfence. All calls then go straight to the runtime.
 const bf_cuda* host() { return beamfence::detail::host ? beamfence::detail::host->cuda : nullptr; }
 
-bool is_ours(cudaStream_t stream) { return host() && stream == host()->stream; }
+bool is_ours(cudaStream_t stream) {
+  const void* address = stream;
+  return host() && std::less_equal<>()(host()->first_stream, address) && std::less<>()(address, host()->end_of_streams);
+}
 
 cudaError_t status_of(int outcome) { return outcome == BF_CUDA_FAILED ? cudaErrorNotPermitted : cudaSuccess; }
 
@@ -100,7 +108,8 @@ struct capture {
 
 struct synchronize {
   template <class F> static cudaError_t run(Call<F> call, cudaStream_t stream) {
-    return is_ours(stream) ? status_of(host()->wait(call.name, stream)) : call.real(stream);
+    int outcome = host()->wait(call.name, is_ours(stream) ? stream : nullptr);
+    return outcome == BF_CUDA_GO_ON && !is_ours(stream) ? call.real(stream) : status_of(outcome);
   }
   template <class F> static cudaError_t run(Call<F> call) {
     int outcome = host()->wait(call.name, nullptr);
@@ -114,6 +123,16 @@ struct same_device {
     if (cudaGetDevice(&current) != cudaSuccess || current == device) return call.real(device);
     int outcome = host()->fail(call.name, "names another GPU than that of this stream; choose GPUs with `device.devices`");
     return outcome == BF_CUDA_GO_ON ? call.real(device) : status_of(outcome);
+  }
+};
+
+// A launch that is only recorded may still need the dynamic shared memory that it was allowed.
+struct never_less_memory {
+  template <class F> static cudaError_t run(Call<F> call, const void* kernel, cudaFuncAttribute attribute, int value) {
+    cudaFuncAttributes now;
+    const bool is_less = attribute == cudaFuncAttributeMaxDynamicSharedMemorySize &&
+                         cudaFuncGetAttributes(&now, kernel) == cudaSuccess && value <= now.maxDynamicSharedSizeBytes;
+    return is_less ? cudaSuccess : call.real(kernel, attribute, value);
   }
 };
 
@@ -171,7 +190,7 @@ void* kernel_of_function(const void* function) {
 
 int record(const void* kernel, void* (*find)(const void*), dim3 blocks, dim3 threads, void** arguments, size_t shared_bytes,
            cudaStream_t stream) {
-  bf_cuda_launch launch{kernel, find, demangle, {blocks.x, blocks.y, blocks.z}, {threads.x, threads.y, threads.z}, shared_bytes, arguments};
+  bf_cuda_launch launch{sizeof launch, kernel, find, demangle, {blocks.x, blocks.y, blocks.z}, {threads.x, threads.y, threads.z}, shared_bytes, arguments};
   return host()->launch(&launch, stream);
 }
 
@@ -260,6 +279,7 @@ BF_WRAP_PTSZ(synchronize, cudaStreamQuery)
 BF_WRAP(synchronize, cudaDeviceSynchronize)
 BF_WRAP(same_device, cudaSetDevice)
 BF_WRAP(never, cudaDeviceReset)
+BF_WRAP(never_less_memory, cudaFuncSetAttribute)
 
 BF_WRAP(after_all, cudaHostUnregister)
 BF_WRAP(after_all, cudaFreeArray)
@@ -279,7 +299,6 @@ BF_WRAP_PTSZ(own_streams_only<as_it_is>, cudaStreamSetAttribute)
 BF_WRAP_PTSZ(own_streams_only<as_it_is>, cudaStreamCopyAttributes)
 BF_WRAP_PTSZ(own_streams_only<as_it_is>, cudaStreamEndCapture)
 BF_WRAP_PTSZ(capture, cudaStreamBeginCapture)
-BF_WRAP_PTSZ(capture, cudaStreamBeginCaptureToGraph)
 
 BF_WRAP_PTSZ(in_order, cudaEventRecord)
 BF_WRAP_PTSZ(in_order, cudaEventRecordWithFlags)
@@ -325,6 +344,10 @@ BF_WRAP_PTDS(in_order, cudaMemset2D)
 BF_WRAP_PTDS(in_order, cudaMemset3D)
 BF_WRAP(in_order, cudaMemcpyPeer)
 
+#if CUDART_VERSION >= 12030
+BF_WRAP_PTSZ(capture, cudaStreamBeginCaptureToGraph)
+#endif
+
 #if CUDART_VERSION >= 12080
 BF_WRAP_PTSZ(query, cudaStreamGetDevice)
 BF_WRAP_PTSZ(in_order, cudaMemcpyBatchAsync)
@@ -342,13 +365,15 @@ BF_WRAP_PTSZ(in_order, cudaSignalExternalSemaphoresAsync)
 BF_WRAP_PTSZ(in_order, cudaWaitExternalSemaphoresAsync)
 #endif
 
-// A library makes its calls where no linker can see them. It is stopped where it is given the stream.
+// A library makes its calls where no linker can see them. It is stopped where it is given the module's
+// stream, and put in order where it is given another.
 // Only the size of its handle matters here, and each of them takes 1 for a failure.
 #define BF_WRAP_SET_STREAM(name, Handle)                                                                     \
   extern "C" int __real_##name(Handle, cudaStream_t);                                                        \
   extern "C" BF_HIDDEN int __wrap_##name(Handle handle, cudaStream_t stream) {                               \
-    if (!is_ours(stream)) return __real_##name(handle, stream);                                              \
-    return fail(#name, "needs a real stream: call the library inside `event.with_real_stream`"), 1;          \
+    if (is_ours(stream)) return fail(#name, "needs a real stream: call the library inside `event.with_real_stream`"), 1; \
+    void* real = stream ? stream : cudaStreamLegacy;                                                         \
+    return host() && host()->issue(#name, &real) == BF_CUDA_FAILED ? 1 : __real_##name(handle, stream);      \
   }
 BF_WRAP_SET_STREAM(cublasSetStream_v2, void*)
 BF_WRAP_SET_STREAM(cudnnSetStream, void*)
@@ -357,12 +382,7 @@ BF_WRAP_SET_STREAM(curandSetStream, void*)
 BF_WRAP_SET_STREAM(cusolverDnSetStream, void*)
 BF_WRAP_SET_STREAM(cusparseSetStream, void*)
 
-// beamfence.hpp takes the stream from here, so that a plug-in which has it cannot have been linked
-// without this file, or without --wrap.
-extern "C" BF_HIDDEN void* beamfence_cuda_cpp_must_be_linked() {
-  auto* volatile is_wrapped = __real_cudaMemcpyAsync;
-  return is_wrapped ? host()->stream : nullptr;
-}
+// Without --wrap there is no such function, and the library is refused.
+extern "C" void beamfence_cuda_cpp_must_be_linked() { [[maybe_unused]] auto* volatile real = __real_cudaMemcpyAsync; }
 
-// By this beamfence knows that a library uses the GPU.
-extern "C" __attribute__((visibility("default"))) const char beamfence_records_cuda = 1;
+extern "C" void beamfence_cuda_cpp_is_linked() {}

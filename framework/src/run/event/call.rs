@@ -385,11 +385,12 @@ impl<'h, 'a> ModuleCall<'h, 'a> {
         if recording.is_foreign() {
             stream.has_foreign_commands.store(true, Relaxed);
         }
-        // Events reach the device in any order. So one that may use a serial instance's memory, or a
-        // library behind a gate, keeps its place in the module until its commands have run.
+        // Events reach the device in any order. So one that has used a serial instance's buffer, or a
+        // library or a plug-in behind a gate, keeps its place in the module until its commands have run.
         let module = &plan.modules[self.module() as usize];
-        let are_exclusive = module.serial && (recording.needs_ordering() || recording.is_foreign())
-            || module.gate_places().is_some() && recording.has_raw_commands();
+        let are_exclusive = module.serial && recording.needs_ordering()
+            || module.gate_places().is_some()
+                && (recording.has_raw_commands() || recording.is_foreign());
         let was_resumed = matches!(returned, Returned::Decision { was_resumed: true, .. });
         let segment = plan.segment(self.node, was_resumed);
         let commands = Committed { node: self.node, segment, recording };

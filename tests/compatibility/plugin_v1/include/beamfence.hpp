@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cmath>
 #include <cstdint>
 #include <cstdlib>
 #include <exception>
@@ -30,7 +31,9 @@
 
 /// `cudaStream_t` is a pointer to this.
 struct CUstream_st;
-extern "C" __attribute__((visibility("hidden"))) void* beamfence_cuda_cpp_must_be_linked();
+/// Whatever hands out the stream or device memory calls this, so that code which is not recorded cannot get either.
+extern "C" __attribute__((visibility("hidden"))) void beamfence_cuda_cpp_must_be_linked();
+extern "C" __attribute__((visibility("hidden"), weak)) void beamfence_cuda_cpp_is_linked();
 
 #ifdef __CUDACC__
 #define BEAMFENCE_HOST_DEVICE __host__ __device__
@@ -224,8 +227,8 @@ class Parameters {
       bf_parameter* number = described_;
       while (number->kind == BF_LIST) number = const_cast<bf_parameter*>(number->inner);
       if (number->kind == BF_INTEGER) {
-        number->least.integer = std::max(number->least.integer, clamp(least));
-        number->most.integer = std::min(number->most.integer, clamp(most));
+        number->least.integer = std::max(number->least.integer, clamp(std::ceil(static_cast<long double>(least))));
+        number->most.integer = std::min(number->most.integer, clamp(std::floor(static_cast<long double>(most))));
       } else {
         number->least = scalar(static_cast<double>(least));
         number->most = scalar(static_cast<double>(most));
@@ -550,6 +553,7 @@ void describe_product(Type<Table<Ts...>>, const std::array<std::string, N>& name
 
 template <class... Ts, size_t N, class Declare>
 void describe_product(Type<DeviceTable<Ts...>>, const std::array<std::string, N>& names, Declare declare) {
+  beamfence_cuda_cpp_must_be_linked();
   describe_table<Ts...>(BF_DEVICE_TABLE, names, declare);
 }
 
@@ -606,8 +610,13 @@ class Context {
   Context& operator=(const Context&) = delete;
 
   /// The `cudaStream_t` to launch on. In an event its commands are recorded, and elsewhere they have
-  /// run when the call ends. It is the same in every call, so it may be kept.
-  CUstream_st* stream() const { return static_cast<CUstream_st*>(beamfence_cuda_cpp_must_be_linked()); }
+  /// run when the call ends. Each instance has its own, and may keep it.
+  CUstream_st* stream() const {
+    beamfence_cuda_cpp_must_be_linked();
+    void* stream;
+    check(host->stream(call_, &stream));
+    return static_cast<CUstream_st*>(stream);
+  }
 
  protected:
   explicit Context(bf_call* call) : call_(call) {}
@@ -711,6 +720,20 @@ class Setup : public detail::Context {
 
 namespace detail {
 
+template <class T, class Container>
+void fill_column(Span<T> column, const Container& values) {
+  std::transform(std::begin(values), std::end(values), column.begin(), [](auto value) {
+    if constexpr (std::is_integral_v<T> && std::is_arithmetic_v<decltype(value)> && !std::is_same_v<T, decltype(value)>) {
+      // It holds every 64-bit integer exactly.
+      const auto wide = static_cast<long double>(value);
+      if (!(wide >= std::numeric_limits<T>::min() && wide <= std::numeric_limits<T>::max() && wide == static_cast<T>(wide))) {
+        throw Error("it put " + std::to_string(value) + " in a column of `" + name_of(typeid(T)) + "`, which cannot hold that");
+      }
+    }
+    return static_cast<T>(value);
+  });
+}
+
 /// Putting products. They count only if the module succeeds, and it may fill them until it returns.
 class Putting : public Context {
  public:
@@ -743,7 +766,8 @@ class Putting : public Context {
     return make_table<TableView, false, Ts...>(Access::id(token), {rows, nullptr}, false);
   }
 
-  /// A table with a copy of each container, such as a `std::vector`, as a column.
+  /// A table with a copy of each container, such as a `std::vector`, as a column. It throws if a number
+  /// would change, other than by rounding to a `float` or a `double`.
   template <class... Ts, class... Containers>
   void put(const PutToken<Table<Ts...>>& token, const Containers&... columns) {
     static_assert(sizeof...(Ts) == sizeof...(Containers), "give one container for each of the table's columns");
@@ -752,7 +776,7 @@ class Putting : public Context {
       if (size != sizes[0]) throw Error("it put columns of " + std::to_string(sizes[0]) + " and of " + std::to_string(size) + " rows");
     }
     const std::tuple<Span<Ts>...> table = make(token, sizes[0]);
-    std::apply([&](auto... to) { (std::copy(std::begin(columns), std::end(columns), to.begin()), ...); }, table);
+    std::apply([&](auto... to) { (fill_column(to, columns), ...); }, table);
   }
 
  protected:
@@ -850,6 +874,7 @@ class Event : public detail::Putting {
   /// such as cuBLAS. That is after this call has returned and on any thread, so capture locals by value.
   template <class Work>
   void with_real_stream(Work work) const {
+    beamfence_cuda_cpp_must_be_linked();
     const auto run = [](void* data, void* stream) noexcept {
       try {
         (*static_cast<Work*>(data))(static_cast<CUstream_st*>(stream));
@@ -871,10 +896,11 @@ class Event : public detail::Putting {
   template <class T>
   static T* allocate(size_t count, int kind) {
     static_assert(alignof(T) <= 256, "memory is aligned to 256 bytes");
+    beamfence_cuda_cpp_must_be_linked();
     const bf_cuda& cuda = *detail::host->cuda;
     const size_t bytes = count > SIZE_MAX / sizeof(T) ? SIZE_MAX : count * sizeof(T);
     void* address = nullptr;
-    const int outcome = cuda.allocate(&address, bytes, kind, cuda.stream);
+    const int outcome = cuda.allocate(&address, bytes, kind, cuda.first_stream);
     // The host has the reason for a failure, and reports that in the place of this.
     if (outcome != BF_CUDA_DONE) throw Error(outcome == BF_CUDA_GO_ON ? "it asked for an event's memory outside an event" : "it got no memory");
     return static_cast<T*>(address);
@@ -1286,6 +1312,8 @@ void load(const bf_host* table, bf_call* call) {
   // Another job may be reading it.
   if (host != table) host = table;
   guard(call, [call] {
+    if (host->cuda->size < sizeof(bf_cuda)) throw Error("it was built with the headers of a later release of beamfence");
+    if (beamfence_cuda_cpp_is_linked) host->cuda->begin_use();
     Registry registry = Access::make<Registry>(call);
     List(registry);
   });

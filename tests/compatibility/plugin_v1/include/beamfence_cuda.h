@@ -28,6 +28,8 @@ enum {
 };
 
 typedef struct bf_cuda_launch {
+  /* Of this struct. */
+  size_t size;
   /* Equal in every launch of one kernel, and in no other's. */
   const void* kernel;
   /* Returns the `CUkernel` of `kernel`, or null. */
@@ -42,10 +44,14 @@ typedef struct bf_cuda_launch {
 struct bf_cuda {
   /* Of this table. Later releases may append to it. */
   size_t size;
-  /* The handle that modules are given. It stands for the stream of the call in progress. */
-  void* stream;
+  /* The handles that modules are given are addresses from `first_stream`, and before `end_of_streams`.
+   * Each of them stands for the stream of the call in progress. */
+  void *first_stream, *end_of_streams;
 
-  /* These record a command if `stream` is that handle and the call is an event's. */
+  /* Says that a plug-in which is being loaded has CUDA code. */
+  void (*begin_use)(void);
+
+  /* These record a command if `stream` is such a handle and the call is an event's. */
   int (*launch)(const bf_cuda_launch* launch, void* stream);
   /* `kind` is a `cudaMemcpyKind`. */
   int (*copy)(void* to, const void* from, size_t bytes, int kind, void* stream);
@@ -62,7 +68,7 @@ struct bf_cuda {
    * stream is given as `cudaStreamLegacy` or `cudaStreamPerThread`. */
   int (*issue)(const char* name, void** stream);
   /* Returns when all that the call has recorded or issued has run. It is done if there is no GPU.
-   * `stream` is the handle if the plug-in waits for that, and else null. */
+   * `stream` is a handle if the plug-in waits for that, and else null. */
   int (*wait)(const char* name, void* stream);
   /* Fails the call in progress. With none, the caller may go on. */
   int (*fail)(const char* name, const char* problem);
