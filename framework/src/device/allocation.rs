@@ -39,6 +39,8 @@ pub(crate) struct Allocation {
     pub(super) home: Home,
     /// Several handles exist, so none may write.
     pub(super) shared: AtomicBool,
+    /// Commands that declare nothing may use it, so its region serves nothing else in this event.
+    pub(super) is_exposed: AtomicBool,
     /// Whether `links` has targets. It spares most commands the lock.
     pub(super) has_targets: AtomicBool,
     pub(super) links: Mutex<Links>,
@@ -81,7 +83,9 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if let Home::Event { arena, region: Some(region), .. } = &self.home {
+        if let Home::Event { arena, region: Some(region), .. } = &self.home
+            && !*self.is_exposed.get_mut()
+        {
             let mut users: Users = smallvec![self.owner.module];
             users.append(&mut self.links.get_mut().readers);
             let mut state = arena.state.lock();
@@ -139,6 +143,12 @@ impl Arena {
         let region = self.pool.take(Space::Device, bytes)?;
         state.regions.push(region);
         state.bytes += size;
+        Ok(region)
+    }
+
+    pub(super) fn take_pinned(&self, bytes: u64) -> Result<Region> {
+        let region = self.pool.take(Space::Pinned, bytes)?;
+        self.state.lock().regions.push(region);
         Ok(region)
     }
 

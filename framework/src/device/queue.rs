@@ -197,6 +197,7 @@ impl<'e> Queue<'e> {
             stamp,
             home,
             shared: false.into(),
+            is_exposed: false.into(),
             has_targets: false.into(),
             links: Default::default(),
         };

@@ -20,14 +20,15 @@ pub(super) struct PluginInstance {
     module: Arc<Module>,
     /// A bit for each hook that it has.
     hooks: u32,
-    /// That of its last call.
-    device: Option<Arc<Device>>,
+    /// That of its last call, with the address of the original, which is quicker to compare.
+    device: Option<(usize, Arc<Device>)>,
 }
 
 /// The handle to `device`, which `last` is made to be.
-fn held<'a>(last: &'a mut Option<Arc<Device>>, device: &Device) -> &'a Arc<Device> {
-    last.take_if(|last| !Arc::ptr_eq(&last.memory, &device.memory));
-    last.get_or_insert_with(|| hold(device))
+fn held<'a>(last: &'a mut Option<(usize, Arc<Device>)>, device: &Device) -> &'a Arc<Device> {
+    let address = std::ptr::from_ref(device).addr();
+    last.take_if(|(last, _)| *last != address);
+    &last.get_or_insert_with(|| (address, hold(device))).1
 }
 
 impl PluginInstance {
@@ -65,6 +66,8 @@ impl Instance for PluginInstance {
         let is_first = level == Level::Job && begins;
         if is_first {
             module.place_on(held(&mut self.device, device));
+            // Left to the first event, opening the GPU would hold up the choice of streams.
+            cuda::make_current(device)?;
         }
         if level == Level::Job && !begins {
             cuda::check_use_of_stream()?;
@@ -106,8 +109,9 @@ impl Instance for PluginInstance {
         let read = module.functions.read.expect("its role has this function");
         // SAFETY: the instance is of the function's type.
         let body = |call: &mut Call| unsafe { read(module.pointer(), call, &mut record) };
-        let outcome = Call::direct(self.device.as_deref(), Context::Nowhere, body);
-        let item = Object::new(Owned::new(record.item), self.device.as_ref(), module.clone());
+        let device = self.device.as_ref().map(|(_, device)| device);
+        let outcome = Call::direct(device.map(Arc::as_ref), Context::Nowhere, body);
+        let item = Object::new(Owned::new(record.item), device, module.clone());
         outcome?;
         Ok((!item.pointer().is_null()).then(|| Record {
             item: Box::new(item) as Item,

@@ -14,7 +14,7 @@ use super::abi;
 use super::call::only_in;
 use super::object::{Object, Owned};
 use super::ports::{Input, Module, Output, Wanted, bad_token};
-use crate::device::{Buffer, Device, Queue, Rows};
+use crate::device::{Buffer, Device, ForeignQueue, Queue, Rows};
 use crate::error::{Context, Error, Result};
 use crate::id::LumiId;
 use crate::module::{Acquire, Event, Promise};
@@ -190,16 +190,11 @@ impl<'a, 'e> InEvent<'a, 'e> {
         mut columns: Columns,
     ) -> Result<abi::Rows> {
         let queue = &mut self.event().queue;
-        let mut held = SmallVec::<[_; 2]>::new();
         for &(index, kind) in wanted {
-            let (values, offsets) = table.share_column(index, kind, kernel, queue)?;
-            let address = offsets.as_ref().map(|offsets| queue.address(offsets)).transpose()?;
-            let address = address.map_or(null(), |address| address.as_ptr().cast_const());
+            let (values, offsets) = table.expose_column(index, kind, kernel, queue)?;
             // SAFETY: `wanted` has the declared columns.
-            unsafe { columns.push(queue.address(&values)?.as_ptr(), address) };
-            held.push((values, offsets));
+            unsafe { columns.push(values, offsets) };
         }
-        queue.keep(held);
         self.show_rows(table.rows())
     }
 
@@ -210,8 +205,7 @@ impl<'a, 'e> InEvent<'a, 'e> {
         }
         let queue = &mut self.event().queue;
         let buffer = queue.pass_on(rows.count())?;
-        let count = queue.address(&buffer)?.as_ptr();
-        queue.keep(buffer.share());
+        let count = ForeignQueue(queue).expose(buffer.view())?;
         self.draft.counts.push(buffer);
         Ok(abi::Rows { capacity, count })
     }
@@ -267,13 +261,11 @@ impl<'a, 'e> InEvent<'a, 'e> {
     ) -> Result<DeviceDynTable> {
         let queue = &mut self.event().queue;
         let table = DeviceDynTable::alloc(queue, schema, rows)?;
-        let mut held = SmallVec::<[_; 4]>::new();
         for column in (0..schema.len()).filter_map(|index| table.column(index)) {
+            let values = ForeignQueue(queue).expose(column)?;
             // SAFETY: `schema` has the declared columns.
-            unsafe { columns.push(column.device_ptr().as_ptr(), null()) };
-            held.push(queue.pass_on(column)?);
+            unsafe { columns.push(values, null()) };
         }
-        queue.keep(held);
         Ok(table)
     }
 }

@@ -3,7 +3,8 @@
 //! Such commands declare nothing, so none of the queue's checks applies to them. What keeps them
 //! safe instead:
 //!
-//! 1. Whatever they may use stays until the event's last fence ([`Queue::keep`]).
+//! 1. Whatever they may use stays until the event's last fence ([`ForeignQueue::expose`],
+//!    [`Queue::keep`]).
 //! 2. They may use memory of their own instance. So a stream that has recorded one starts no event
 //!    before its last has ended on the device, and an event stays in a serial or limited module until they have run.
 
@@ -12,14 +13,16 @@ mod loans;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
+use std::sync::atomic::Ordering::Relaxed;
 
+use bytemuck::Pod;
 use parking_lot::Mutex;
 
 pub(crate) use self::loans::Loan;
 use super::kernel_table::ForeignKernel;
 use super::queue::check_grid;
 use super::recording::Op;
-use super::{Device, HostBuffer, Lifetime, Queue};
+use super::{Arena, Device, HostBuffer, Lifetime, Queue, View};
 use crate::backend::{Grid, Move, Space};
 use crate::error::{Error, Result};
 
@@ -67,27 +70,48 @@ impl<'e> ForeignQueue<'_, 'e> {
         }
     }
 
+    /// The address of a view, whose memory then stays as it is until the event's last fence.
+    ///
+    /// Most need no handle for that. One would be dropped on another thread, which is slow.
+    #[inline]
+    pub fn expose<T: Pod>(&mut self, view: View<'_, T>) -> Result<*mut T> {
+        self.0.touch(view, false)?;
+        match view.handle {
+            Some(handle) if handle.allocation.lasting().is_some() || handle.has_targets() => {
+                self.0.keep(handle.share());
+            }
+            Some(handle) => handle.allocation.is_exposed.store(true, Relaxed),
+            None => {}
+        }
+        Ok(view.device_ptr().as_ptr())
+    }
+
+    /// The event's arena, and whether a module's commands so far run before this one's next.
+    fn arena(&mut self) -> Result<(&'e Arena, impl Fn(u32) -> bool + use<'e>)> {
+        let Lifetime::Event(arena, lineage) = self.0.scope.lifetime else { return Err(no_event()) };
+        // The arena is emptied only after events that have recorded.
+        self.0.recording();
+        let me = self.0.who.module;
+        Ok((arena, move |user| user == me || lineage.precedes(user, me)))
+    }
+
     /// Memory that stays until the event's last fence.
     pub fn allocate(&mut self, space: Space, bytes: usize) -> Result<u64> {
+        let ((arena, settled), bytes) = (self.arena()?, bytes as u64);
         if space == Space::Pinned {
-            let buffer = self.0.host_alloc::<u8>(bytes)?;
-            let address = buffer.as_ptr() as u64;
-            self.0.keep(buffer);
-            return Ok(address);
+            return Ok(arena.take_pinned(bytes)?.address);
         }
-        let buffer = self.0.alloc::<u8>(bytes)?;
-        let address = buffer.view().address;
-        self.0.keep(buffer);
+        let address = arena.take(self.0.scope.stamp, bytes, settled)?.address;
+        if self.device().can.checks_accesses {
+            self.push(Op::Move(Move::poison(address, bytes)));
+        }
         Ok(address)
     }
 
     /// Device memory that stays until it is given back, in this event or after it.
     pub fn lend(&mut self, bytes: usize) -> Result<u64> {
-        let Lifetime::Event(arena, lineage) = self.0.scope.lifetime else { return Err(no_event()) };
-        let (stamp, me) = (self.0.scope.stamp, self.0.who.module);
-        self.0.recording();
-        let region =
-            arena.lend(stamp, bytes as u64, |user| user == me || lineage.precedes(user, me))?;
+        let (arena, settled) = self.arena()?;
+        let region = arena.lend(self.0.scope.stamp, bytes as u64, settled)?;
         Loan { region, pool: arena.pool.clone() }.open();
         Ok(region.address)
     }
@@ -125,11 +149,17 @@ impl<'e> ForeignQueue<'_, 'e> {
         let start = packed.len();
         packed.resize(start + kernel.params.last().map_or(0, |it| it.end), MaybeUninit::uninit());
         for (position, param) in kernel.params.iter().enumerate() {
+            let to = packed[start..][param.clone()].as_mut_ptr();
             // SAFETY: the caller vouches for the pointers, and the driver has given each one's size.
-            let value = unsafe {
-                std::slice::from_raw_parts(args.add(position).read().cast(), param.len())
-            };
-            packed[start..][param.clone()].copy_from_slice(value);
+            // A length that the compiler knows spares the usual arguments a call.
+            unsafe {
+                let from = args.add(position).read().cast();
+                match param.len() {
+                    4 => to.copy_from_nonoverlapping(from, 4),
+                    8 => to.copy_from_nonoverlapping(from, 8),
+                    bytes => to.copy_from_nonoverlapping(from, bytes),
+                }
+            }
         }
         let args = start..packed.len();
         self.push(Op::Launch { kernel: index, grid, args });

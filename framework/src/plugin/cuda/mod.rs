@@ -30,7 +30,7 @@ pub(super) fn is_used() -> bool {
     IS_USED.load(Relaxed)
 }
 
-fn make_current(device: &Device) -> Result {
+pub(super) fn make_current(device: &Device) -> Result {
     device.driver.interop().filter(|_| is_used()).map_or(Ok(()), |gpu| gpu.make_current())
 }
 

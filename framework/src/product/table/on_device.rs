@@ -4,12 +4,14 @@
 //! is asked only what it has to know before a consumer runs: whether every number fits its new type,
 //! and how many rows a dynamic table has, which its consumers count on as they do for a file's.
 
+use std::ptr::null_mut;
+
 use bytemuck::Pod;
 
 use super::cast::{CastKernel, Check, Extent};
 use super::device_source::{DeviceColumn, DeviceSource};
 use super::{ColumnType, DeviceJagged, DeviceTableView, Element, Schema};
-use crate::device::{Buffer, Done, Pending, Queue, Rows};
+use crate::device::{Buffer, Done, ForeignQueue, Pending, Queue, Rows};
 use crate::error::{Context, Result};
 use crate::product::{Boxed, ProductType};
 
@@ -220,23 +222,28 @@ fn convert(
 }
 
 impl DeviceTableView<'_> {
-    /// Handles to the values of the column at `index`, as `to`, and to its offsets if it is jagged.
-    /// `to` holds all of the column's numbers, and `kernel` is there if it is another type.
-    pub(crate) fn share_column(
+    /// [Exposes](ForeignQueue::expose) the values of the column at `index`, as `to`, and its offsets if it
+    /// is jagged. `to` holds all of the column's numbers, and `kernel` is there if it is another type.
+    pub(crate) fn expose_column(
         &self,
         index: usize,
         to: ColumnType,
         kernel: Option<&CastKernel>,
         queue: &mut Queue<'_>,
-    ) -> Result<(Buffer<u8>, Option<Buffer<u32>>)> {
+    ) -> Result<(*mut u8, *mut u32)> {
         let (name, from) = self.names.at(index);
         let found = match self.table.dynamic_schema() {
             Some(schema) => schema.find(name)?,
             None => (self.picked.map_or(index, |picked| picked[index]), from),
         };
         let column = DeviceColumn::new(self.table, found, name, from)?;
+        if let (DeviceColumn::Flat(values), true) = (&column, from == to) {
+            return Ok((ForeignQueue(queue).expose(*values)?, null_mut()));
+        }
         let (Converted { values, lists }, _) =
             convert(column, self.rows(), [from, to], kernel, queue)?;
-        Ok((values, lists.map(|(offsets, _)| offsets)))
+        let mut queue = ForeignQueue(queue);
+        let offsets = lists.map_or(Ok(null_mut()), |(offsets, _)| queue.expose(offsets.view()))?;
+        Ok((queue.expose(values.view())?, offsets))
     }
 }
