@@ -185,3 +185,23 @@ KERNEL(early_exit) {
 namespace physics {
 template <int Gain, class T> __global__ void scaled(const T* in, T* out, unsigned) { out[thread()] = Gain * in[thread()]; }
 }
+
+// One atomic for all the lanes that come together, which takes them to have the same counter.
+__device__ __noinline__ void count_together(unsigned* counter) {
+  cg::coalesced_group active = cg::coalesced_threads();
+  if (active.thread_rank() == 0) atomicAdd(counter, active.size());
+}
+
+KERNEL(together) {
+  unsigned t = thread();
+  if (t % 3 == 0) count_together(out);
+  else count_together(out + 1);
+  t % 4 == 0 ? count_together(out + 2) : count_together(out + 3);
+  __syncwarp();
+#pragma unroll 2
+  for (unsigned bit = 0; bit < n - 5; ++bit) {
+    if (t >> bit & 1) count_together(out + 4 + bit);
+  }
+  unsigned own = t % 2 ? in[1] : 0, all = __activemask();
+  if (t % 2) atomicAdd(out + 7, own * __popc(all));
+}

@@ -73,6 +73,11 @@ fn warps_pass_values() {
 }
 
 #[test]
+fn lanes_in_other_calls_or_turns_of_a_loop_are_not_active_together() {
+    expect("together", Grid::new(1, 64), 8, listed(&[22, 42, 16, 48, 32, 32, 32, 32 * 32]));
+}
+
+#[test]
 fn threads_and_blocks_talk_through_atomics_and_flags() {
     expect("histogram", Grid::new(3, 64), 192, |i| [48, 48, 48, 48, 7, 0][i.min(5) as usize]);
     expect("last_block", Grid::new(4, 32), 5, listed(&[16, 3, 5, 3, 5]));

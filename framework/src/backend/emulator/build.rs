@@ -6,7 +6,7 @@ use super::compiler::{Compiler, Scratch};
 use super::library::Library;
 use super::preprocess::{INTERFACE, Preprocessed, preprocess};
 use super::tokens::tokens;
-use super::{ptx, shifts};
+use super::{convergence, ptx, shifts};
 use crate::backend::cuda::nvrtc::Options;
 use crate::backend::{Unit, cache};
 use crate::error::{Context, Result};
@@ -149,10 +149,14 @@ impl<'a> Source<'a> {
         hooks: Hooks,
         asserts: bool,
     ) -> Result<Self> {
-        let (flags, scratch) =
+        let (mut flags, scratch) =
             (kernel_flags(compiler, &Options::of(unit), hooks, asserts), Scratch::new()?);
         let mut texts = preprocess(compiler, &scratch, unit, kernels, &flags)?;
         texts.iter_mut().for_each(|text| text.source = ptx::replace(&text.source));
+        if texts.iter().any(|text| convergence::matters(&text.source)) {
+            texts.iter_mut().for_each(|text| text.source = convergence::mark(&text.source));
+            flags.extend(words(&[convergence::flags(compiler.is_clang())]));
+        }
         Ok(Self {
             compiler,
             name: &unit.name,

@@ -34,7 +34,7 @@ enum class Wait : u32 {
   Exchange,
   // The same, and it orders their memory accesses.
   SyncWarp,
-  // For the lanes that come to the same place.
+  // For the lanes that come to the same place, with the same value.
   Converge,
   // For nothing in particular.
   Pause,

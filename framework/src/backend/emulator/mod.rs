@@ -7,6 +7,7 @@
 mod assembly;
 mod build;
 mod compiler;
+mod convergence;
 mod launch;
 mod library;
 mod preprocess;

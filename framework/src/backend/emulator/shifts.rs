@@ -4,11 +4,10 @@
 //! has to guess which `>>` end templates. After a wrong guess the source does not compile, and is taken
 //! as it was. A shift that is left alone is still checked when it runs.
 
-use super::tokens::tokens;
+use super::tokens::{is_code, tokens};
 
 pub(super) fn clamp(source: &str) -> String {
     let tokens: Vec<&str> = tokens(source).collect();
-    let is_code = |token: &&&str| !token.trim().is_empty() && !token.starts_with('#');
     let mut clamped = String::with_capacity(source.len());
     // The `<` that nothing has closed: within the innermost brackets, and within each around them.
     let (mut open, mut outer) = (0usize, Vec::new());
@@ -20,8 +19,8 @@ pub(super) fn clamp(source: &str) -> String {
         clamped += token;
         if is_pair {
             clamped += token;
-            let is_name = before.iter().rfind(is_code) == Some(&"operator");
-            let next = after[1..].iter().find(is_code).unwrap_or(&"=");
+            let is_name = before.iter().rfind(|it| is_code(it)) == Some(&"operator");
+            let next = after[1..].iter().find(|it| is_code(it)).unwrap_or(&"=");
             if token == ">" && open >= 2 {
                 open -= 2;
             } else if !is_name && *next != "=" && next.parse::<u8>().is_err() {

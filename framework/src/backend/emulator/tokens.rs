@@ -9,6 +9,11 @@ pub(super) fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// Whether it is neither blank nor a line of the preprocessor's.
+pub(super) fn is_code(token: &str) -> bool {
+    !token.trim().is_empty() && !token.starts_with('#')
+}
+
 fn token_length(text: &str) -> Option<usize> {
     let first = text.chars().next()?;
     let is_word = |c: char| c.is_alphanumeric() || c == '_';

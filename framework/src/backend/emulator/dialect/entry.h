@@ -69,7 +69,7 @@ template <auto Kernel> BF_INLINE void run_block(u32 first) {
 
 BF_UNSEEN void begin_block(Context* given) {
   const Launch& launch = given->launch;
-  context = given, needs_atomics = launch.needs_atomics;
+  context = given, needs_atomics = launch.needs_atomics, turns = 0;
   blockIdx.x = given->block[0], blockIdx.y = given->block[1], blockIdx.z = given->block[2];
   blockDim.x = launch.threads[0], blockDim.y = launch.threads[1], blockDim.z = launch.threads[2];
   gridDim.x = launch.blocks[0], gridDim.y = launch.blocks[1], gridDim.z = launch.blocks[2];

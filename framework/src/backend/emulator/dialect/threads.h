@@ -6,6 +6,17 @@ namespace bf_cpu {
 // Other threads have run since this one began, so the loop that began it must not go on.
 static __thread bool has_waited __asm__("bf_own_has_waited");
 static __thread bool needs_atomics __asm__("bf_own_needs_atomics");
+// The running thread's turn in each loop around it, as the digits of one number.
+static __thread u64 turns __asm__("bf_own_turns");
+
+// convergence.rs puts one around each loop, in the conditions of two `if`.
+struct Loop {
+  BF_INLINE Loop() : outer(turns) { turns = outer * 1000003; }
+  BF_INLINE ~Loop() { turns = outer; }
+  BF_INLINE explicit operator bool() const { return false; }
+  BF_INLINE bool turn() const { return ++turns, false; }
+  u64 outer;
+};
 
 BF_INLINE StackTop& stack_top() {
   u64 pointer;
@@ -27,8 +38,9 @@ BF_INLINE bool is_shared(const volatile void* address) {
 // The result is valid until the thread waits again.
 BF_INLINE const Meeting& wait(Wait why, u32 key, u64 value) {
   u32 x = threadIdx.x, y = threadIdx.y, z = threadIdx.z;
+  u64 own_turns = turns;
   const Meeting* meeting = context->wait(context, rank(), why, key, value);
-  threadIdx.x = x, threadIdx.y = y, threadIdx.z = z, has_waited = true;
+  threadIdx.x = x, threadIdx.y = y, threadIdx.z = z, turns = own_turns, has_waited = true;
   return *meeting;
 }
 
@@ -115,7 +127,13 @@ BF_INLINE void bf_barrier(unsigned site) { bf_cpu::wait(bf_cpu::Wait::Barrier, s
 BF_INLINE int bf_barrier_count(unsigned site, int vote) { return bf_cpu::wait(bf_cpu::Wait::Barrier, site, vote != 0).ayes; }
 BF_INLINE int bf_barrier_or(unsigned site, int vote) { return bf_barrier_count(site, vote) != 0; }
 BF_INLINE int bf_barrier_and(unsigned site, int vote) { return !bf_barrier_or(site, !vote); }
-BF_INLINE unsigned bf_active_mask(unsigned site) { return bf_cpu::wait(bf_cpu::Wait::Converge, site, 0).lanes; }
+
+// All threads use the same stack. Whatever the compiler copies or merges, each inlined call keeps its own `call`.
+BF_INLINE unsigned bf_active_mask(unsigned site) {
+  char call;
+  bf_cpu::u64 where = bf_cpu::turns * bf_cpu::kStackBytes + reinterpret_cast<bf_cpu::u64>(&call) % bf_cpu::kStackBytes;
+  return bf_cpu::wait(bf_cpu::Wait::Converge, site, where).lanes;
+}
 
 BF_INLINE void __syncwarp(unsigned mask = ~0u) { bf_cpu::wait(bf_cpu::Wait::SyncWarp, mask, 0); }
 BF_INLINE void __nanosleep(unsigned) { bf_cpu::wait(bf_cpu::Wait::Pause, 0, 0); }

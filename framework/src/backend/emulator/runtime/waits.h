@@ -141,13 +141,13 @@ class Waits {
     release(index, lanes, wait);
   }
 
-  // The lanes that are earliest in the source go first, and may so catch up with the others.
+  // The lanes that are earliest in the source, and then in its loops, go first, and may so catch up with the others.
   void converge(u32 index) {
-    u32 earliest = ~0u, lanes = 0;
+    u32 earliest = index * kWarp + lowest(warps[index].converging), lanes = 0;
     for (u32 left = warps[index].converging; left; left &= left - 1) {
-      u32 key = keys[index * kWarp + lowest(left)];
-      if (key < earliest) earliest = key, lanes = 0;
-      if (key == earliest) lanes |= 1u << lowest(left);
+      u32 thread = index * kWarp + lowest(left);
+      if (keys[thread] != keys[earliest] ? keys[thread] < keys[earliest] : values[thread] < values[earliest]) earliest = thread, lanes = 0;
+      if (keys[thread] == keys[earliest] && values[thread] == values[earliest]) lanes |= 1u << lowest(left);
     }
     warps[index].converging &= ~lanes;
     release(index, lanes, Wait::Converge);
