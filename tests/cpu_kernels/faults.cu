@@ -126,3 +126,15 @@ __device__ __noinline__ unsigned descend(const unsigned* above, unsigned left) {
 }
 
 KERNEL(recurses) { out[T] = descend(in, 1000000 * n); }
+
+KERNEL(other_primitives) {
+  if (T < 16) out[T] = __shfl_down_sync(~0u, T, 16);  // other_primitives shuffle
+  out[T] += __ballot_sync(~0u, T > 20);  // other_primitives vote
+}
+
+KERNEL(shuffle_orders_nothing) {
+  __shared__ unsigned s[32];
+  if (T == 31) return;
+  s[T] = T;
+  out[T] = s[__shfl_sync(~0u, 1, 0)];  // shuffle_orders_nothing
+}

@@ -50,6 +50,7 @@ fn races_in_shared_memory_are_found() {
     );
     expect("half_synced", 1, 32, &["a race in shared memory", "{}"]);
     expect("second_barrier_missing", 1, 64, &["a race in shared memory", "{reads}", "{writes}"]);
+    expect("shuffle_orders_nothing", 1, 32, &["a race in shared memory", "{}"]);
     expect("volatile_lanes", 1, 32, &["a race in shared memory", "{}"]);
 }
 
@@ -141,6 +142,11 @@ fn barriers_that_not_all_threads_reach_are_found() {
             &["the barrier at {barrier}: thread 3 ", "waits at {vote}"],
         );
         expect_in(mode, &of_warp("other_masks"), &["the same mask at {}", "thread 16 "]);
+        expect_in(
+            mode,
+            &of_warp("other_primitives"),
+            &["at {shuffle}: thread 0 ", "thread 16 of block 0 waits at {vote}"],
+        );
         expect_in(
             mode,
             &of_warp("not_in_mask"),

@@ -205,3 +205,11 @@ KERNEL(together) {
   unsigned own = t % 2 ? in[1] : 0, all = __activemask();
   if (t % 2) atomicAdd(out + 7, own * __popc(all));
 }
+
+// Lanes 1 and 2 can go on only when lane 3 has ended, and lane 0 waits for them meanwhile.
+KERNEL(nested_masks) {
+  unsigned t = thread(), inner = 0;
+  if (t == 3) return;
+  if (t > 0) inner = __ballot_sync(0xe, 1);
+  out[t] = 10 * __shfl_sync(0xf, inner, 1) + t;
+}

@@ -65,6 +65,7 @@ fn warps_pass_values() {
         2 => 0x4444 << (t & 16),
         _ => 0xaaaa_aaaa ^ (t / 32 * 32 + 3),
     });
+    expect("nested_masks", Grid::new(1, 4), 4, listed(&[60, 61, 62, 0]));
     expect("sync_warp", Grid::new(1, 64), 64, |t| t ^ 1);
     expect("lanes", Grid::new(1, 40), 40, |t| t % 32 + 4);
     let below = |rank| if rank < 6 { rank + 2 } else { rank };

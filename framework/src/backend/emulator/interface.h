@@ -30,9 +30,12 @@ struct Span {
 // Why a thread lets others run.
 enum class Wait : u32 {
   Barrier,
-  // With the lanes of a mask, to pass values.
-  Exchange,
-  // The same, and it orders their memory accesses.
+  // With the lanes of a mask, to pass values. Each kind meets only its own.
+  Shuffle,
+  Vote,
+  Match,
+  Reduce,
+  // The same, but to order their memory accesses.
   SyncWarp,
   // For the lanes that come to the same place, with the same value.
   Converge,

@@ -79,7 +79,7 @@ template <class T> BF_INLINE T from_word(u64 word) {
 
 // What a lane that takes no part gives is undefined on a GPU.
 template <class T> BF_INLINE T shuffle(u32 mask, T value, u32 from) {
-  const Meeting& meeting = wait(Wait::Exchange, mask, to_word(value));
+  const Meeting& meeting = wait(Wait::Shuffle, mask, to_word(value));
   return from_word<T>(meeting.lanes >> from & 1 ? meeting.values[from] : 0);
 }
 
@@ -95,7 +95,7 @@ BF_INLINE u32 match(const Meeting& meeting, u64 word) {
 }
 
 template <class T, class Combine> BF_INLINE T reduce(u32 mask, T value, Combine combine) {
-  const Meeting& meeting = wait(Wait::Exchange, mask, to_word(value));
+  const Meeting& meeting = wait(Wait::Reduce, mask, to_word(value));
   for (u32 left = meeting.lanes & ~(1u << lane()); left; left &= left - 1) {
     value = combine(value, from_word<T>(meeting.values[__builtin_ctz(left)]));
   }
@@ -141,11 +141,11 @@ BF_INLINE void __threadfence_block() { bf_cpu::fence(true); }
 BF_INLINE void __threadfence() { bf_cpu::fence(false); }
 BF_INLINE void __threadfence_system() { bf_cpu::fence(false); }
 
-BF_INLINE unsigned __ballot_sync(unsigned mask, int vote) { return bf_cpu::wait(bf_cpu::Wait::Exchange, mask, vote != 0).votes; }
+BF_INLINE unsigned __ballot_sync(unsigned mask, int vote) { return bf_cpu::wait(bf_cpu::Wait::Vote, mask, vote != 0).votes; }
 BF_INLINE int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
 BF_INLINE int __all_sync(unsigned mask, int vote) { return !__any_sync(mask, !vote); }
 BF_INLINE int __uni_sync(unsigned mask, int vote) {
-  const bf_cpu::Meeting& meeting = bf_cpu::wait(bf_cpu::Wait::Exchange, mask, vote != 0);
+  const bf_cpu::Meeting& meeting = bf_cpu::wait(bf_cpu::Wait::Vote, mask, vote != 0);
   return meeting.votes == 0 || meeting.votes == meeting.lanes;
 }
 
@@ -163,10 +163,10 @@ BF_INLINE int __uni_sync(unsigned mask, int vote) {
     return bf_cpu::shuffle(mask, value, bf_cpu::lane_or_own((bf_cpu::lane() ^ flip) % bf_cpu::kWarp, width));         \
   }                                                                                                                   \
   BF_INLINE unsigned __match_any_sync(unsigned mask, T value) {                                                       \
-    return bf_cpu::match(bf_cpu::wait(bf_cpu::Wait::Exchange, mask, bf_cpu::to_word(value)), bf_cpu::to_word(value)); \
+    return bf_cpu::match(bf_cpu::wait(bf_cpu::Wait::Match, mask, bf_cpu::to_word(value)), bf_cpu::to_word(value));    \
   }                                                                                                                   \
   BF_INLINE unsigned __match_all_sync(unsigned mask, T value, int* are_equal) {                                       \
-    const bf_cpu::Meeting& meeting = bf_cpu::wait(bf_cpu::Wait::Exchange, mask, bf_cpu::to_word(value));              \
+    const bf_cpu::Meeting& meeting = bf_cpu::wait(bf_cpu::Wait::Match, mask, bf_cpu::to_word(value));                 \
     *are_equal = bf_cpu::match(meeting, bf_cpu::to_word(value)) == meeting.lanes;                                     \
     return *are_equal ? meeting.lanes : 0;                                                                            \
   }

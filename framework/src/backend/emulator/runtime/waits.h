@@ -46,19 +46,22 @@ class Waits {
   void arrive(u32 thread, const Request& request) {
     Warp& warp = warps[thread / kWarp];
     u32 bit = 1u << thread % kWarp;
-    keys[thread] = request.key, places[thread] = request.place, values[thread] = request.value;
+    kinds[thread] = request.wait, keys[thread] = request.key, places[thread] = request.place, values[thread] = request.value;
     switch (request.wait) {
       case Wait::Barrier:
         warp.at_barrier |= bit, ++at_barrier, ayes += u32(request.value);
         return try_barrier();
-      case Wait::Exchange:
+      case Wait::Shuffle:
+      case Wait::Vote:
+      case Wait::Match:
+      case Wait::Reduce:
       case Wait::SyncWarp:
         if (!(request.key & bit)) {
           return report(*fault, request.place, nullptr, "%s is not in the mask 0x%08x that it gives at " HERE,
                         name(thread).text, request.key);
         }
         warp.meeting |= bit, warp.votes = request.value ? warp.votes | bit : warp.votes & ~bit;
-        return try_meeting(thread / kWarp, request.key, request.wait);
+        return try_meeting(thread);
       case Wait::Converge:
         warp.converging |= bit;
         return;
@@ -74,11 +77,7 @@ class Waits {
   void leave(u32 thread) {
     Warp& warp = warps[thread / kWarp];
     warp.live &= ~(1u << thread % kWarp), --live, idle_polls = 0;
-    for (u32 lanes = warp.meeting; lanes;) {
-      u32 mask = keys[thread / kWarp * kWarp + lowest(lanes)];
-      try_meeting(thread / kWarp, mask, Wait::SyncWarp);
-      lanes &= ~mask;
-    }
+    for (u32 left = warp.meeting; left; left &= (left - 1) & warp.meeting) try_meeting(thread / kWarp * kWarp + lowest(left));
     if (at_barrier) try_barrier();
   }
 
@@ -89,7 +88,7 @@ class Waits {
     Group group = ready[head++ % kMostThreads];
     meeting.lanes = group.lanes, meeting.votes = warps[group.warp].votes & group.lanes;
     meeting.threads = passed, meeting.ayes = passed_ayes;
-    if (group.wait == Wait::Exchange || group.wait == Wait::SyncWarp) {
+    if (group.wait == Wait::Shuffle || group.wait == Wait::Match || group.wait == Wait::Reduce) {
       memcpy(meeting.values, &values[group.warp * kWarp], sizeof meeting.values);
     }
     return group;
@@ -129,16 +128,22 @@ class Waits {
     }
   }
 
-  void try_meeting(u32 index, u32 mask, Wait wait) {
-    Warp& warp = warps[index];
-    u32 lanes = mask & warp.live;
-    if (lanes & ~warp.meeting) return;
+  void try_meeting(u32 thread) {
+    u32 index = thread / kWarp, lanes = keys[thread] & warps[index].live;
+    if (lanes & ~warps[index].meeting || stranger(thread) != kNoThread) return;
+    warps[index].meeting &= ~lanes;
+    if (order && kinds[thread] == Wait::SyncWarp) order->sync_warp(index, lanes);
+    release(index, lanes, kinds[thread]);
+  }
+
+  // A thread in this one's mask that is in another primitive, or has another mask. All of them are waiting.
+  u32 stranger(u32 thread) const {
+    u32 live_lanes = warps[thread / kWarp].live, lanes = keys[thread] & live_lanes;
     for (u32 left = lanes; left; left &= left - 1) {
-      if ((keys[index * kWarp + lowest(left)] & warp.live) != lanes) return;
+      u32 other = thread / kWarp * kWarp + lowest(left);
+      if (kinds[other] != kinds[thread] || (keys[other] & live_lanes) != lanes) return other;
     }
-    warp.meeting &= ~lanes;
-    if (order && wait == Wait::SyncWarp) order->sync_warp(index, lanes);
-    release(index, lanes, wait);
+    return kNoThread;
   }
 
   // The lanes that are earliest in the source, and then in its loops, go first, and may so catch up with the others.
@@ -191,10 +196,7 @@ class Waits {
     u32 at_warp = first([](const Warp& warp) { return warp.meeting; });
     u32 waiter = first([](const Warp& warp) { return warp.at_barrier; });
     if (waiter != kNoThread) return report_apart("barrier", waiter, at_warp);
-    u32 base = at_warp / kWarp * kWarp, live_lanes = warps[at_warp / kWarp].live, lanes = keys[at_warp] & live_lanes;
-    u32 others = lanes;
-    while ((keys[base + lowest(others)] & live_lanes) == lanes) others &= others - 1;
-    report_apart("warp primitive with the same mask", at_warp, base + lowest(others));
+    report_apart("warp primitive with the same mask", at_warp, stranger(at_warp));
   }
 
   void report_apart(const char* what, u32 waiter, u32 other) {
@@ -210,6 +212,7 @@ class Waits {
   u64 idle_since;
   Warp warps[kMostThreads / kWarp];
   Group ready[kMostThreads];
+  Wait kinds[kMostThreads];
   u32 keys[kMostThreads];
   u64 values[kMostThreads];
   const void* places[kMostThreads];
