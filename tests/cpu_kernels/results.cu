@@ -213,3 +213,14 @@ KERNEL(nested_masks) {
   if (t > 0) inner = __ballot_sync(0xe, 1);
   out[t] = 10 * __shfl_sync(0xf, inner, 1) + t;
 }
+
+KERNEL(tile_as_vectors) {
+  __shared__ unsigned char before[3];
+  __shared__ unsigned tile[32];
+  __shared__ unsigned char after[5];
+  unsigned t = thread();
+  if (t < 3) before[t] = after[t] = t;
+  if (t < 8) reinterpret_cast<uint4*>(tile)[t] = reinterpret_cast<const uint4*>(in)[t];
+  __syncthreads();
+  out[t] = tile[31 - t] + 100 * (before[t % 3] + after[t % 3]);
+}

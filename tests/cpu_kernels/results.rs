@@ -47,6 +47,7 @@ fn grids_have_three_dimensions_and_blocks_shared_memory() {
     let far = launch("far_block", Grid::new((1 << 20) + 1, 1024), 1024);
     expect_in(&[""], &far, |t| (1 << 30) + t);
     expect("structs", Grid::new(1, 32), 32, |t| 31 - t + 100 * (t | 1) + 97 + t % 3);
+    expect("tile_as_vectors", Grid::new(1, 32), 32, |t| 31 - t + 200 * (t % 3));
     expect("large_frame", Grid::new(1, 64), 64, |t| t * 64 + t);
 }
 

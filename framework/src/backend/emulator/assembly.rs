@@ -17,6 +17,10 @@ const LACKS: &str = "bf_lacks_";
 /// Goes before each variable of a checked kernel, so that an overrun does not land in the next.
 const GAP: &str = "\t.zero 1024\n";
 
+/// Goes before each variable. A GPU's compiler mostly places an array so that it can be read as
+/// `float4`, and kernels count on that.
+const ALIGN: &str = "\t.balign 16\n";
+
 pub(super) fn entry(kernel: usize) -> String {
     format!("bf_entry_{kernel}")
 }
@@ -187,10 +191,10 @@ impl<'a> Assembly<'a> {
             match Line::parse(line) {
                 Line::Section(name) => section = name,
                 Line::Label(label)
-                    if hooks == Hooks::All
-                        && (is_variable(section, label) || section.starts_with(".tbss")) =>
+                    if is_variable(section, label) || section.starts_with(".tbss") =>
                 {
-                    text += GAP
+                    text += ALIGN;
+                    text += if hooks == Hooks::All { GAP } else { "" };
                 }
                 Line::Other("call" | "callq" | "jmp" | "bl" | "b", operands) => {
                     let callee = names(operands).next().unwrap_or_default();
