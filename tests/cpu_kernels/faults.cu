@@ -138,3 +138,14 @@ KERNEL(shuffle_orders_nothing) {
   s[T] = T;
   out[T] = s[__shfl_sync(~0u, 1, 0)];  // shuffle_orders_nothing
 }
+
+__device__ const unsigned primes[4] = {2, 3, 5, 7};
+static __constant__ unsigned squares[4] = {0, 1, 4, 9};
+KERNEL(constant_outside) { out[T] = primes[T]; }  // constant_outside
+KERNEL(static_outside) { out[T] = squares[T]; }  // static_outside
+
+KERNEL(local_outside) {
+  unsigned found[4] = {};
+  for (unsigned i = 0; i <= T; ++i) found[i] = in[i];  // local_outside
+  out[T] = found[T % 4];
+}

@@ -1,8 +1,10 @@
 //! A kernel's mistakes end the job with a message, and debug mode on `sim` finds those that do not show.
 
+use std::process::Command;
+
 use beamfence::prelude::*;
 
-use crate::{CHECKED, Launch, assert_says};
+use crate::{CHECKED, Launch, assert_says, support};
 
 const FAULTS: &str = include_str!("faults.cu");
 
@@ -108,6 +110,18 @@ fn accesses_outside_the_arguments_are_found() {
     );
     expect("input_written", 1, 1, &["writes argument 1 at {}, which it may only read"]);
     expect("misaligned", 1, 1, &["a misaligned address", "{}"]);
+}
+
+#[test]
+fn overruns_of_constants_and_local_arrays_are_found() {
+    let compiler = std::env::var("CXX").unwrap_or("c++".into());
+    let version = Command::new("sh").args(["-c", &format!("{compiler} --version")]).output();
+    if String::from_utf8_lossy(&version.unwrap().stdout).contains("clang") {
+        return support::skip("GCC as the C++ compiler");
+    }
+    expect("constant_outside", 1, 5, &["thread 4 of block 0 reads outside an array at {}"]);
+    expect("static_outside", 1, 5, &["thread 4 of block 0 reads", "{}: byte 16 of"]);
+    expect("local_outside", 1, 5, &["thread 4 of block 0 writes outside an array at {}"]);
 }
 
 #[test]

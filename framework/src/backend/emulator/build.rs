@@ -88,6 +88,10 @@ fn kernel_flags(
     if cfg!(target_arch = "x86_64") && !compiler.is_clang() {
         flags.push("-mtls-dialect=gnu2".into());
     }
+    // The other hooks cannot tell one constant or local array from the next. Clang's finds neither.
+    if hooks == Hooks::All && !compiler.is_clang() {
+        flags.extend(words(&["-fsanitize=object-size -fsanitize-recover=object-size"]));
+    }
     flags.push(format!("-std={}", options.standard));
     flags.extend((!options.has_asserts(asserts)).then(|| "-DNDEBUG".to_owned()));
     flags

@@ -50,6 +50,22 @@ BF_HOOK(void, __ubsan_handle_type_mismatch_v1_abort, (const Operation* it)) {
   context->fail(context, "uses a misaligned address for %s at %s:%u", it->first->name, it->at.file, it->at.line);
 }
 
+struct Overrun {
+  Location at;
+  const Type* type;
+  unsigned char alignment;
+  bool is_write;
+};
+
+// Next to a shared or device variable, the hook of the access itself follows, and can say more.
+BF_HOOK(void, __ubsan_handle_type_mismatch_v1, (const Overrun* it, u64 address)) {
+  const Launch& launch = context->launch;
+  for (const Span* span = launch.spans; span < launch.spans + launch.span_count; ++span) {
+    if ((span->kind == Span::Shared || span->kind == Span::Variable) && address - span->start + 512 < span->bytes + 1024) return;
+  }
+  context->fail(context, "%s outside an array at %s:%u", it->is_write ? "writes" : "reads", it->at.file, it->at.line);
+}
+
 #define BF_SEE(address, bytes, use) context->access(context, address, bytes, Use::use, BF_CALLER)
 #else
 #define BF_SEE(address, bytes, use) (void)0
