@@ -7,7 +7,7 @@ use beamfence::prelude::*;
 use tempfile::TempDir;
 
 use crate::pipeline::{Log, Pipeline, given};
-use crate::{Launch, assert_says, support};
+use crate::{CHECKED, Launch, assert_says, support};
 
 fn refusal(text: &'static str) -> String {
     let error = Launch::new("odd.cu", text, "k", Grid::new(1, 1), 1).run("").unwrap_err();
@@ -45,6 +45,17 @@ fn what_cannot_run_is_named_at_load() {
     let launch = Launch::new("", "", "k", Grid::new(1, 1), 1);
     let error = Launch { source: Cuda::prebuilt("fit", &[]), ..launch }.run("").unwrap_err();
     assert_says(&error, &["at load: ", "its source is not in the program"]);
+}
+
+#[test]
+fn a_variable_that_needs_a_thread_to_initialize_it_is_refused() {
+    let text = "\nconst unsigned share = 256 / blockDim.x;\nKERNEL(k) { *out = share; }";
+    assert_says(&refusal(text), &["at odd.cu:2 is not initialized with a constant"]);
+    let checked = |text| Launch::new("odd.cu", text, "k", Grid::new(1, 1), 1).run(CHECKED);
+    let text = "__device__ volatile int a = 1;\n__device__ int b = a;\nKERNEL(k) { *out = b; }";
+    assert_says(&checked(text).unwrap_err(), &["at load: ", "is not initialized with a constant"]);
+    let empty = "struct A { __device__ A() {} int x; };\n__device__ A a[9];\nKERNEL(k) { *out = a[n].x + 4; }";
+    assert_eq!(checked(empty).unwrap(), [[4]]);
 }
 
 #[test]

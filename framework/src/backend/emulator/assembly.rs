@@ -7,6 +7,7 @@ use std::fmt::Write;
 
 use super::MOST_SHARED_BYTES;
 use super::preprocess::DIALECT_FOLDER;
+use crate::error::{Error, Result};
 
 /// The symbol of the dynamic shared memory.
 pub(super) const DYNAMIC_SHARED: &str = "bf_dynamic_shared";
@@ -83,6 +84,11 @@ fn is_variable(section: &str, label: &str) -> bool {
 /// A name, with the user's last file and line before its use.
 type Use<'a> = (&'a str, Option<(&'a str, &'a str)>);
 
+fn at(place: Option<(&str, &str)>) -> String {
+    let words = place.map(|(file, line)| format!(" at {}:{line}", file.trim_start_matches("./")));
+    words.unwrap_or_default()
+}
+
 #[derive(Default)]
 pub(super) struct Assembly<'a> {
     text: &'a str,
@@ -131,10 +137,27 @@ impl<'a> Assembly<'a> {
         this
     }
 
-    /// The names that a kernel's code can get to, each with a file and line where it is used.
-    fn reach(&self, kernel: usize) -> Vec<Use<'a>> {
-        let mut left: Vec<&str> =
-            self.section_of.get(&*entry(kernel)).copied().into_iter().collect();
+    /// Initializers run as the library is loaded, when there is no thread and nothing to catch a fault.
+    pub fn check_initializers(&self) -> Result {
+        let needs_thread = |name: &str| {
+            let starts = ["bf_own_thread", "bf_own_block", "__tsan_", "__ubsan_", LACKS];
+            let is_harmless = name == "__tsan_init" || name.contains("type_mismatch");
+            starts.iter().any(|start| name.starts_with(start)) && !is_harmless
+        };
+        let lists = self.uses.keys().copied().filter(|section| section.starts_with(".init_array"));
+        match self.reach(lists).into_iter().find(|(name, _)| needs_thread(name)) {
+            Some((_, place)) => Err(Error::new(format_args!(
+                "a variable outside the functions{} is not initialized with a constant, which a GPU \
+                 does not allow either",
+                at(place)
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// The names that the code in these sections can get to, each with a file and line where it is used.
+    fn reach(&self, sections: impl IntoIterator<Item = &'a str>) -> Vec<Use<'a>> {
+        let mut left = Vec::from_iter(sections);
         let (mut seen, mut reached) = (HashSet::new(), Vec::new());
         while let Some(section) = left.pop() {
             for &(name, place) in
@@ -152,7 +175,8 @@ impl<'a> Assembly<'a> {
         let mut text = self.edit(hooks);
         self.place_dynamic_shared(&mut text);
         text += "\t.section .rodata.bf_facts,\"a\",%progbits\n";
-        let reaches: Vec<_> = (0..kernels).map(|kernel| self.reach(kernel)).collect();
+        let of_kernel = |kernel| self.reach(self.section_of.get(&*entry(kernel)).copied());
+        let reaches: Vec<_> = (0..kernels).map(of_kernel).collect();
         let is_volatile_hook =
             |name: &str| name.starts_with("__tsan_") && name.contains("volatile");
         let has_volatile = reaches.iter().flatten().any(|(name, _)| is_volatile_hook(name));
@@ -170,10 +194,8 @@ impl<'a> Assembly<'a> {
                 export(needs_hooks(kernel), "");
             }
             if let Some((name, place)) = reached.iter().find(|(name, _)| name.starts_with(LACKS)) {
-                let place = place
-                    .map(|(file, line)| format!(" at {}:{line}", file.trim_start_matches("./")));
                 let what = name[LACKS.len()..].replace('_', " ");
-                export(refusal(kernel), &format!("it uses {what}{}", place.unwrap_or_default()));
+                export(refusal(kernel), &format!("it uses {what}{}", at(*place)));
             }
         }
         // A kernel that could call one of these is never launched.

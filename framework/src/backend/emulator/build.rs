@@ -185,9 +185,10 @@ impl<'a> Source<'a> {
             tracing::debug!("compiling {} for the CPU", self.name);
             self.compile_first()?;
             let assembly = self.scratch.read("kernels.s")?;
-            let assembly = Assembly::read(&String::from_utf8_lossy(&assembly))
-                .finish(self.kernels, self.hooks);
-            self.scratch.write("kernels.s", assembly)?;
+            let assembly = String::from_utf8_lossy(&assembly);
+            let assembly = Assembly::read(&assembly);
+            assembly.check_initializers()?;
+            self.scratch.write("kernels.s", assembly.finish(self.kernels, self.hooks))?;
             self.compiler.run(self.scratch.path(), words(&["-w kernels.s", LINK]))?;
             self.scratch.read("library.so")
         })
