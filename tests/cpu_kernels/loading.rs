@@ -34,7 +34,6 @@ fn what_cannot_run_is_named_at_load() {
         ("KERNEL(k) { *out = *(unsigned*)malloc(4); }", "malloc"),
         ("#include <cuda_fp16.h>\nKERNEL(k) {}", "cuda_fp16.h"),
         ("KERNEL(k) {\n  *out = absent;\n}", "odd.cu:2:"),
-        ("KERNEL(other) {}", "'k'"),
         (
             "__global__ void k(const float*, double*, unsigned) {}",
             "is a writable pointer (`Out`) to 8-byte elements",
@@ -42,6 +41,9 @@ fn what_cannot_run_is_named_at_load() {
     ] {
         assert_says(&refusal(text), &[expected]);
     }
+    let misnamed = refusal("KERNEL(other) {}");
+    assert_says(&misnamed, &["the name is not that of one kernel", "'k'"]);
+    assert!(!misnamed.contains("bf_"), "{misnamed}");
     let launch = Launch::new("", "", "k", Grid::new(1, 1), 1);
     let error = Launch { source: Cuda::prebuilt("fit", &[]), ..launch }.run("").unwrap_err();
     assert_says(&error, &["at load: ", "its source is not in the program"]);

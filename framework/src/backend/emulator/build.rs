@@ -4,7 +4,7 @@ use super::assembly::Assembly;
 pub(super) use super::assembly::Hooks;
 use super::compiler::{Compiler, Scratch};
 use super::library::Library;
-use super::preprocess::{INTERFACE, Preprocessed, preprocess};
+use super::preprocess::{INTERFACE, Preprocessed, explain_names, preprocess};
 use super::tokens::tokens;
 use super::{convergence, ptx, shifts};
 use crate::backend::cuda::nvrtc::Options;
@@ -183,7 +183,7 @@ impl<'a> Source<'a> {
             texts.chain(GENERATOR).chain(self.flags.iter().map(|flag| &**flag)).collect();
         cached(self.compiler, &parts.join("\0"), || {
             tracing::debug!("compiling {} for the CPU", self.name);
-            self.compile_first()?;
+            self.compile_first().map_err(explain_names)?;
             let assembly = self.scratch.read("kernels.s")?;
             let assembly = String::from_utf8_lossy(&assembly);
             let assembly = Assembly::read(&assembly);

@@ -51,6 +51,9 @@ const TOOLKIT: [(&str, &str); 11] = [
 /// The line between the dialect and what the user wrote.
 const BORDER: &str = "struct bf_source_begins;";
 
+/// The file in which the compiler sees the kernels' names.
+const NAMES: &str = "the kernel's name";
+
 pub(super) struct Preprocessed {
     pub dialect: String,
     pub source: String,
@@ -82,7 +85,7 @@ pub(super) fn preprocess(
         _ = writeln!(body, "#include \"{name}\"");
     }
     body += &placed(&unit.name, &sources.with_includes(&sources.text, numbered));
-    body += "\n\n#line 1 \"the kernel's name\"\n";
+    _ = writeln!(body, "\n\n#line 1 \"{NAMES}\"");
     for (number, name) in kernels.iter().enumerate() {
         _ = writeln!(body, "BF_ENTRY({number}, {name})");
     }
@@ -135,4 +138,15 @@ fn explain_headers(error: Error) -> Error {
         "{text}\nOn the CPU a kernel has the headers beside its source or given with it, the \
          standard ones for math, and of the toolkit's only those for cooperative groups and constants."
     ))
+}
+
+/// If the first error is in a kernel's name, the others are about code that the user never wrote.
+pub(super) fn explain_names(error: Error) -> Error {
+    let text = error.to_string();
+    match text.lines().find_map(|line| line.split_once(": error: ")) {
+        Some((place, why)) if place.starts_with(NAMES) => Error::new(format_args!(
+            "the name is not that of one kernel, with its namespace and template arguments: {why}"
+        )),
+        _ => error,
+    }
 }
