@@ -224,3 +224,10 @@ KERNEL(tile_as_vectors) {
   __syncthreads();
   out[t] = tile[31 - t] + 100 * (before[t % 3] + after[t % 3]);
 }
+
+KERNEL(aligned) {
+  __shared__ alignas(double2) unsigned char first[20];
+  static __shared__ alignas(sizeof(float4) * 8) unsigned char second[20];
+  first[0] = second[0] = 1;
+  out[0] = __alignof__(first) + 1000 * __alignof__(second);
+}

@@ -48,6 +48,7 @@ fn grids_have_three_dimensions_and_blocks_shared_memory() {
     expect_in(&[""], &far, |t| (1 << 30) + t);
     expect("structs", Grid::new(1, 32), 32, |t| 31 - t + 100 * (t | 1) + 97 + t % 3);
     expect("tile_as_vectors", Grid::new(1, 32), 32, |t| 31 - t + 200 * (t % 3));
+    expect("aligned", Grid::new(1, 1), 1, |_| 128_016);
     expect("large_frame", Grid::new(1, 64), 64, |t| t * 64 + t);
 }
 

@@ -6,7 +6,7 @@ use super::compiler::{Compiler, Scratch};
 use super::library::Library;
 use super::preprocess::{INTERFACE, Preprocessed, explain_names, preprocess};
 use super::tokens::tokens;
-use super::{convergence, ptx, shifts};
+use super::{alignas, convergence, ptx, shifts};
 use crate::backend::cuda::nvrtc::Options;
 use crate::backend::{Unit, cache};
 use crate::error::{Context, Result};
@@ -156,7 +156,9 @@ impl<'a> Source<'a> {
         let (mut flags, scratch) =
             (kernel_flags(compiler, &Options::of(unit), hooks, asserts), Scratch::new()?);
         let mut texts = preprocess(compiler, &scratch, unit, kernels, &flags)?;
-        texts.iter_mut().for_each(|text| text.source = ptx::replace(&text.source));
+        texts
+            .iter_mut()
+            .for_each(|text| text.source = alignas::replace(&ptx::replace(&text.source)));
         if texts.iter().any(|text| convergence::matters(&text.source)) {
             texts.iter_mut().for_each(|text| text.source = convergence::mark(&text.source));
             flags.extend(words(&[convergence::flags(compiler.is_clang())]));

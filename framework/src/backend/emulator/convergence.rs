@@ -4,7 +4,7 @@
 //! Every call is inlined, so that a local variable's address tells it from the others. Every loop is
 //! given a `bf_cpu::Loop` of dialect/threads.h, which counts its turns.
 
-use super::tokens::{is_code, tokens};
+use super::tokens::{closing, is_code, tokens};
 
 const BEFORE_LOOP: &str = "if (::bf_cpu::Loop bf_loop{}) ; else ";
 const BEFORE_BODY: &str = " if (bf_loop.turn()) ; else ";
@@ -53,16 +53,6 @@ pub(super) fn mark(source: &str) -> String {
         at += 1;
     }
     marked.concat()
-}
-
-/// Of the bracket at `open`.
-fn closing(words: &[&str], open: usize) -> Option<usize> {
-    let mut depth = 0;
-    (open..words.len()).find(|&at| {
-        depth += i32::from(["(", "{"].contains(&words[at]));
-        depth -= i32::from([")", "}"].contains(&words[at]));
-        depth == 0
-    })
 }
 
 /// A `constexpr` function can hold no `Loop`, and needs none.

@@ -4,6 +4,7 @@
 //! library in runtime/ runs its blocks, and in debug mode checks their accesses. Both are C++ because
 //! they switch stacks, and pass interface.h between them.
 
+mod alignas;
 mod assembly;
 mod build;
 mod compiler;

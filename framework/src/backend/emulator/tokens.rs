@@ -38,3 +38,13 @@ fn token_length(text: &str) -> Option<usize> {
     };
     Some(end.unwrap_or(text.len()))
 }
+
+/// The end of the parenthesis or brace at `open`.
+pub(super) fn closing(words: &[&str], open: usize) -> Option<usize> {
+    let mut depth = 0;
+    (open..words.len()).find(|&at| {
+        depth += i32::from(["(", "{"].contains(&words[at]));
+        depth -= i32::from([")", "}"].contains(&words[at]));
+        depth == 0
+    })
+}

@@ -50,6 +50,10 @@ using clock_t = long;
 namespace bf_cpu {
 template <class T> struct Referred { using Type = T; };
 template <class T> struct Referred<T&> { using Type = T; };
+
+// `alignas` takes a type or a number.
+template <class T> constexpr size_t alignment() { return alignof(T); }
+template <size_t Bytes> constexpr size_t alignment() { return Bytes; }
 }
 
 namespace std {
