@@ -1,8 +1,10 @@
 //! A kernel's mistakes end the job with a message, and debug mode on `sim` finds those that do not show.
 
+use std::process::Command;
+
 use beamfence::prelude::*;
 
-use crate::{CHECKED, Launch, assert_says};
+use crate::{CHECKED, Launch, assert_says, support};
 
 const FAULTS: &str = include_str!("faults.cu");
 
@@ -50,6 +52,7 @@ fn races_in_shared_memory_are_found() {
     );
     expect("half_synced", 1, 32, &["a race in shared memory", "{}"]);
     expect("second_barrier_missing", 1, 64, &["a race in shared memory", "{reads}", "{writes}"]);
+    expect("shuffle_orders_nothing", 1, 32, &["a race in shared memory", "{}"]);
     expect("volatile_lanes", 1, 32, &["a race in shared memory", "{}"]);
 }
 
@@ -110,6 +113,18 @@ fn accesses_outside_the_arguments_are_found() {
 }
 
 #[test]
+fn overruns_of_constants_and_local_arrays_are_found() {
+    let compiler = std::env::var("CXX").unwrap_or("c++".into());
+    let version = Command::new("sh").args(["-c", &format!("{compiler} --version")]).output();
+    if String::from_utf8_lossy(&version.unwrap().stdout).contains("clang") {
+        return support::skip("GCC as the C++ compiler");
+    }
+    expect("constant_outside", 1, 5, &["thread 4 of block 0 reads outside an array at {}"]);
+    expect("static_outside", 1, 5, &["thread 4 of block 0 reads", "{}: byte 16 of"]);
+    expect("local_outside", 1, 5, &["thread 4 of block 0 writes outside an array at {}"]);
+}
+
+#[test]
 fn reads_of_unwritten_memory_are_found() {
     let fresh = |kernel| Launch { is_cleared: false, ..launch(kernel, Grid::new(1, 64)) };
     let message = "thread 0 of block 0 reads global memory that was never written at {}: byte 20 of argument 2";
@@ -141,6 +156,11 @@ fn barriers_that_not_all_threads_reach_are_found() {
             &["the barrier at {barrier}: thread 3 ", "waits at {vote}"],
         );
         expect_in(mode, &of_warp("other_masks"), &["the same mask at {}", "thread 16 "]);
+        expect_in(
+            mode,
+            &of_warp("other_primitives"),
+            &["at {shuffle}: thread 0 ", "thread 16 of block 0 waits at {vote}"],
+        );
         expect_in(
             mode,
             &of_warp("not_in_mask"),

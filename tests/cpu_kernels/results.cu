@@ -185,3 +185,49 @@ KERNEL(early_exit) {
 namespace physics {
 template <int Gain, class T> __global__ void scaled(const T* in, T* out, unsigned) { out[thread()] = Gain * in[thread()]; }
 }
+
+// One atomic for all the lanes that come together, which takes them to have the same counter.
+__device__ __noinline__ void count_together(unsigned* counter) {
+  cg::coalesced_group active = cg::coalesced_threads();
+  if (active.thread_rank() == 0) atomicAdd(counter, active.size());
+}
+
+KERNEL(together) {
+  unsigned t = thread();
+  if (t % 3 == 0) count_together(out);
+  else count_together(out + 1);
+  t % 4 == 0 ? count_together(out + 2) : count_together(out + 3);
+  __syncwarp();
+#pragma unroll 2
+  for (unsigned bit = 0; bit < n - 5; ++bit) {
+    if (t >> bit & 1) count_together(out + 4 + bit);
+  }
+  unsigned own = t % 2 ? in[1] : 0, all = __activemask();
+  if (t % 2) atomicAdd(out + 7, own * __popc(all));
+}
+
+// Lanes 1 and 2 can go on only when lane 3 has ended, and lane 0 waits for them meanwhile.
+KERNEL(nested_masks) {
+  unsigned t = thread(), inner = 0;
+  if (t == 3) return;
+  if (t > 0) inner = __ballot_sync(0xe, 1);
+  out[t] = 10 * __shfl_sync(0xf, inner, 1) + t;
+}
+
+KERNEL(tile_as_vectors) {
+  __shared__ unsigned char before[3];
+  __shared__ unsigned tile[32];
+  __shared__ unsigned char after[5];
+  unsigned t = thread();
+  if (t < 3) before[t] = after[t] = t;
+  if (t < 8) reinterpret_cast<uint4*>(tile)[t] = reinterpret_cast<const uint4*>(in)[t];
+  __syncthreads();
+  out[t] = tile[31 - t] + 100 * (before[t % 3] + after[t % 3]);
+}
+
+KERNEL(aligned) {
+  __shared__ alignas(double2) unsigned char first[20];
+  static __shared__ alignas(sizeof(float4) * 8) unsigned char second[20];
+  first[0] = second[0] = 1;
+  out[0] = __alignof__(first) + 1000 * __alignof__(second);
+}

@@ -47,6 +47,8 @@ fn grids_have_three_dimensions_and_blocks_shared_memory() {
     let far = launch("far_block", Grid::new((1 << 20) + 1, 1024), 1024);
     expect_in(&[""], &far, |t| (1 << 30) + t);
     expect("structs", Grid::new(1, 32), 32, |t| 31 - t + 100 * (t | 1) + 97 + t % 3);
+    expect("tile_as_vectors", Grid::new(1, 32), 32, |t| 31 - t + 200 * (t % 3));
+    expect("aligned", Grid::new(1, 1), 1, |_| 128_016);
     expect("large_frame", Grid::new(1, 64), 64, |t| t * 64 + t);
 }
 
@@ -65,11 +67,17 @@ fn warps_pass_values() {
         2 => 0x4444 << (t & 16),
         _ => 0xaaaa_aaaa ^ (t / 32 * 32 + 3),
     });
+    expect("nested_masks", Grid::new(1, 4), 4, listed(&[60, 61, 62, 0]));
     expect("sync_warp", Grid::new(1, 64), 64, |t| t ^ 1);
     expect("lanes", Grid::new(1, 40), 40, |t| t % 32 + 4);
     let below = |rank| if rank < 6 { rank + 2 } else { rank };
     expect("groups", Grid::new(2, 64), 128, |i| (7 - i % 64 / 8) * 64 + 28 + 1000 * below(i % 8));
     expect_in(&[""], &launch("in_step", Grid::new(1, 64), 64), |i| if i == 0 { 2016 } else { 0 });
+}
+
+#[test]
+fn lanes_in_other_calls_or_turns_of_a_loop_are_not_active_together() {
+    expect("together", Grid::new(1, 64), 8, listed(&[22, 42, 16, 48, 32, 32, 32, 32 * 32]));
 }
 
 #[test]

@@ -4,9 +4,9 @@ use super::assembly::Assembly;
 pub(super) use super::assembly::Hooks;
 use super::compiler::{Compiler, Scratch};
 use super::library::Library;
-use super::preprocess::{INTERFACE, Preprocessed, preprocess};
+use super::preprocess::{INTERFACE, Preprocessed, explain_names, preprocess};
 use super::tokens::tokens;
-use super::{ptx, shifts};
+use super::{alignas, convergence, ptx, shifts};
 use crate::backend::cuda::nvrtc::Options;
 use crate::backend::{Unit, cache};
 use crate::error::{Context, Result};
@@ -88,6 +88,10 @@ fn kernel_flags(
     if cfg!(target_arch = "x86_64") && !compiler.is_clang() {
         flags.push("-mtls-dialect=gnu2".into());
     }
+    // The other hooks cannot tell one constant or local array from the next. Clang's finds neither.
+    if hooks == Hooks::All && !compiler.is_clang() {
+        flags.extend(words(&["-fsanitize=object-size -fsanitize-recover=object-size"]));
+    }
     flags.push(format!("-std={}", options.standard));
     flags.extend((!options.has_asserts(asserts)).then(|| "-DNDEBUG".to_owned()));
     flags
@@ -149,10 +153,16 @@ impl<'a> Source<'a> {
         hooks: Hooks,
         asserts: bool,
     ) -> Result<Self> {
-        let (flags, scratch) =
+        let (mut flags, scratch) =
             (kernel_flags(compiler, &Options::of(unit), hooks, asserts), Scratch::new()?);
         let mut texts = preprocess(compiler, &scratch, unit, kernels, &flags)?;
-        texts.iter_mut().for_each(|text| text.source = ptx::replace(&text.source));
+        texts
+            .iter_mut()
+            .for_each(|text| text.source = alignas::replace(&ptx::replace(&text.source)));
+        if texts.iter().any(|text| convergence::matters(&text.source)) {
+            texts.iter_mut().for_each(|text| text.source = convergence::mark(&text.source));
+            flags.extend(words(&[convergence::flags(compiler.is_clang())]));
+        }
         Ok(Self {
             compiler,
             name: &unit.name,
@@ -175,11 +185,12 @@ impl<'a> Source<'a> {
             texts.chain(GENERATOR).chain(self.flags.iter().map(|flag| &**flag)).collect();
         cached(self.compiler, &parts.join("\0"), || {
             tracing::debug!("compiling {} for the CPU", self.name);
-            self.compile_first()?;
+            self.compile_first().map_err(explain_names)?;
             let assembly = self.scratch.read("kernels.s")?;
-            let assembly = Assembly::read(&String::from_utf8_lossy(&assembly))
-                .finish(self.kernels, self.hooks);
-            self.scratch.write("kernels.s", assembly)?;
+            let assembly = String::from_utf8_lossy(&assembly);
+            let assembly = Assembly::read(&assembly);
+            assembly.check_initializers()?;
+            self.scratch.write("kernels.s", assembly.finish(self.kernels, self.hooks))?;
             self.compiler.run(self.scratch.path(), words(&["-w kernels.s", LINK]))?;
             self.scratch.read("library.so")
         })

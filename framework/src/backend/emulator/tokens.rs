@@ -9,6 +9,11 @@ pub(super) fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// Whether it is neither blank nor a line of the preprocessor's.
+pub(super) fn is_code(token: &str) -> bool {
+    !token.trim().is_empty() && !token.starts_with('#')
+}
+
 fn token_length(text: &str) -> Option<usize> {
     let first = text.chars().next()?;
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
@@ -32,4 +37,14 @@ fn token_length(text: &str) -> Option<usize> {
         _ => Some(first.len_utf8()),
     };
     Some(end.unwrap_or(text.len()))
+}
+
+/// The end of the parenthesis or brace at `open`.
+pub(super) fn closing(words: &[&str], open: usize) -> Option<usize> {
+    let mut depth = 0;
+    (open..words.len()).find(|&at| {
+        depth += i32::from(["(", "{"].contains(&words[at]));
+        depth -= i32::from([")", "}"].contains(&words[at]));
+        depth == 0
+    })
 }
