@@ -1,4 +1,4 @@
-//! Runs nvcc so that its kernels get [replay entries](crate::entries). Only beamfence uses this.
+//! Runs nvcc so that its kernels get the replay entries of entries/. Only beamfence uses this.
 //!
 //! nvcc still reads its own arguments and runs its own steps. It only finds this program where it looks
 //! for `cicc`, which writes PTX, and for `ptxas`. Its profile would lead it to the real ones, so it is
