@@ -1,0 +1,138 @@
+//! ROOT's compressed data: a chain of blocks, each with a header that names its codec and sizes.
+
+use std::cell::RefCell;
+use std::io::Read;
+
+use flate2::{FlushDecompress, Status};
+
+use crate::cursor::Cursor;
+use crate::error::{Error, Place, Result, bail, ensure};
+
+/// No record, basket or page that ROOT writes is larger.
+const MAX_SIZE: usize = 1 << 30;
+
+/// Above the 64 MiB dictionary of LZMA's highest level.
+const XZ_MEMORY_KIB: u32 = 80 << 10;
+
+/// The `size` bytes that `stored` holds. They are compressed unless there are as many.
+pub(crate) fn decompress(stored: Vec<u8>, size: usize) -> Result<Vec<u8>> {
+    if stored.len() == size { Ok(stored) } else { decompress_blocks(&stored, size) }
+}
+
+pub(crate) fn decompress_blocks(stored: &[u8], size: usize) -> Result<Vec<u8>> {
+    ensure!(size <= MAX_SIZE, "it claims to hold {size} bytes, which is more than ROOT writes");
+    let blocks = blocks(stored)?;
+    let held: usize = blocks.iter().map(|block| block.size).sum();
+    ensure!(held == size, "it claims to hold {size} bytes, but its compressed blocks hold {held}");
+
+    // Memory is taken for one block at a time, so a false claim costs 16 MiB at most.
+    let mut plain = Vec::new();
+    for block in blocks {
+        let start = plain.len();
+        plain.try_reserve(block.size)?;
+        plain.resize(start + block.size, 0);
+        block
+            .decompress(&mut plain[start..])
+            .place(|| format!("its {} data is damaged", block.codec.name()))?;
+    }
+    Ok(plain)
+}
+
+#[derive(Clone, Copy)]
+enum Codec {
+    Zlib,
+    Lzma,
+    Lz4,
+    Zstd,
+}
+
+impl Codec {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Zlib => "zlib",
+            Self::Lzma => "LZMA",
+            Self::Lz4 => "LZ4",
+            Self::Zstd => "zstd",
+        }
+    }
+}
+
+struct Block<'b> {
+    codec: Codec,
+    stored: &'b [u8],
+    size: usize,
+}
+
+fn blocks(stored: &[u8]) -> Result<Vec<Block<'_>>> {
+    let three_bytes = |bytes: &[u8]| u32::from_le_bytes([bytes[0], bytes[1], bytes[2], 0]) as usize;
+    let cut_short = || "a compressed block is cut short";
+    let mut cursor = Cursor::new(stored);
+    let mut blocks = Vec::new();
+    while !cursor.rest().is_empty() {
+        let header = cursor.take(9).place(cut_short)?;
+        let codec = match &header[..2] {
+            b"ZL" => Codec::Zlib,
+            b"XZ" => Codec::Lzma,
+            b"L4" => Codec::Lz4,
+            b"ZS" => Codec::Zstd,
+            b"CS" => bail!(
+                "it has the compression of ROOT 3, which is not supported: copy the file with `hadd -f505`"
+            ),
+            other => bail!(
+                "a compressed block starts with `{}`, which is no codec",
+                other.escape_ascii()
+            ),
+        };
+        let stored = cursor.take(three_bytes(&header[3..])).place(cut_short)?;
+        blocks.push(Block { codec, stored, size: three_bytes(&header[6..]) });
+    }
+    Ok(blocks)
+}
+
+thread_local! {
+    // Making one of these takes longer than decompressing a small basket.
+    static ZLIB: RefCell<flate2::Decompress> = RefCell::new(flate2::Decompress::new(true));
+    static ZSTD: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+}
+
+impl Block<'_> {
+    fn decompress(&self, plain: &mut [u8]) -> Result<()> {
+        let written = match self.codec {
+            Codec::Zlib => zlib(self.stored, plain)?,
+            Codec::Lzma => lzma(self.stored, plain)?,
+            Codec::Lz4 => lz4(self.stored, plain)?,
+            Codec::Zstd => {
+                ZSTD.with_borrow_mut(|zstd| zstd.decompress_to_buffer(self.stored, plain))?
+            }
+        };
+        ensure!(written == plain.len(), "a block holds {written} bytes and not {}", plain.len());
+        Ok(())
+    }
+}
+
+fn zlib(stored: &[u8], plain: &mut [u8]) -> Result<usize> {
+    ZLIB.with_borrow_mut(|zlib| {
+        zlib.reset(true);
+        let status = zlib.decompress(stored, plain, FlushDecompress::Finish).map_err(Error::new)?;
+        ensure!(status == Status::StreamEnd, "a block does not end where it should");
+        Ok(zlib.total_out() as usize)
+    })
+}
+
+fn lzma(stored: &[u8], plain: &mut [u8]) -> Result<usize> {
+    let mut reader = lzma_rust2::XzReader::new_mem_limit(stored, false, XZ_MEMORY_KIB);
+    reader.read_exact(plain)?;
+    // The checksum is compared only on reading past the end.
+    ensure!(reader.read(&mut [0])? == 0, "a block does not end where it should");
+    Ok(plain.len())
+}
+
+fn lz4(stored: &[u8], plain: &mut [u8]) -> Result<usize> {
+    let mut cursor = Cursor::new(stored);
+    let checksum: u64 = cursor.big()?;
+    ensure!(
+        twox_hash::XxHash64::oneshot(0, cursor.rest()) == checksum,
+        "a block's checksum is wrong"
+    );
+    lz4_flex::block::decompress_into(cursor.rest(), plain).map_err(Error::new)
+}
