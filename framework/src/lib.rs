@@ -48,7 +48,7 @@ pub use module::{
 };
 pub use module::{AsyncEvent, AsyncFilter, AsyncProducer};
 pub use module::{Chunks, ParallelOutput, UnorderedOutput};
-pub use module::{ColumnPicker, Consumed, Part, PartFormat, tally};
+pub use module::{ColumnPicker, Consumed, Origin, Part, PartFormat, tally};
 pub use product::{
     AnyToken, DeviceTableToken, Download, Forms, Input, Optional, Product, PutToken, TableToken,
     Tag, Token, Upload, table,

@@ -88,7 +88,7 @@ fn identify<'a>(path: &'a Path, registry: &'a Registry) -> Result<Found<'a>> {
         return Err(refuse(&"not a file"));
     }
     let registered = registry.part_formats.iter().map(|(name, format)| (name.as_str(), *format));
-    let summaries = AnyPartFormat { part: Summaries::part, merge: Summaries::merge };
+    let summaries = AnyPartFormat::of::<Summaries>();
     for format in registered.chain([("summary", summaries)]) {
         if let Some(part) = Error::catch(|| (format.1.part)(path)).context(|| path.display())? {
             return Ok(Found { path, format, part });

@@ -18,6 +18,7 @@ mod part;
 mod probe;
 mod promise;
 mod registry;
+mod resume;
 mod rng;
 mod setup;
 pub mod tally;
@@ -40,7 +41,7 @@ pub use outputs::{ParallelOutput, UnorderedOutput};
 pub(crate) use params::unknown_parameter;
 #[cfg(feature = "cli")]
 pub(crate) use part::AnyPartFormat;
-pub use part::{Part, PartFormat};
+pub use part::{Origin, Part, PartFormat};
 pub(crate) use promise::Latch;
 pub use promise::Promise;
 pub use registry::Registry;

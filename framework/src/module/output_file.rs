@@ -5,10 +5,11 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::draft::{Draft, folder_of};
 use super::in_place;
+use super::resume::Handover;
 use crate::error::{Context, Error, Place, Result};
 
 /// The most links that Linux follows in one name.
@@ -28,6 +29,7 @@ struct Inner {
     discard: bool,
     place: Place,
     draft: Mutex<Option<Draft>>,
+    handover: Mutex<Handover>,
 }
 
 impl OutputFile {
@@ -36,7 +38,12 @@ impl OutputFile {
     }
 
     pub(crate) fn given_at(path: PathBuf, discard: bool, place: Place) -> Self {
-        Self(Arc::new(Inner { path, discard, place, draft: Mutex::default() }))
+        let (draft, handover) = Default::default();
+        Self(Arc::new(Inner { path, discard, place, draft, handover }))
+    }
+
+    pub(crate) fn handover(&self) -> MutexGuard<'_, Handover> {
+        self.0.handover.lock()
     }
 
     /// Where its name was given.
@@ -181,6 +188,6 @@ impl OutputFile {
     /// for that if they come to create or to rename the file.
     #[cfg(feature = "cli")]
     pub(crate) fn abandon_before_exit(&self) {
-        parking_lot::MutexGuard::leak(self.0.draft.lock()).take();
+        MutexGuard::leak(self.0.draft.lock()).take();
     }
 }

@@ -41,8 +41,26 @@ impl Setup<'_> {
     }
 }
 
+/// What a file says of the job that wrote it: see [`PartFormat::origin`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The job's [fingerprint](crate::JobInfo::fingerprint), if the file has one.
+    pub fingerprint: Option<String>,
+    /// Whether the file is marked as that of an [interrupted](Hook::interrupted) job.
+    pub interrupted: bool,
+}
+
+impl Origin {
+    /// With these fields.
+    pub fn new(fingerprint: Option<String>, interrupted: bool) -> Self {
+        Self { fingerprint, interrupted }
+    }
+}
+
 /// A file format whose parts `beamfence merge` can join: see
 /// [`Registry::part_format`](crate::Registry::part_format).
+#[allow(unused_variables)]
 pub trait PartFormat {
     /// The [`Part`] stored in the file, or `None` if the file is not a part in this format.
     fn part(path: &Path) -> Result<Option<Part>>;
@@ -50,6 +68,19 @@ pub trait PartFormat {
     /// Writes to `out` what a single job would have written. `parts` are by index, and known to be
     /// all the parts of one output of one job, each of them whole.
     fn merge(parts: &[PathBuf], out: File) -> Result;
+
+    /// `None` unless an output of this format, `merge` or `merge --add` wrote the file. It is asked
+    /// of files that are no parts: by `merge --add`, and by `--resume` of a job that left no record.
+    fn origin(path: &Path) -> Result<Option<Origin>> {
+        Ok(None)
+    }
+
+    /// For `merge --add`: writes to `out` the rows of `files` in their order, or their sums. They are
+    /// different files with an [`origin`](Self::origin), and none is a part or interrupted. They may
+    /// be of any jobs, so check that they fit together, and name the one that does not.
+    fn add(files: &[PathBuf], out: File) -> Result {
+        crate::bail!("files of this format cannot be added")
+    }
 }
 
 /// A [`PartFormat`] in the registry.
@@ -57,12 +88,20 @@ pub trait PartFormat {
 pub(crate) struct AnyPartFormat {
     pub part: fn(&Path) -> Result<Option<Part>>,
     pub merge: fn(&[PathBuf], File) -> Result,
+    pub origin: fn(&Path) -> Result<Option<Origin>>,
+    pub add: fn(&[PathBuf], File) -> Result,
+}
+
+impl AnyPartFormat {
+    pub fn of<F: PartFormat>() -> Self {
+        Self { part: F::part, merge: F::merge, origin: F::origin, add: F::add }
+    }
 }
 
 impl Registry {
     /// Lets `beamfence merge` join parts in the format `F`.
     pub fn part_format<F: PartFormat>(&mut self, name: &str) -> &mut Self {
-        self.part_formats.insert(name.to_owned(), AnyPartFormat { part: F::part, merge: F::merge });
+        self.part_formats.insert(name.to_owned(), AnyPartFormat::of::<F>());
         self
     }
 }

@@ -124,6 +124,7 @@ pub(crate) struct Common {
     pub(super) may_lag: bool,
     /// By [`Level`]: whether it has a [`Merged`] total.
     pub has_total: [bool; 3],
+    pub can_resume: bool,
     pub(super) has_asked_for_part: AtomicBool,
     has_seen_job: AtomicBool,
 }
