@@ -49,6 +49,7 @@ pub use module::{
 pub use module::{AsyncEvent, AsyncFilter, AsyncProducer};
 pub use module::{Chunks, ParallelOutput, UnorderedOutput};
 pub use module::{ColumnPicker, Consumed, Origin, Part, PartFormat, tally};
+pub use module::{NextPiece, Piece, Split};
 pub use product::{
     AnyToken, DeviceTableToken, Download, Forms, Input, Optional, Product, PutToken, TableToken,
     Tag, Token, Upload, table,
@@ -60,6 +61,7 @@ pub use run::{Control, Job, Summary};
 
 /// The parts of a [`Summary`].
 pub mod summary {
+    pub use crate::module::SkippedFile;
     pub use crate::run::{
         Choice, CutCounts, DeviceFigures, EventCounts, Latency, ModuleFigures, PathCounts,
         SteadyState,

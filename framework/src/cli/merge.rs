@@ -106,6 +106,10 @@ fn check_set(found: &[Found]) -> Result {
             "are parts of different outputs; merge one output at a time".to_owned()
         } else if a.fingerprint != b.fingerprint {
             "come from different configurations".to_owned()
+        } else if a.inputs != b.inputs {
+            "come from different inputs: their wildcards or lists gave other files, one skipped a file \
+             that the other could read, or their masks, ranges or `input.split` differ"
+                .to_owned()
         } else if a.count != b.count {
             format!("come from jobs of {} and of {} shards", a.count, b.count)
         } else if a.index == b.index {
@@ -167,7 +171,8 @@ impl PartFormat for Summaries {
         if !start.starts_with(b"{\"format\":") {
             return Ok(None);
         }
-        let Summary { shard, fingerprint, error, cut_short, .. } = read_summary(path)?;
+        let Summary { shard, fingerprint, input_digest, error, cut_short, .. } =
+            read_summary(path)?;
         let whole = error.is_none() && !cut_short;
         // A job that could not start has no fingerprint, which is no sign of another configuration.
         if let Some(error) = error.filter(|_| fingerprint.is_empty()) {
@@ -177,6 +182,7 @@ impl PartFormat for Summaries {
             index,
             count,
             fingerprint,
+            inputs: input_digest,
             output: String::new(),
             whole,
         }))
@@ -218,6 +224,11 @@ fn add(total: &mut Summary, part: Summary) -> Option<()> {
         total.backend = format!("{}+{}", total.backend, part.backend);
     }
     count!(total, part; threads streams peak_events_in_flight);
+    for file in part.skipped_files {
+        if total.skipped_files.iter().all(|known| known.file != file.file) {
+            total.skipped_files.push(file);
+        }
+    }
     // Each shard has made its own.
     total.choice = None;
     sum!(total, part; cpu_seconds);

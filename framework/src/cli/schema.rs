@@ -78,7 +78,9 @@ fn properties(keys: &[Key]) -> Map<String, Value> {
             Kind::Time(_) => json!({"type": ["string", "number"]}),
             Kind::Bytes => json!({"type": ["string", "integer"]}),
             Kind::File => json!({"type": "string"}),
-            Kind::Files => json!({"type": ["array", "string"], "items": {"type": "string"}}),
+            Kind::Files | Kind::EventIds => {
+                json!({"type": ["array", "string"], "items": {"type": "string"}})
+            }
             Kind::Shard => json!({"type": "string", "pattern": "^[0-9]+/[0-9]+$"}),
             Kind::Devices => {
                 json!({"type": ["array", "integer"], "items": {"type": "integer"}, "uniqueItems": true})

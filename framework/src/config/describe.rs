@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 
 use super::description::*;
+use super::input::Input;
 use super::keys::{self, Key, flag, integer, time};
 use super::like::Section;
 use super::limits::Growth;
@@ -103,10 +104,11 @@ pub(super) fn describe(root: &Table, file: &Place) -> Result<Description> {
     device_keys
         .iter()
         .for_each(|(key, node)| walk(key.clone(), node, &mut device_places, &mut Vec::new()));
-    let (input, mut resolved) = (input(section("source")?, section("input")?), tree::to_json(root));
+    let input = Input::new(section("source")?, section("input")?)?;
+    let mut resolved = tree::to_json(root);
     // A table that asks for nothing must not change the job's fingerprint.
     for (name, is_idle) in [
-        ("input", !input.renumber),
+        ("input", input.is_default()),
         ("sequences", section("sequences")?.is_empty()),
         ("variations", variations.is_empty()),
     ] {
@@ -196,18 +198,6 @@ fn device(table: &Table, batch: Option<usize>, process: &Process) -> Result<Devi
             ignore_fences: is_on("sim.ignore_fences"),
         },
     })
-}
-
-fn input(source: &Table, input: &Table) -> Input {
-    let number = |key| source.get(key).and_then(integer);
-    Input {
-        renumber: input.get("renumber").and_then(flag).unwrap_or(false),
-        replay: source.get("replay").and_then(flag).unwrap_or(false),
-        replay_events: number("replay_events"),
-        first_run: number("first_run").map(|run| run as u32),
-        events_per_lumi: number("events_per_lumi"),
-        lumis_per_run: number("lumis_per_run").map(|lumis| lumis as u32),
-    }
 }
 
 fn check_name(what: &str, name: &str, node: &Node) -> Result {

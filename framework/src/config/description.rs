@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::input::Input;
 use super::keys::MAX_STREAMS;
 use super::limits::Growth;
 use crate::backend::DeviceSettings;
@@ -89,19 +90,6 @@ pub(crate) fn batches_in_flight(threads: usize) -> usize {
 pub(crate) fn share(events: u64, shard: Option<(u32, u32)>) -> u64 {
     let (index, count) = shard.unwrap_or((0, 1));
     events.saturating_sub(index.into()).div_ceil(count.into())
-}
-
-/// `[input]`, and the `[source]` keys that belong to the framework.
-#[derive(Clone, Debug)]
-pub(crate) struct Input {
-    pub replay: bool,
-    /// The most events that a replay keeps. `None` is the whole input, or 1,000 of an endless one.
-    pub replay_events: Option<u64>,
-    pub first_run: Option<u32>,
-    pub events_per_lumi: Option<u64>,
-    pub lumis_per_run: Option<u32>,
-    /// Number events by their position, whatever numbers the source gives them.
-    pub renumber: bool,
 }
 
 /// A string with the place where it was written.

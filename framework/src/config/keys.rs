@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::tree::{Node, Table};
 use crate::error::{Error, Result, suggest};
+use crate::id::EventId;
 
 pub(crate) const MAX_THREADS: u64 = 1024;
 pub(crate) const MAX_STREAMS: u64 = 16_384;
@@ -36,6 +37,7 @@ pub(crate) enum Kind {
     File,
     Files,
     Shard,
+    EventIds,
     Devices,
     Section(&'static [Key]),
 }
@@ -102,6 +104,11 @@ pub(crate) const INPUT: &[Key] = &[
 #[rustfmt::skip]
 pub(crate) const INPUT_TABLE: &[Key] = &[
     key("renumber", Flag, "Count events from 1, whatever the files say."),
+    key("skip", Integer(0, ANY), "Events to pass over. The others keep their numbers. Default: 0."),
+    key("only", EventIds, "Run just these events, each as \"run:lumi:event\"."),
+    key("lumi_mask", File, "Run just the luminosity blocks that this JSON file lists."),
+    key("bad_files", Choice(&["stop", "skip"]), "Whether a missing or damaged file ends the job. Default: stop."),
+    key("split", Choice(&["ranges", "interleaved"]), "Whether a shard takes one stretch of the input, or every Nth event. Default: the source's own."),
 ];
 
 /// In `[modules.LABEL]`, beside the module's own parameters.
@@ -125,6 +132,9 @@ impl fmt::Display for Kind {
             File => write!(f, "the name of a file"),
             Files => write!(f, "a list of names of files"),
             Shard => write!(f, "\"I/N\", with I from 0 to N - 1 and N at most {MAX_SHARDS}"),
+            EventIds => {
+                write!(f, "a list of events, each as \"run:lumi:event\", such as \"1:5:1234\"")
+            }
             Devices => write!(f, "a list of different device indices from 0 to 63, such as [0, 1]"),
             Section(_) => write!(f, "a table"),
         }
@@ -157,6 +167,10 @@ pub(super) fn check(section: &str, table: &Table, keys: &[Key], shared: bool) ->
             Files => match node.items().iter().find(|item| !is_file(item)) {
                 Some(item) => return Err(item.mismatch(&full(), key.kind)),
                 None => true,
+            },
+            EventIds => match node.items().iter().find(|item| event_id(item).is_none()) {
+                Some(item) => return Err(item.mismatch(&full(), key.kind)),
+                None => !node.items().is_empty(),
             },
             Shard => shard(node).is_some(),
             Devices => devices(node).is_some(),
@@ -226,6 +240,12 @@ pub(super) fn shard(node: &Node) -> Option<(u32, u32)> {
     let (index, count) = text(node)?.split_once('/')?;
     let (index, count) = (index.trim().parse().ok()?, count.trim().parse().ok()?);
     (index < count && count <= MAX_SHARDS).then_some((index, count))
+}
+
+pub(super) fn event_id(node: &Node) -> Option<EventId> {
+    let parts: Vec<&str> = text(node)?.split(':').map(str::trim).collect();
+    let [run, lumi, event] = parts[..] else { return None };
+    Some(EventId { run: run.parse().ok()?, lumi: lumi.parse().ok()?, event: event.parse().ok()? })
 }
 
 pub(super) fn devices(node: &Node) -> Option<Vec<usize>> {

@@ -3,9 +3,11 @@
 mod describe;
 pub(crate) mod description;
 mod file;
+mod input;
 pub(crate) mod keys;
 mod like;
 pub(crate) mod limits;
+mod lumi_mask;
 mod nesting;
 mod outputs;
 mod sequences;
@@ -22,6 +24,8 @@ use std::sync::Arc;
 use serde::Serialize;
 
 pub(crate) use self::description::*;
+pub(crate) use self::input::{Bookmark, Input};
+pub(crate) use self::lumi_mask::LumiMask;
 use self::tree::{Node, Table};
 use crate::error::{Error, Origin, Place, Result};
 
@@ -105,7 +109,8 @@ impl Config {
         let streams = tree::find(&self.root, "process.streams").map(|node| node.place.clone());
         limits::check_instances(description.modules.len(), description.process.streams)
             .map_err(|error| error.at(&streams.unwrap_or_default()))?;
-        Ok(Description { files: self.files.clone(), ..description })
+        let mask = description.input.lumi_mask.iter().map(|mask| mask.file.clone());
+        Ok(Description { files: self.files.iter().cloned().chain(mask).collect(), ..description })
     }
 
     /// Removes a top-level key.

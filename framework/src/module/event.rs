@@ -220,7 +220,8 @@ impl<'e> Written<'e> {
         self.header.id
     }
 
-    /// Its position in the whole input, from 0, before the split into shards.
+    /// Its position in the whole input, from 0, before the split into shards. In a
+    /// [range](crate::Split::Ranges) of files whose events nobody has counted, it is only in their order.
     #[inline]
     pub fn position(&self) -> u64 {
         self.header.position

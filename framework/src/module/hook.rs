@@ -48,6 +48,7 @@ pub struct Hook<'h> {
     pub(crate) totals: [Option<&'h Totals>; 3],
     pub(crate) chunk_helpers: &'h ChunkHelpers,
     pub(crate) stream: Option<usize>,
+    pub(crate) input_digest: Option<&'h str>,
     pub(crate) ends_job: bool,
     pub(crate) cut_short: bool,
     pub(crate) interrupted: bool,

@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 
 use super::trips::{AsyncEvent, Lender, LentModule, ModuleFuture};
 use super::{
-    Acquire, Consumed, Event, Hook, Level, Record, Rng, ThreadPart, Transition, Written, traits,
+    Acquire, Consumed, Event, Hook, Level, NextPiece, Piece, Record, Rng, Split, ThreadPart,
+    Transition, Written, traits,
 };
 use crate::device::Done;
 use crate::error::Result;
@@ -44,6 +45,15 @@ pub(crate) trait Instance: Send {
     }
     fn prepare_input(&mut self, consumed: &mut Consumed<'_>) -> Result {
         Ok(())
+    }
+    fn default_split(&self) -> Split {
+        Split::Interleaved
+    }
+    fn pieces(&self) -> Vec<Piece<'_>> {
+        Vec::new()
+    }
+    fn begin_piece(&mut self, piece: &mut NextPiece<'_>) -> Result {
+        unreachable!()
     }
     /// Whether `read` would return without waiting for the program that feeds it.
     fn is_ready(&mut self) -> bool {
@@ -123,6 +133,15 @@ adapters! {
     AsSource: Source {
         fn prepare_input(&mut self, consumed: &mut Consumed<'_>) -> Result {
             self.0.prepare_input(consumed)
+        }
+        fn default_split(&self) -> Split {
+            M::SPLIT
+        }
+        fn pieces(&self) -> Vec<Piece<'_>> {
+            self.0.pieces()
+        }
+        fn begin_piece(&mut self, piece: &mut NextPiece<'_>) -> Result {
+            self.0.begin_piece(piece)
         }
         fn read(&mut self) -> Result<Option<Record<Item>>> {
             let erase = |Record { item, number, lumi }| Record { item: Box::new(item) as Item, number, lumi };

@@ -16,6 +16,9 @@ pub struct Part {
     pub(crate) index: u32,
     pub(crate) count: u32,
     pub(crate) fingerprint: String,
+    /// The digest of the job's inputs, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) inputs: Option<String>,
     /// The output's label.
     pub(crate) output: String,
     /// Whether the shard got to the end of its input.
@@ -26,7 +29,7 @@ impl Part {
     /// The part as it is at `end_job`, whose hook knows whether the job was cut short.
     #[must_use]
     pub fn ended(self, hook: &Hook<'_>) -> Self {
-        Self { whole: !hook.cut_short(), ..self }
+        Self { whole: !hook.cut_short(), inputs: hook.input_digest.map(Into::into), ..self }
     }
 }
 
@@ -37,7 +40,7 @@ impl Setup<'_> {
         let (index, count) = job.shard?;
         self.common.has_asked_for_part.store(true, Ordering::Relaxed);
         let (fingerprint, output) = (job.fingerprint.clone(), self.label().to_owned());
-        Some(Part { index, count, fingerprint, output, whole: false })
+        Some(Part { index, count, fingerprint, inputs: None, output, whole: false })
     }
 }
 

@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use super::tally::{Book, LaggedToken};
-use super::{ColumnPicker, Counter, Level, Merged, OutputFile, OutputKind};
+use super::{ColumnPicker, Counter, FileRules, InputFiles, Level, Merged, OutputFile, OutputKind};
 use crate::backend::{Backend, HostKernel, KernelCode};
 use crate::device::{Cuda, Kernel, Parameter, Signature, Twin, Untyped, erase_twin};
-use crate::error::Result;
+use crate::error::{Place, Result};
 use crate::id::{Identity, LumiId};
 use crate::product::table::{DeviceDynTable, DynTable, Schema};
 use crate::product::{
@@ -47,6 +47,13 @@ pub(crate) trait Environment: super::Catalog {
     fn schema(&self, tag: &Tag) -> Result<Schema>;
     /// That of the product `tag`, if it is a tally. Like `schema`, this has its module made first.
     fn book(&self, tag: &Tag) -> Result<Option<&Arc<Book>>>;
+    /// Where this string stands among the module's parameters.
+    fn place_of_text(&self, _text: &str) -> Place {
+        Place::default()
+    }
+    fn file_rules(&self) -> FileRules {
+        FileRules { threads: 1, skips_bad: false }
+    }
 }
 
 #[derive(Clone)]
@@ -112,6 +119,7 @@ pub(crate) struct Common {
     pub has_own_kernels: bool,
     pub counters: Vec<(String, Counter)>,
     pub files: Vec<OutputFile>,
+    pub input_files: InputFiles,
     /// Only of a source: its `read` never waits.
     pub never_waits: bool,
     /// Only of an output.

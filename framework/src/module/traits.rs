@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Acquire, AsyncEvent, Consumed, Event, Hook, Level, Rng, Setup, Written};
+use super::{
+    Acquire, AsyncEvent, Consumed, Event, Hook, Level, NextPiece, Piece, Rng, Setup, Split, Written,
+};
 use crate::device::Done;
 use crate::error::Result;
 use crate::id::{EventId, LumiId};
@@ -185,9 +187,26 @@ pub trait Source: Module {
     /// Whether `read` goes on for ever.
     const ENDLESS: bool = false;
 
+    /// How shards divide the input, unless `input.split` says.
+    const SPLIT: Split = Split::Interleaved;
+
     /// Called once the job is planned, by `check` too, on the instance that reads. This is where a
     /// source learns which of its columns are consumed, and refuses input that lacks one.
     fn prepare_input(&mut self, consumed: &mut Consumed<'_>) -> Result {
+        Ok(())
+    }
+
+    /// The input in order, as pieces that can be read apart. It is asked once, after `prepare_input`.
+    ///
+    /// The job then reads only the pieces that it needs for its range, after `input.skip` or to resume,
+    /// and can go on after a bad one. With none, which is the default, it reads from the start.
+    fn pieces(&self) -> Vec<Piece<'_>> {
+        Vec::new()
+    }
+
+    /// From now on `read` is to give the events of this piece, and `None` at its end. The last piece
+    /// may have ended with an error. Leave whatever can wait, such as opening a pipe, to `read`.
+    fn begin_piece(&mut self, piece: &mut NextPiece<'_>) -> Result {
         Ok(())
     }
 

@@ -14,7 +14,9 @@ use crate::config::{Description, ModuleSpec};
 use crate::error::{Error, Place, Result, suggest};
 use crate::id::Identity;
 use crate::module::tally::Book;
-use crate::module::{Environment, JobInfo, ModuleType, OutputFile, Registry};
+use crate::module::{
+    Environment, FileRules, InputFiles, JobInfo, ModuleType, OutputFile, Registry,
+};
 use crate::product::table::{ColumnType, DynTable, Schema};
 use crate::product::{ProductType, Tag};
 
@@ -248,6 +250,16 @@ impl Environment for Surroundings<'_> {
         path
     }
 
+    fn place_of_text(&self, text: &str) -> Place {
+        self.place(text).clone()
+    }
+
+    fn file_rules(&self) -> FileRules {
+        let Description { process, input, .. } = self.description;
+        // Only the source's files are the input. Nothing else could do without one of its own.
+        FileRules { threads: process.threads, skips_bad: input.skips_bad_files && self.index == 0 }
+    }
+
     fn output_file(&self, path: &Path) -> Result<OutputFile> {
         let place = place_of(self.spec, &path.to_string_lossy());
         let path = place.directory().join(path);
@@ -398,7 +410,8 @@ fn build(
     }
     let checked = made.and_then(|made| check(&made.0).map(|()| made));
     let (mut module, maker) = checked.map_err(|error| locate(error, spec, kind))?;
-    module.reads = reads;
+    let InputFiles { paths, others, .. } = &module.common.input_files;
+    module.reads = reads.into_iter().chain(paths.iter().chain(others).cloned()).collect();
     if let Some(maker) = maker {
         module.action = Action::Condition { index: parts.conditions.len() as u32, form: 0 };
         parts.conditions.push(PlannedConditions { maker, uploads: Vec::new() });

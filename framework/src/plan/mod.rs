@@ -14,6 +14,7 @@ mod cycles;
 mod deadlock;
 mod decisions;
 mod graph;
+mod inputs;
 mod instances;
 mod names;
 mod order;
@@ -24,6 +25,7 @@ mod routes;
 mod segments;
 mod siblings;
 mod spares;
+mod stretch;
 mod tallies;
 mod variations;
 
@@ -39,6 +41,7 @@ pub(crate) use self::allowance::{Allowance, Supply};
 use self::columns::ColumnUse;
 #[cfg(feature = "cli")]
 pub(crate) use self::cycles::find_ring;
+pub(crate) use self::inputs::Inputs;
 pub(crate) use self::outline::Outline;
 #[cfg(feature = "cli")]
 pub(crate) use self::outline::{EdgeKind, layers};
@@ -47,6 +50,7 @@ use self::precedence::Precedence;
 pub(crate) use self::segments::Segment;
 use self::segments::Segments;
 pub(crate) use self::spares::StreamCount;
+pub(crate) use self::stretch::Stretch;
 use crate::backend::KernelCode;
 use crate::config::Description;
 use crate::error::{Error, ErrorKind, Place, Result};
@@ -87,7 +91,7 @@ pub(crate) struct PlannedModule {
     pub place: Place,
     pub declared: Declarations,
     pub common: Common,
-    /// The paths that it resolved through `Setup::path`.
+    /// The paths that it resolved through `Setup::path` or `Setup::input_files`.
     pub reads: BTreeSet<PathBuf>,
     pub binding: Binding,
     /// One for each declared input, while the plan is made.
@@ -265,6 +269,7 @@ pub(crate) struct Plan {
     pub paths: Paths,
     pub decisions: Schema,
     pub endless_source: bool,
+    pub inputs: Inputs,
     pub configuration_files: Vec<PathBuf>,
     pub plugins: Vec<PathBuf>,
     precedence: OnceLock<Precedence>,
@@ -291,6 +296,7 @@ impl Plan {
         let mut plan = order::nodes(parts, slots, description, streams)?;
         tallies::check_shard(&plan.modules, job)?;
         columns::narrow_source(&mut plan.modules)?;
+        plan.inputs = Inputs::new(&plan.modules[0], description, plan.endless_source)?;
         columns::locate_picked(&mut plan.modules)?;
         let call = |node: &Node| Call::new(node, &plan.modules[node.module as usize]);
         plan.calls = plan.nodes.iter().map(call).collect();

@@ -110,6 +110,7 @@ pub(super) fn nodes(
         kernels: parts.kernels,
         decisions: parts.decisions,
         endless_source: parts.endless_source,
+        inputs: Default::default(),
         configuration_files: description.files.clone(),
         plugins: description.process.plugins.iter().map(|plugin| plugin.path()).collect(),
         nodes,

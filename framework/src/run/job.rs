@@ -14,7 +14,7 @@ use super::output::JobFiles;
 use super::setup;
 use super::status::{End, Status};
 use super::supervisor::supervise;
-use crate::config::{Config, Description, share};
+use crate::config::{Config, Description};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::module::{JobInfo, Registry};
 use crate::plan::{Outline, StreamCount};
@@ -44,7 +44,7 @@ impl Control {
         self.events_ended.load(Relaxed)
     }
 
-    /// How many will have at the end, if `events` says so and the input lasts.
+    /// How many will have at the end, if `events` or the files' headers say so and the input lasts.
     pub fn expected_events(&self) -> Option<u64> {
         self.expected
     }
@@ -127,9 +127,8 @@ impl Job {
             engine: Arc::downgrade(engine),
             status: engine.services().status.clone(),
             events_ended: self.events_ended.clone(),
-            expected: process
-                .last_position()
-                .map(|last| share(last, process.shard) - process.own_warmup),
+            expected: (engine.services().plan.inputs.events)
+                .map(|all| all.saturating_sub(process.own_warmup)),
         }
     }
 
@@ -159,6 +158,7 @@ impl Job {
         let (mut summary, end) = self.run_events(&begun);
         if end == End::Drained {
             self.end(begun.streams);
+            summary.skipped_files = engine.services().input.skipped_files();
         }
         add_counters(plan, &mut summary);
         summary.cut_short = status.was_cut_short();

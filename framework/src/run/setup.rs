@@ -32,6 +32,12 @@ fn job_info(description: &Description, backend: Backend) -> JobInfo {
     if let Value::Object(tables) = &mut computed {
         tables.remove("device");
         tables.remove("include");
+        if let Some(Value::Object(input)) = tables.get_mut("input") {
+            input.remove("split");
+            if input.is_empty() {
+                tables.remove("input");
+            }
+        }
         let outcome =
             serde_json::json!([process.events, process.warmup, process.seed, process.skip_errors]);
         tables.insert("process".to_owned(), outcome);

@@ -7,6 +7,7 @@ mod columnar;
 mod compressed;
 mod contents;
 mod csv;
+mod distinct;
 mod hepmc;
 mod input;
 #[cfg(feature = "parquet")]
@@ -15,9 +16,7 @@ mod particles;
 mod parts;
 pub(crate) mod weights;
 
-use std::path::PathBuf;
-
-use beamfence::{Error, Registry, Result, Setup};
+use beamfence::Registry;
 
 use self::contents::Contents;
 pub(crate) use self::csv::{Column, CsvTable};
@@ -38,30 +37,6 @@ pub(crate) fn register(registry: &mut Registry) {
         registry.part_format::<parquet::ParquetOutput>("Parquet");
     }
 }
-
-/// A source's `files`, resolved. A missing one is refused now, not hours into the job.
-fn input_files(files: &[PathBuf], setup: &mut Setup) -> Result<Files> {
-    if files.is_empty() {
-        return Err(Error::parameter("files", "is empty; name at least one file"));
-    }
-    let paths: Vec<PathBuf> = files.iter().map(|file| setup.path(file)).collect();
-    let checked = setup.shared(|| {
-        for path in &paths {
-            let problem = match path.metadata() {
-                Ok(found) if found.is_dir() => "is a folder".to_owned(),
-                Ok(_) => continue,
-                Err(error) => format!("cannot be opened: {error}"),
-            };
-            let problem = format_args!("has {}, which {problem}", path.display());
-            return Err(Error::parameter("files", problem));
-        }
-        Ok(())
-    });
-    checked.map(|_| paths.into_iter())
-}
-
-/// The files that a source has yet to open.
-type Files = std::vec::IntoIter<PathBuf>;
 
 /// Property tests draw the same cases in every run.
 #[cfg(test)]

@@ -19,6 +19,7 @@ const ENTRIES_PER_ROW: usize = 4;
 #[derive(Clone, Debug)]
 pub struct PutTally {
     tally: Tally,
+    pub(crate) tag: Tag,
     out: PutToken<TallyShare>,
 }
 
@@ -26,8 +27,8 @@ pub struct PutTally {
 #[derive(Debug)]
 #[must_use = "a share counts only once it is put"]
 pub struct Share<'t> {
-    token: &'t PutTally,
-    product: TallyShare,
+    pub(crate) token: &'t PutTally,
+    pub(crate) product: TallyShare,
 }
 
 /// The product that carries a share to the event's end.
@@ -98,8 +99,8 @@ impl Setup<'_> {
                 book.tally == tally,
                 "it declares the tally `{tag}` in two different ways"
             ),
-            None => self.common.books.push(Arc::new(Book::new(tag, tally.clone()))),
+            None => self.common.books.push(Arc::new(Book::new(tag.clone(), tally.clone()))),
         }
-        Ok(PutTally { tally, out: self.produces_as(instance) })
+        Ok(PutTally { tally, tag, out: self.produces_as(instance) })
     }
 }

@@ -1,4 +1,4 @@
-//! Taking events from the source: numbering, shards, replay, warm-up and back-pressure.
+//! Taking events from the source: choosing, numbering, shards, replay, warm-up and back-pressure.
 //!
 //! The source has one reading instance, behind a lock that is only ever tried. A stream that may not
 //! read now joins a queue, and whoever changes that is told to wake it.
@@ -6,7 +6,10 @@
 mod admission;
 pub mod ahead;
 mod backlog;
+mod cursor;
+mod filter;
 mod numbering;
+mod pieces;
 mod pipe;
 mod read_ahead;
 mod reader;

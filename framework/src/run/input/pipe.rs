@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
 use crate::error::{Context, Error, ErrorKind, Result};
-use crate::module::{Hook, Instance, Item, Record, Transition};
+use crate::module::{Hook, Instance, Item, NextPiece, Record, Transition};
 use crate::run::pool::STACK_BYTES;
 use crate::run::status::Status;
 
@@ -53,13 +53,22 @@ pub(super) struct PipeReader {
     /// What the next `read` returns, if that is known.
     peeked: Option<Read>,
     reads_left: u64,
+    /// False while the source is in a piece that is an ordinary file.
+    may_be_in_pipe: bool,
     status: Arc<Status>,
 }
 
 impl PipeReader {
     /// It never reads ahead past `most_reads`, where the source could be left waiting for nothing.
     pub fn new(source: Source, most_reads: u64, status: Arc<Status>) -> Self {
-        Self { source: Some(source), thread: None, peeked: None, reads_left: most_reads, status }
+        Self {
+            source: Some(source),
+            thread: None,
+            peeked: None,
+            reads_left: most_reads,
+            may_be_in_pipe: true,
+            status,
+        }
     }
 
     fn start_thread(&self) -> Result<(Sender<Source>, Receiver<Reply>)> {
@@ -99,7 +108,7 @@ impl PipeReader {
             Err(RecvTimeoutError::Disconnected) => crate::bail!("its thread has ended"),
         };
         self.source = source;
-        if !matches!(read, Ok(Some(_))) {
+        if self.may_be_in_pipe && !matches!(read, Ok(Some(_))) {
             let since = Instant::now();
             while since.elapsed() < SIGNAL_LAG && !self.status.refuses_input() {
                 std::thread::sleep(TICK);
@@ -113,7 +122,7 @@ fn read_for_a_turn(mut source: Source, left: &mut u64, replies: &Sender<Reply>) 
     let since = Instant::now();
     loop {
         let read = Error::catch(|| source.read());
-        *left = left.saturating_sub(1);
+        *left = left.saturating_sub(matches!(read, Ok(Some(_))).into());
         if !matches!(read, Ok(Some(_))) || *left == 0 || since.elapsed() >= TURN {
             _ = replies.send(Reply { read, source: Some(source) });
             return;
@@ -134,6 +143,12 @@ impl Instance for PipeReader {
         self.source.as_mut().map_or(Ok(()), |source| source.hook(transition, hook))
     }
 
+    fn begin_piece(&mut self, piece: &mut NextPiece<'_>) -> Result {
+        self.may_be_in_pipe = is_pipe(piece.file());
+        let source = self.source.as_mut().expect("it has come back with the last piece's end");
+        source.begin_piece(piece)
+    }
+
     fn read(&mut self) -> Read {
         let read = loop {
             if let Some(read) = self.peeked.take() {
@@ -142,7 +157,7 @@ impl Instance for PipeReader {
             self.check_wanted()?;
             self.peeked = self.receive(TICK)?;
         };
-        self.reads_left = self.reads_left.saturating_sub(1);
+        self.reads_left = self.reads_left.saturating_sub(matches!(read, Ok(Some(_))).into());
         if self.reads_left > 0 && matches!(read, Ok(Some(_))) {
             self.peeked = self.receive(PEEK)?;
         }

@@ -1,16 +1,17 @@
-//! The source's reading instance, and where in the input it is.
+//! The source's reading instance, and the events and luminosity blocks that it gives the job.
 
 use std::sync::Arc;
 
 use super::backlog::put;
-use super::numbering::identify;
-use super::repeats::Repeats;
-use crate::config::{Input, Process};
-use crate::error::{Error, Result};
+use super::cursor::{Cursor, Given, Step};
+use crate::error::Result;
 use crate::id::{EventId, LumiId};
-use crate::module::{Header, Instance, Item, Record};
+use crate::module::{Header, Instance, Item};
 use crate::product::spare::Keeping;
 use crate::run::periods::{Period, Periods};
+
+/// After passing over so many events and pieces, the reader lets the job do something else, or stop.
+const STEPS_AT_ONCE: usize = 256;
 
 pub enum Payload {
     Read(Item),
@@ -28,19 +29,14 @@ pub struct InputEvent {
 
 pub(super) struct Reader {
     pub source: Box<dyn Instance>,
-    input: Input,
-    shard: Option<(u32, u32)>,
-    last_position: Option<u64>,
+    pub cursor: Cursor,
     /// Under replay: how many events are kept.
     pub replayed: Option<usize>,
-    /// Of the next event, in the whole input.
-    pub position: u64,
     /// Of the next event of this shard.
     pub sequence: u64,
     /// That of the last event read. It stays open until the input has moved on or ended.
     pub lumi: Option<Arc<Period>>,
     periods: Arc<Periods>,
-    repeats: Repeats,
     pub is_measuring: bool,
     pub has_ended: bool,
     /// While the job has this, large vectors are kept for later events and not freed.
@@ -48,31 +44,18 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub fn new(
-        source: Box<dyn Instance>,
-        input: Input,
-        process: &Process,
-        periods: Arc<Periods>,
-    ) -> Self {
+    pub fn new(source: Box<dyn Instance>, cursor: Cursor, periods: Arc<Periods>) -> Self {
         Self {
             source,
-            input,
-            shard: process.shard,
-            last_position: process.last_position(),
+            cursor,
             replayed: None,
-            position: 0,
             sequence: 0,
             lumi: None,
             periods,
-            repeats: Repeats::default(),
             is_measuring: false,
             has_ended: false,
             _spares: Keeping::new(),
         }
-    }
-
-    pub fn input(&self) -> &Input {
-        &self.input
     }
 
     /// The [number](Period::number) of the open luminosity block, or zero.
@@ -87,77 +70,51 @@ impl Reader {
         self.lumi.as_ref().expect("an event has been read")
     }
 
-    /// Whether `process.events` have been read.
-    #[inline]
-    pub fn is_at_limit(&self) -> bool {
-        self.last_position.is_some_and(|last| self.position >= last)
-    }
-
-    /// Puts this shard's next event in `into`, which is empty, and stays so at the end or after an
-    /// error. The event is in the luminosity block that `lumi` then is.
+    /// Puts this job's next event in `into`, which is empty, if one comes soon. The event is in the
+    /// luminosity block that `lumi` then is. Returns false at the end.
     #[inline(always)]
-    pub fn read(&mut self, into: &mut Option<InputEvent>) -> Result {
-        while !self.is_at_limit() {
-            let (position, sequence) = (self.position, self.sequence);
+    pub fn read(&mut self, into: &mut Option<InputEvent>) -> Result<bool> {
+        for _ in 0..STEPS_AT_ONCE {
+            if self.cursor.is_at_limit() {
+                return Ok(false);
+            }
+            let (position, sequence) = (self.cursor.position, self.sequence);
             // The event is completed where it will stay, since other streams may be waiting.
             let mut begin = |payload| {
                 let header = Header { id: EventId::default(), position };
                 put(into, Some(InputEvent { payload, header, sequence }));
             };
-            let (mut number, mut lumi) = (None, None);
-            match self.replayed {
-                Some(0) => {}
-                Some(kept) => begin(Payload::Replayed((position % kept as u64) as usize)),
-                None => Error::catch(|| match self.source.read() {
-                    Ok(Some(Record { item, number: given, lumi: block })) => {
-                        (number, lumi) =
-                            (given, block.map(|it| LumiId { run: it.run, lumi: it.lumi }));
-                        begin(Payload::Read(item));
-                        Ok(())
-                    }
-                    Ok(None) => Ok(()),
-                    Err(error) => Err(error),
-                })?,
-            }
-            let Some(event) = into else { break };
-            match self.identify(&mut event.header, number, lumi) {
-                Ok(true) => break,
-                Ok(false) => *into = None,
-                Err(error) => {
-                    *into = None;
-                    return Err(error);
+            let step = match self.replayed {
+                Some(0) => Step::End,
+                Some(kept) => {
+                    begin(Payload::Replayed((position % kept as u64) as usize));
+                    Step::Event(Given::default())
                 }
+                None => self.cursor.step(&mut *self.source, |item| begin(Payload::Read(item)))?,
+            };
+            let chosen = match step {
+                Step::Event(given) => self.cursor.choose(given),
+                Step::Moved => continue,
+                Step::End => return Ok(false),
+            };
+            if let (Ok(Some(id)), Some(event)) = (&chosen, &mut *into) {
+                self.take(&mut event.header, *id);
+                break;
             }
+            *into = None;
+            chosen?;
         }
-        Ok(())
+        Ok(true)
     }
 
-    /// Counts an event, and returns whether it is this shard's. If so, it gets its id.
     #[inline(always)]
-    fn identify(
-        &mut self,
-        header: &mut Header,
-        number: Option<u64>,
-        lumi: Option<LumiId>,
-    ) -> Result<bool> {
-        let position = self.position;
-        self.position += 1;
-        // Before the split into shards, which would part an event from its repeat.
-        if number.is_some() && !self.input.renumber {
-            self.repeats.note(identify(&self.input, position, number, lumi)?, position);
-        }
-        if self.shard.is_some_and(|(index, count)| position % u64::from(count) != u64::from(index))
-        {
-            return Ok(false);
-        }
-        let EventId { run, lumi, event } = identify(&self.input, position, number, lumi)?;
+    fn take(&mut self, header: &mut Header, EventId { run, lumi, event }: EventId) {
         header.id = EventId { run, lumi, event };
         let at = LumiId { run, lumi };
         if self.lumi.as_ref().is_none_or(|lumi| lumi.at() != at) {
             self.enter_lumi(at);
         }
         self.sequence += 1;
-        Ok(true)
     }
 
     #[cold]

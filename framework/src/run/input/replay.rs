@@ -2,29 +2,18 @@
 
 use rayon::prelude::*;
 
-use super::numbering::identify;
+use super::cursor::{Cursor, Step};
 use super::pipe::is_stop;
 use super::room::Growth;
-use crate::config::{Input, Process};
+use crate::config::Process;
 use crate::error::{Error, Result};
 use crate::id::EventId;
-use crate::module::{Instance, Item, Record, Rng};
+use crate::module::{Instance, Item, Rng};
 use crate::plan::Plan;
 use crate::run::pool::Threads;
 use crate::run::status::Status;
 
-/// How many events of an endless source are kept, unless `replay_events` says.
-const ENDLESS_REPLAY: u64 = 1000;
-
-/// The most events that the job takes from its source.
-pub(super) fn most_reads(input: &Input, process: &Process, plan: &Plan) -> u64 {
-    let kept = input.replay_events.or(plan.endless_source.then_some(ENDLESS_REPLAY));
-    let kept = kept.filter(|_| input.replay);
-    kept.into_iter().chain(process.last_position()).min().unwrap_or(u64::MAX)
-}
-
 pub(super) struct Loader<'a> {
-    pub input: &'a Input,
     pub process: &'a Process,
     pub plan: &'a Plan,
     pub status: &'a Status,
@@ -34,30 +23,35 @@ impl Loader<'_> {
     /// The events to keep. `sources` are the streams' instances.
     pub fn load(
         &self,
-        reader: &mut dyn Instance,
+        (reader, cursor): (&mut dyn Instance, &mut Cursor),
         sources: Vec<&mut dyn Instance>,
         threads: &Threads,
     ) -> Result<Vec<Item>> {
         // On one of the job's threads, so that the others can decode ahead.
-        let items = threads.install(|| self.read(reader))?;
+        let items = threads.install(|| self.read(reader, cursor))?;
         self.prepare(items, sources, threads)
     }
 
-    fn read(&self, source: &mut dyn Instance) -> Result<Vec<(Item, EventId)>> {
-        let most = most_reads(self.input, self.process, self.plan);
+    fn read(&self, source: &mut dyn Instance, cursor: &mut Cursor) -> Result<Vec<(Item, EventId)>> {
         let mut items = Vec::new();
         let growth = Growth::from_now();
-        for position in (0..most).take_while(|_| !self.status.is_stopping()) {
-            let Record { item, number, lumi } = match Error::catch(|| source.read()) {
-                Ok(Some(record)) => record,
-                Ok(None) => break,
+        while !cursor.is_at_limit() && !self.status.is_stopping() {
+            let mut item = None;
+            let id = match cursor.step(source, |read| item = Some(read)) {
+                Ok(Step::Event(given)) => cursor.choose(given)?,
+                Ok(Step::Moved) => continue,
+                Ok(Step::End) => break,
                 Err(error) if is_stop(&error, self.status) => break,
                 Err(error) => return Err(error),
             };
-            items.push((item, identify(self.input, position, number, lumi)?));
-            // A file may end long before `most`.
-            if self.plan.endless_source && position.is_power_of_two() {
-                growth.check(position, most)?;
+            let before = items.len() as u64;
+            items.extend(item.zip(id));
+            // A file may end long before the most that is kept.
+            if let Some(most) = self.plan.inputs.stretch.events
+                && self.plan.endless_source
+                && before.is_power_of_two()
+            {
+                growth.check(before, most)?;
             }
         }
         Ok(items)

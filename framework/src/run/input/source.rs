@@ -8,16 +8,17 @@ use smallvec::SmallVec;
 
 use super::admission::Admission;
 use super::backlog::put;
+use super::cursor::Cursor;
 use super::pipe::{PipeReader, is_pipe, is_stop};
 use super::read_ahead::{Backlogs, Pace, TINY_EVENT, Taken};
 use super::reader::{InputEvent, Payload, Reader};
 use super::reader_lock::ReaderLock;
-use super::replay::{Loader, most_reads};
-use crate::config::{Input, Process};
+use super::replay::Loader;
+use crate::config::{Bookmark, Input, Process};
 use crate::error::Result;
 use crate::id::EventId;
-use crate::module::{Instance, Item};
-use crate::plan::Plan;
+use crate::module::{Instance, Item, SkippedFile};
+use crate::plan::{Plan, Stretch};
 use crate::run::device::Devices;
 use crate::run::observe::{Call, Heartbeat, Observer, Phase, module_span};
 use crate::run::periods::{Period, Periods};
@@ -80,6 +81,7 @@ pub struct InputSource {
     backlogs: Backlogs,
     admission: Mutex<Admission>,
     has_limits: bool,
+    is_replay: bool,
     replayed: OnceLock<Vec<Item>>,
     process: Process,
     plan: Arc<Plan>,
@@ -99,7 +101,7 @@ impl InputSource {
         let module = &plan.modules[0];
         let mut source = module.instances.lock().pop().expect("a source has a reading instance");
         if module.reads.iter().any(|path| is_pipe(path)) {
-            let most = most_reads(&input, &process, &plan);
+            let most = plan.inputs.stretch.positions.end;
             source = Box::new(PipeReader::new(source, most, status.clone()));
         }
         let admission = Admission::new(plan.needs_order(), process.streams, memory_limit, devices);
@@ -107,12 +109,14 @@ impl InputSource {
         let can_shrink = process.chooses_streams && process.max_latency.is_some();
         let is_shared = process.threads > 1 && process.streams > 1 && !can_shrink;
         let pace = Pace::new(is_shared, input.replay || module.common.never_waits);
-        let reading = Reading { reader: Reader::new(source, input, &process, periods), pace };
+        let is_replay = input.replay;
+        let reader = Reader::new(source, Cursor::new(plan.clone(), input), periods);
         Self {
-            reading: ReaderLock::new(reading),
+            reading: ReaderLock::new(Reading { reader, pace }),
             backlogs: Backlogs::new(plan.streams.streams),
             has_limits: admission.has_limits(),
             admission: Mutex::new(admission),
+            is_replay,
             replayed: OnceLock::new(),
             process,
             plan,
@@ -126,16 +130,32 @@ impl InputSource {
         self.reading.with_sole_use(|reading| work(&mut *reading.reader.source));
     }
 
+    /// Where a later attempt would go on. Only after the last task.
+    #[allow(dead_code)]
+    pub fn bookmark(&self) -> Bookmark {
+        self.reading.with_sole_use(|reading| reading.reader.cursor.bookmark())
+    }
+
+    /// The bad files that were left out at load, and those that were met later. Only after the last task.
+    pub fn skipped_files(&self) -> Vec<SkippedFile> {
+        let mut files = self.plan.modules[0].common.input_files.skipped.clone();
+        self.reading.with_sole_use(|it| files.extend_from_slice(it.reader.cursor.skipped_files()));
+        files
+    }
+
     /// Under replay, and before the first task: reads the events to keep, and has the streams'
     /// instances of the source prepare them.
     pub fn preload(&self, sources: Vec<&mut dyn Instance>, threads: &Threads) -> Result {
         self.reading.with_sole_use(|Reading { reader, .. }| {
-            let input = reader.input().clone();
-            if input.replay {
+            if self.is_replay {
                 let (process, plan, status) = (&self.process, &*self.plan, &*self.status);
-                let loader = Loader { input: &input, process, plan, status };
-                let items = loader.load(&mut *reader.source, sources, threads)?;
+                let loader = Loader { process, plan, status };
+                let items =
+                    loader.load((&mut *reader.source, &mut reader.cursor), sources, threads)?;
                 reader.replayed = Some(self.replayed.get_or_init(|| items).len());
+                reader
+                    .cursor
+                    .begin_replay(Stretch::replayed(process.shard, process.last_position()));
             }
             Ok(())
         })
@@ -233,8 +253,8 @@ impl InputSource {
     ) -> Next {
         loop {
             let reader = &mut reading.reader;
-            if reader.has_ended || reader.is_at_limit() || self.status.refuses_input() {
-                let is_early = !reader.is_at_limit();
+            if reader.has_ended || reader.cursor.is_at_limit() || self.status.refuses_input() {
+                let is_early = !reader.cursor.is_at_limit();
                 self.end_input(reader, is_early, wakeups);
             }
             while let Some(taken) = self.backlogs.pop_reclaimed(request.lumi) {
@@ -261,6 +281,11 @@ impl InputSource {
             }
             if is_counted {
                 wakeups.stalled.extend(self.admission.lock().leave(request.stream, None));
+            }
+            // It has passed over many events, and may go on so for hours. Other tasks come first.
+            if !reading.reader.has_ended && !self.backlogs.has_reclaimed() {
+                wakeups.stalled.push(self.go_idle(request.stream));
+                return Next::Queued;
             }
         }
     }
@@ -402,12 +427,12 @@ impl InputSource {
         self.backlogs.has_reclaimed()
     }
 
-    /// Ends the input if there is no event, and the job if there is an error.
+    /// Ends the input if there are no more events, and the job if there is an error.
     #[inline(always)]
     fn read_one(&self, reader: &mut Reader, into: &mut Option<InputEvent>, wakeups: &mut Wakeups) {
-        let outcome = reader.read(into);
-        if outcome.is_err() || into.is_none() {
-            self.stop_reading(reader, outcome, wakeups);
+        match reader.read(into) {
+            Ok(true) => {}
+            outcome => self.stop_reading(reader, outcome.map(drop), wakeups),
         }
     }
 
@@ -415,10 +440,13 @@ impl InputSource {
     fn stop_reading(&self, reader: &mut Reader, outcome: Result, wakeups: &mut Wakeups) {
         let mut is_early = false;
         match outcome {
-            Ok(()) => self.warn_if_unmeasured(reader),
+            Ok(()) => {
+                reader.cursor.warn_of_misses();
+                self.warn_if_unmeasured(reader);
+            }
             Err(error) if is_stop(&error, &self.status) => is_early = true,
             Err(error) => {
-                let when = format_args!("after {} events", reader.position);
+                let when = format_args!("after {} events", reader.cursor.events_seen());
                 self.status.fail(self.plan.modules[0].blame(when, error));
             }
         }
@@ -453,8 +481,8 @@ impl InputSource {
     }
 
     fn warn_if_unmeasured(&self, reader: &Reader) {
-        let (length, warmup) = (reader.position, self.process.warmup);
-        if warmup > 0 && length <= warmup && !reader.is_at_limit() {
+        let (length, warmup) = (reader.sequence, self.process.own_warmup);
+        if warmup > 0 && length <= warmup && !reader.cursor.is_at_limit() {
             tracing::warn!(
                 "the input ended after {length} events, within the warm-up of {warmup}, so nothing \
                  was measured"

@@ -42,6 +42,7 @@ pub fn summarize(observer: &Observer, info: &JobInfo) -> Summary {
         batch: observer.submitters[0].settings.batch.unwrap_or(1),
         shard: info.shard,
         fingerprint: info.fingerprint.clone(),
+        input_digest: plan.inputs.digest.clone(),
         events: EventCounts { read, completed, failed: read.saturating_sub(completed) },
         seconds,
         cpu_seconds,

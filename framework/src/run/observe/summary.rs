@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::module::SkippedFile;
+
 /// The figures of one job. Warm-up events are in none of them, except where a field says so.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -28,6 +30,13 @@ pub struct Summary {
     pub shard: Option<(u32, u32)>,
     /// Equal for jobs that compute the same thing, whatever their threads, streams, device or shard.
     pub fingerprint: String,
+    /// Stands for what shards must agree on beside that: the files that wildcards and lists gave, the mask,
+    /// and the lengths that ranges were made of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input_digest: Option<String>,
+    /// The files that `input.bad_files = "skip"` has left out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped_files: Vec<SkippedFile>,
     /// Why the job ended early, if it did.
     pub error: Option<String>,
     /// Whether a signal or `duration` stopped it before its input or `events` ran out.

@@ -186,6 +186,7 @@ impl Hooks {
         let mut hook = Hook {
             queue: Queue::new(&scope, &module.who, true),
             run: &run,
+            input_digest: self.plan.inputs.digest.as_deref(),
             totals,
             chunk_helpers: &self.chunk_helpers,
             stream: stream.map(|stream| stream as usize),

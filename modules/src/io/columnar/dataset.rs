@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use beamfence::table::{ColumnType, Schema};
 use beamfence::{Context, Error, Result, bail, ensure};
@@ -14,7 +15,7 @@ use crate::io::input::excerpt;
 pub struct Dataset {
     pub tables: Vec<Table>,
     /// Each set of columns that occurs, with the first file that has it. The first file's is first.
-    listings: Vec<(PathBuf, Listing)>,
+    listings: Vec<(PathBuf, Arc<Listing>)>,
     patterns: Option<Vec<String>>,
 }
 
@@ -27,23 +28,18 @@ pub struct Table {
 }
 
 impl Dataset {
-    /// `list` says what a file holds. `patterns` are the source's parameter `columns`.
-    pub fn new(
-        files: &[PathBuf],
+    /// `files` come with what they hold, and equal listings are shared. `patterns` are the source's
+    /// parameter `columns`.
+    pub fn new<'f>(
+        files: impl IntoIterator<Item = (&'f Path, &'f Arc<Listing>)>,
         patterns: Option<&[String]>,
-        list: impl Fn(&Path) -> Result<Listing>,
     ) -> Result<Self> {
-        let mut first_files: HashMap<Listing, usize> = HashMap::new();
-        for (index, path) in files.iter().enumerate() {
-            first_files.entry(list(path).context(|| path.display())?).or_insert(index);
+        let mut seen = HashSet::new();
+        let firsts = files.into_iter().filter(|(_, listing)| seen.insert(Arc::as_ptr(listing)));
+        let mut listings: Vec<_> = firsts.map(|(path, it)| (path.to_owned(), it.clone())).collect();
+        if listings.iter().any(|(_, listing)| listing.has_events) {
+            listings.retain(|(_, listing)| listing.has_events);
         }
-        let mut listings: Vec<_> = first_files.into_iter().collect();
-        if listings.iter().any(|(listing, _)| listing.has_events) {
-            listings.retain(|(listing, _)| listing.has_events);
-        }
-        listings.sort_by_key(|(_, index)| *index);
-        let listings: Vec<_> =
-            listings.into_iter().map(|(listing, index)| (files[index].clone(), listing)).collect();
 
         let mut kinds: HashMap<(&str, bool), ColumnType> = HashMap::new();
         for column in listings.iter().flat_map(|(_, listing)| &listing.columns) {

@@ -14,7 +14,7 @@ use crate::calo::Hits;
 /// The most hits in one event.
 const MAX_HITS: usize = 1 << 24;
 
-pub(super) const COLUMNS: [Column; 7] = [
+const COLUMNS: [Column; 7] = [
     Column::required(&["x", "x0"]),
     Column::required(&["y", "x1"]),
     Column::required(&["weight"]),
@@ -31,6 +31,29 @@ const RUN: usize = 4;
 const LUMI: usize = 5;
 const EVENT: usize = 6;
 const IDS: [usize; 3] = [RUN, LUMI, EVENT];
+
+/// How a file's header says that its rows make events.
+pub(super) enum Division {
+    /// They are all one.
+    Whole,
+    ByNumbers,
+    /// By runs or blocks alone, or the file is a pipe, which can be read only once.
+    Unknown,
+}
+
+impl Division {
+    pub fn of(path: &Path) -> Result<Self> {
+        if !path.is_file() {
+            return Ok(Self::Unknown);
+        }
+        let table = CsvTable::header(path, &COLUMNS)?;
+        Ok(match IDS.map(|column| table.has(column)) {
+            [false, false, false] => Self::Whole,
+            [.., true] => Self::ByNumbers,
+            _ => Self::Unknown,
+        })
+    }
+}
 
 /// What a row says of its run, block and event. A number that cannot be read is `None`, and one
 /// that the file has no column for is 1.

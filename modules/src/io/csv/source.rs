@@ -3,24 +3,24 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use beamfence::Consumed;
 use beamfence::prelude::*;
+use beamfence::{NextPiece, Piece};
 
-use super::events::{COLUMNS, Events};
-use super::table::CsvTable;
+use super::events::{Division, Events};
 use crate::calo::Hits;
-use crate::io::{Files, input_files};
 
 /// Reads hits from text tables with the columns `x` or `x0`, `y` or `x1`, `weight`, and optionally
 /// `layer`. A file is one event, unless its columns `event`, `run` or `lumi` divide it.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Params {
-    /// The files, plain or compressed with gzip, zstd, xz or bzip2.
+    /// The files, plain or compressed with gzip, zstd, xz or bzip2. Wildcards and `@LIST` name many.
     files: Vec<PathBuf>,
 }
 
 pub(crate) struct CsvSource {
-    files: Files,
+    files: Arc<[(PathBuf, Division)]>,
+    /// The file to open at the next `read`.
+    next: Option<usize>,
     open: Option<Events>,
     /// That of the last event.
     lumi: LumiId,
@@ -31,8 +31,9 @@ impl Module for CsvSource {
     type Params = Params;
 
     fn new(params: &Params, setup: &mut Setup) -> Result<Self> {
-        let (files, hits) = (input_files(&params.files, setup)?, setup.produces());
-        Ok(Self { files, open: None, lumi: LumiId { run: 1, lumi: 1 }, hits })
+        let files = setup.input_files("files", &params.files, Division::of)?;
+        let lumi = LumiId { run: 1, lumi: 1 };
+        Ok(Self { files, next: None, open: None, lumi, hits: setup.produces() })
     }
 }
 
@@ -40,23 +41,26 @@ impl Source for CsvSource {
     /// An error fails that event alone.
     type Item = Result<Arc<Hits>>;
 
-    fn prepare_input(&mut self, _: &mut Consumed) -> Result {
-        // A pipe can be read only once.
-        let mut plain = self.files.as_slice().iter().filter(|path| path.is_file());
-        plain.try_for_each(|path| CsvTable::check_header(path, &COLUMNS))
+    fn pieces(&self) -> Vec<Piece<'_>> {
+        let pieces = self.files.iter().map(|(path, division)| match division {
+            Division::Whole => Piece::counted(path, 1),
+            Division::ByNumbers => Piece::uncounted(path).with_own_numbers(),
+            Division::Unknown => Piece::uncounted(path),
+        });
+        pieces.collect()
+    }
+
+    fn begin_piece(&mut self, piece: &mut NextPiece) -> Result {
+        self.next = Some(piece.index());
+        Ok(())
     }
 
     fn read(&mut self) -> Result<Option<Record<Self::Item>>> {
-        loop {
-            if let Some(record) =
-                self.open.as_mut().map_or(Ok(None), |it| it.next(&mut self.lumi))?
-            {
-                return Ok(Some(record));
-            }
-            let Some(path) = self.files.next() else { return Ok(None) };
+        if let Some(next) = self.next.take() {
             let expected_hits = self.open.take().map_or(0, |last| last.expected_hits);
-            self.open = Some(Events::open(&path, expected_hits)?);
+            self.open = Some(Events::open(&self.files[next].0, expected_hits)?);
         }
+        self.open.as_mut().map_or(Ok(None), |events| events.next(&mut self.lumi))
     }
 
     fn produce(&mut self, hits: &Self::Item, event: &mut Event) -> Result {

@@ -68,9 +68,9 @@ impl CsvTable {
         Ok(table)
     }
 
-    /// Whether [`open`](Self::open) would succeed.
-    pub(super) fn check_header(path: &Path, columns: &[Column]) -> Result {
-        Self::at_header(Text::open(path)?, columns).map(drop)
+    /// Like [`open`](Self::open), for a look at the header alone.
+    pub(super) fn header(path: &Path, columns: &[Column]) -> Result<Self> {
+        Ok(Self::at_header(Text::open(path)?, columns)?.0)
     }
 
     /// Also returns the names of the file's other columns.

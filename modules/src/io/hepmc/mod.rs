@@ -17,22 +17,24 @@ use std::sync::Arc;
 
 use beamfence::prelude::*;
 use beamfence::table::DynTable;
-use beamfence::{Consumed, Rng};
+use beamfence::{Consumed, NextPiece, Piece, Rng};
 
 use self::line::Format;
 use self::parse::{Parsed, parse};
 use self::split::{EventText, Splitter};
-use self::survey::Survey;
+use self::survey::{FirstNames, Survey, first_names};
 use self::weights::{Layout, Rows};
+use super::distinct::Distinct;
 use super::input::Text;
 use super::weights::instance;
-use super::{Files, Particles, Weights, input_files};
+use super::{Particles, Weights};
 
 /// Reads generator events. Puts the status-1 particles in GeV, `source:weights`,
 /// `source:nominal_weight` and `source:named_weights`.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Params {
-    /// Asciiv3 or IO_GenEvent files, plain or compressed with gzip, zstd, xz or bzip2.
+    /// Asciiv3 or IO_GenEvent files, plain or compressed with gzip, zstd, xz or bzip2. Wildcards
+    /// and `@LIST` name many.
     files: Vec<PathBuf>,
     /// Accepts a plain file that ends after a whole event, with no END_EVENT_LISTING line.
     #[serde(default)]
@@ -43,7 +45,9 @@ pub(crate) struct Params {
 }
 
 pub(crate) struct HepMc {
-    files: Files,
+    files: Arc<[(PathBuf, FirstNames)]>,
+    /// The file to open at the next `read`.
+    next: Option<usize>,
     accept_unfinished: bool,
     open: Option<Splitter>,
     survey: Arc<Survey>,
@@ -110,13 +114,15 @@ impl Module for HepMc {
     type Params = Params;
 
     fn new(params: &Params, setup: &mut Setup) -> Result<Self> {
-        let files = input_files(&params.files, setup)?;
-        let survey = setup.shared(|| {
-            Survey::new(files.as_slice(), &params.weight_names, params.accept_unfinished)
+        let distinct = Distinct::default();
+        let files = setup.input_files("files", &params.files, |path| {
+            Ok(first_names(path, params.accept_unfinished)?.map(|names| distinct.share(names)))
         })?;
+        let survey = setup.shared(|| Survey::new(&files, &params.weight_names))?;
         let names = survey.schema();
         Ok(Self {
             files,
+            next: None,
             accept_unfinished: params.accept_unfinished,
             open: None,
             survey,
@@ -142,20 +148,29 @@ impl Source for HepMc {
         Ok(())
     }
 
+    fn pieces(&self) -> Vec<Piece<'_>> {
+        self.files.iter().map(|(path, _)| Piece::uncounted(path).with_own_numbers()).collect()
+    }
+
+    fn begin_piece(&mut self, piece: &mut NextPiece) -> Result {
+        (self.next, self.open) = (Some(piece.index()), None);
+        Ok(())
+    }
+
     fn read(&mut self) -> Result<Option<Record<Item>>> {
-        loop {
-            if let Some(event) = self.open.as_mut().map_or(Ok(None), Splitter::next_event)? {
-                let number = event.number;
-                let record = Record::new(Item::new(event, &mut self.rows)?);
-                return Ok(Some(match number {
-                    Some(number) => record.with_number(number),
-                    None => record,
-                }));
-            }
-            self.open = None;
-            let Some(path) = self.files.next() else { return Ok(None) };
-            self.open = Some(Splitter::new(Text::open_whole(&path)?, self.accept_unfinished));
+        if let Some(next) = self.next.take() {
+            let text = Text::open_whole(&self.files[next].0)?;
+            self.open = Some(Splitter::new(text, self.accept_unfinished));
         }
+        let Some(event) = self.open.as_mut().map_or(Ok(None), Splitter::next_event)? else {
+            return Ok(None);
+        };
+        let number = event.number;
+        let record = Record::new(Item::new(event, &mut self.rows)?);
+        Ok(Some(match number {
+            Some(number) => record.with_number(number),
+            None => record,
+        }))
     }
 
     fn produce(&mut self, item: &Item, event: &mut Event) -> Result {

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use beamfence::table::{ColumnType, Schema};
 use beamfence::{Context, Result, bail};
@@ -10,6 +11,9 @@ use super::line::Format;
 use super::names::{check_total, names_in};
 use super::split::Splitter;
 use crate::io::input::Text;
+
+/// What [`first_names`] has found in one file.
+pub(super) type FirstNames = Option<Arc<Vec<String>>>;
 
 /// The names of the weights with which a job's files start.
 #[derive(Default)]
@@ -22,18 +26,17 @@ pub(super) struct Survey {
 
 impl Survey {
     /// `listed` are names that the configuration adds.
-    pub fn new(files: &[PathBuf], listed: &[String], accept_unfinished: bool) -> Result<Self> {
+    pub fn new(files: &[(PathBuf, FirstNames)], listed: &[String]) -> Result<Self> {
         let mut survey = Self::default();
-        // What is read from a pipe now would be lost to the job.
-        for path in files.iter().filter(|path| path.is_file()) {
-            let Some(names) = first_names(path, accept_unfinished)? else { continue };
+        for (path, names) in files {
+            let Some(names) = names else { continue };
             let present: HashSet<&String> = names.iter().collect();
             for (name, lacking) in &mut survey.names {
                 if lacking.is_none() && !present.contains(&*name) {
                     *lacking = Some(path.clone());
                 }
             }
-            survey.add(&names).context(|| path.display())?;
+            survey.add(names).context(|| path.display())?;
             survey.first_file.get_or_insert_with(|| path.clone());
         }
         survey.add(listed)?;
@@ -67,7 +70,11 @@ impl Survey {
 }
 
 /// `None` if there is no event to tell by.
-fn first_names(path: &Path, accept_unfinished: bool) -> Result<Option<Vec<String>>> {
+pub(super) fn first_names(path: &Path, accept_unfinished: bool) -> Result<Option<Vec<String>>> {
+    // What is read from a pipe now would be lost to the job.
+    if !path.is_file() {
+        return Ok(None);
+    }
     let mut splitter = Splitter::new(Text::open(path)?, accept_unfinished).without_warnings();
     let Some(first) = splitter.next_event()? else { return Ok(None) };
     let mut names = names_in(&first);

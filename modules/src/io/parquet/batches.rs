@@ -8,13 +8,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use beamfence::ahead::{Ahead, has_helpers};
-use beamfence::{Context, Result};
+use beamfence::{Context, Result, ensure};
 
 use super::file::ParquetFile;
 use super::leaves::{self, Leaf};
 use super::reader::{Batch, GroupReader};
-use crate::io::Files;
-use crate::io::columnar::Needs;
+use crate::io::columnar::{Listing, Needs};
 
 /// In bytes once decoded: the largest row group that is small, and the most of them that is ahead.
 const SMALL_GROUP: usize = 16 << 20;
@@ -35,30 +34,54 @@ pub(super) struct Layout {
     pub ids: [Option<usize>; 3],
 }
 
-/// Nothing that comes after an error is of use.
-pub(super) type Batches = Box<dyn Iterator<Item = Result<(Arc<Layout>, Batch)>> + Send>;
-
-pub(super) fn batches(files: Files, needs: Arc<Needs>) -> Batches {
-    let groups = files.flat_map(move |path| -> Box<dyn Iterator<Item = _> + Send> {
-        match open(&path, &needs).context(|| path.display()) {
-            Ok(Some((layout, file))) => Box::new(groups(layout, file)),
-            Ok(None) => Box::new(std::iter::empty()),
-            Err(error) => Box::new(std::iter::once((Err(error), GROUPS_AHEAD))),
-        }
-    });
-    let begun = Ahead::new(GROUPS_AHEAD, groups, |group| group.map(Group::begin));
-    Box::new(begun.flat_map(|group| match group {
-        Ok(group) => group.finish(),
-        Err(error) => Box::new(std::iter::once(Err(error))),
-    }))
+/// What a file's footer has said at load.
+pub(super) struct Header {
+    pub listing: Arc<Listing>,
+    /// By row group.
+    pub rows: Box<[u64]>,
 }
 
-/// `None` if it has no rows.
-fn open(path: &Path, needs: &Arc<Needs>) -> Result<Option<(Arc<Layout>, Arc<ParquetFile>)>> {
+/// A row group, by the place of its file among the job's, and its own in that file.
+#[derive(Clone, Copy)]
+pub(super) struct GroupAt {
+    pub file: usize,
+    pub group: usize,
+}
+
+/// Those of one row group. Nothing that comes after an error is of use.
+pub(super) type Batches = Box<dyn Iterator<Item = Result<(Arc<Layout>, Batch)>> + Send>;
+pub(super) type Groups = Box<dyn Iterator<Item = Result<Batches>> + Send>;
+
+/// It has one item for each of `wanted`, whatever goes wrong with the others.
+pub(super) fn groups(
+    files: Arc<[(PathBuf, Header)]>,
+    wanted: Vec<GroupAt>,
+    needs: Arc<Needs>,
+) -> Groups {
+    let mut last: Option<(usize, Result<OpenFile>)> = None;
+    let found = wanted.into_iter().map(move |at| {
+        let (path, header) = &files[at.file];
+        last.take_if(|(file, _)| *file != at.file);
+        let opened = || (at.file, open(path, header, &needs).context(|| path.display()));
+        match &last.get_or_insert_with(opened).1 {
+            Ok(file) => file.group(at.group),
+            Err(error) => (Err(error.clone()), GROUPS_AHEAD),
+        }
+    });
+    let begun = Ahead::new(GROUPS_AHEAD, found, |group| group.map(Group::begin));
+    Box::new(begun.map(|group| group.map(Group::finish)))
+}
+
+struct OpenFile {
+    file: Arc<ParquetFile>,
+    layout: Arc<Layout>,
+    /// By row group.
+    first_rows: Vec<u64>,
+}
+
+fn open(path: &Path, header: &Header, needs: &Arc<Needs>) -> Result<OpenFile> {
     let file = ParquetFile::open(path)?;
-    if !file.has_rows() {
-        return Ok(None);
-    }
+    ensure!(file.rows_by_group()? == header.rows, "it has changed since the job began");
     let (listing, leaves) = leaves::list(&file)?;
     // A column that is in several tables is read once.
     let (mut read, mut positions) = (Vec::new(), HashMap::new());
@@ -72,30 +95,30 @@ fn open(path: &Path, needs: &Arc<Needs>) -> Result<Option<(Arc<Layout>, Arc<Parq
     let tables = tables.map(|table| table.into_iter().map(&mut position).collect()).collect();
     let ids = listing.ids().map(|index| index.map(&mut position));
     let (path, columns, needs) = (path.to_owned(), read.into(), needs.clone());
-    Ok(Some((Arc::new(Layout { path, columns, needs, tables, ids }), Arc::new(file))))
+    let layout = Arc::new(Layout { path, columns, needs, tables, ids });
+    let pass =
+        |next: &mut u64, rows: &u64| Some(std::mem::replace(next, next.saturating_add(*rows)));
+    let first_rows = header.rows.iter().scan(0, pass).collect();
+    Ok(OpenFile { file: Arc::new(file), layout, first_rows })
 }
 
-/// Each with the bytes that it may take while it is ahead.
-fn groups(
-    layout: Arc<Layout>,
-    file: Arc<ParquetFile>,
-) -> impl Iterator<Item = (Result<Group>, usize)> {
-    let mut first_row = 0u64;
-    (0..file.stated_groups().len()).map(move |index| {
+impl OpenFile {
+    /// With the bytes that it may take while it is ahead.
+    fn group(&self, index: usize) -> (Result<Group>, usize) {
+        let Self { file, layout, first_rows } = self;
         let stated = &file.stated_groups()[index];
         let bytes = layout.columns.iter().map(|(_, leaf)| Batch::bytes_for(stated, *leaf));
         let bytes = bytes.fold(0, usize::saturating_add);
         let is_small = bytes <= SMALL_GROUP;
         let pages_ahead = if is_small || !has_helpers() { 0 } else { PAGES_AHEAD };
         let columns = layout.columns.clone();
-        let reader = GroupReader::new(file.clone(), columns, index, first_row, pages_ahead);
-        first_row = first_row.wrapping_add(stated.num_rows() as u64);
+        let reader = GroupReader::new(file.clone(), columns, index, first_rows[index], pages_ahead);
         // Without helpers, a batch is best used while it is in the cache.
         let allowance = if is_small && has_helpers() { bytes } else { 0 };
         let (layout, decoded, reader) = (layout.clone(), Vec::new(), Some(reader));
         let group = Group { layout, allowance, decoded, reader };
         (Ok(group), if is_small { bytes } else { GROUPS_AHEAD })
-    })
+    }
 }
 
 struct Group {

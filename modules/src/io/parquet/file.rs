@@ -65,6 +65,11 @@ impl ParquetFile {
         self.footer.row_groups().iter().any(|group| group.num_rows() != 0)
     }
 
+    pub fn rows_by_group(&self) -> Result<Box<[u64]>> {
+        let rows = self.stated_groups().iter().map(|group| u64::try_from(group.num_rows()));
+        rows.collect::<Result<_, _>>().context(|| "the footer is corrupt")
+    }
+
     pub fn is_ours(&self) -> bool {
         let creator = self.footer.file_metadata().created_by();
         creator.is_some_and(|creator| creator.starts_with(CREATOR))

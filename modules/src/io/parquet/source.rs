@@ -5,33 +5,37 @@ use std::sync::Arc;
 
 use beamfence::prelude::*;
 use beamfence::table::{ColumnData, DynTable, Element};
-use beamfence::{Consumed, Rng};
+use beamfence::{Consumed, NextPiece, Piece, Rng};
 
-use super::batches::{Batches, Layout, batches};
+use super::batches::{Batches, GroupAt, Groups, Header, Layout, groups};
 use super::file::ParquetFile;
 use super::reader::{Batch, in_column};
 use super::{key, leaves};
 use crate::io::columnar::{Dataset, Listing, Needs, converted};
-use crate::io::{Files, input_files};
+use crate::io::distinct::Distinct;
 
 /// Reads Parquet files with a row for each event. The list columns `NAME_a`, `NAME_b` become the
 /// table `source:NAME`, and those with no prefix `source`. Only what the job consumes is read.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Params {
-    /// The files. The tables are those of the first, and all must have the consumed columns.
+    /// The files, with wildcards and `@LIST`. The tables are those of the first, and all must have the consumed columns.
     files: Vec<PathBuf>,
     /// The columns that tables are made of, where `Jet_*` is all that start so. The default is all.
     columns: Option<Vec<String>>,
 }
 
 pub(crate) struct ParquetSource {
-    files: Files,
+    files: Arc<[(PathBuf, Header)]>,
+    /// Each piece is a row group that has rows. Only the instance that reads has them.
+    pieces: Vec<GroupAt>,
     dataset: Arc<Dataset>,
     /// One for each of the dataset's tables.
     tokens: Vec<PutToken<DynTable>>,
     /// Only the instance that reads knows them. Items bring them to the others.
     needs: Arc<Needs>,
-    /// From the first `read` on.
+    /// From the first piece on: those after the open one.
+    groups: Option<Groups>,
+    /// Those of the open piece.
     batches: Option<Batches>,
     /// The next row of the batch that is being handed out.
     next: Option<Row>,
@@ -57,23 +61,26 @@ impl Module for ParquetSource {
     type Params = Params;
 
     fn new(params: &Params, setup: &mut Setup) -> Result<Self> {
-        let files = input_files(&params.files, setup)?;
-        let columns = params.columns.as_deref();
-        let dataset = setup.shared(|| Dataset::new(files.as_slice(), columns, list))?;
+        let distinct = Distinct::default();
+        let look = |path: &Path| header(path, &distinct).context(|| path.display());
+        let files = setup.input_files("files", &params.files, look)?;
+        let listings = files.iter().map(|(path, header)| (&**path, &header.listing));
+        let dataset = setup.shared(|| Dataset::new(listings, params.columns.as_deref()))?;
         let tables = dataset.tables.iter();
         let tokens = tables.map(|it| setup.produces_table(&it.instance, &it.schema)).collect();
         let (needs, lumi) = (Arc::default(), LumiId { run: 1, lumi: 1 });
-        Ok(Self { files, dataset, tokens, needs, batches: None, next: None, lumi })
+        let (pieces, groups, batches, next) = Default::default();
+        Ok(Self { files, pieces, dataset, tokens, needs, groups, batches, next, lumi })
     }
 }
 
-fn list(path: &Path) -> Result<Listing> {
+fn header(path: &Path, distinct: &Distinct<Listing>) -> Result<Header> {
     let file = ParquetFile::open(path)?;
     if file.metadata(key::INTERRUPTED).is_some() {
         let path = path.display();
         tracing::warn!("{path} is from a job that was interrupted, so it lacks the later events");
     }
-    Ok(leaves::list(&file)?.0)
+    Ok(Header { listing: distinct.share(leaves::list(&file)?.0), rows: file.rows_by_group()? })
 }
 
 impl Source for ParquetSource {
@@ -82,6 +89,26 @@ impl Source for ParquetSource {
     fn prepare_input(&mut self, consumed: &mut Consumed) -> Result {
         let consumed = self.tokens.iter().map(|token| consumed.narrow(token));
         self.needs = Arc::new(self.dataset.needs(consumed.collect::<Result<_>>()?)?);
+        for (file, (_, header)) in self.files.iter().enumerate() {
+            let groups = (0..header.rows.len()).filter(|&group| header.rows[group] > 0);
+            self.pieces.extend(groups.map(|group| GroupAt { file, group }));
+        }
+        Ok(())
+    }
+
+    fn pieces(&self) -> Vec<Piece<'_>> {
+        let piece = |at: &GroupAt| {
+            let (path, header) = &self.files[at.file];
+            Piece::counted(path, header.rows[at.group])
+        };
+        self.pieces.iter().map(piece).collect()
+    }
+
+    fn begin_piece(&mut self, piece: &mut NextPiece) -> Result {
+        let wanted = || self.pieces[piece.remaining()].to_vec();
+        let start = || groups(self.files.clone(), wanted(), self.needs.clone());
+        (self.batches, self.next) = (None, None);
+        self.batches = self.groups.get_or_insert_with(start).next().transpose()?;
         Ok(())
     }
 
@@ -91,8 +118,7 @@ impl Source for ParquetSource {
                 self.next = Some(Row::new(row.batch.clone(), row.row + 1));
                 return Ok(Some(row.into_record(&mut self.lumi)));
             }
-            let start = || batches(std::mem::take(&mut self.files), self.needs.clone());
-            let Some(batch) = self.batches.get_or_insert_with(start).next() else {
+            let Some(batch) = self.batches.as_mut().and_then(Iterator::next) else {
                 return Ok(None);
             };
             self.next = Some(Row::new(Arc::new(batch?), 0));

@@ -1,0 +1,204 @@
+//! Where in the input a job is, and which of the events there are its own.
+
+use std::sync::Arc;
+
+use super::filter::Filter;
+use super::numbering::identify;
+use super::pieces::Pieces;
+use super::repeats::Repeats;
+use crate::config::{Bookmark, Input};
+use crate::error::{Error, Result};
+use crate::id::{EventId, LumiId};
+use crate::module::{Instance, Item, Record, SkippedFile};
+use crate::plan::{Plan, Stretch};
+
+/// What the source says of an event's number and block.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Given {
+    number: Option<u64>,
+    lumi: Option<LumiId>,
+}
+
+pub(super) enum Step {
+    Event(Given),
+    /// One piece has ended or begun.
+    Moved,
+    End,
+}
+
+pub(super) struct Cursor {
+    /// Of the next event, in the whole input.
+    pub position: u64,
+    /// How many events have passed `skip` and the filter, other shards' turns included.
+    chosen: u64,
+    /// The events before this position are passed over.
+    first: u64,
+    /// Whether the source has a piece open, or has no pieces.
+    is_open: bool,
+    /// Whether the open piece is read only to count its events.
+    is_counting: bool,
+    stretch: Stretch,
+    filter: Option<Filter>,
+    pieces: Pieces,
+    repeats: Repeats,
+    input: Input,
+    plan: Arc<Plan>,
+}
+
+impl Cursor {
+    pub fn new(plan: Arc<Plan>, input: Input) -> Self {
+        let stretch = plan.inputs.stretch.clone();
+        let mut cursor = Self {
+            position: stretch.start,
+            chosen: 0,
+            first: stretch.positions.start,
+            is_open: plan.inputs.pieces.is_empty(),
+            is_counting: false,
+            stretch,
+            filter: Filter::new(&input),
+            pieces: Pieces::new(plan.clone(), input.skips_bad_files),
+            repeats: Repeats::default(),
+            input,
+            plan,
+        };
+        if let Some(bookmark) = cursor.input.resume {
+            cursor.go_to(bookmark);
+        }
+        cursor
+    }
+
+    fn go_to(&mut self, bookmark: Bookmark) {
+        (self.first, self.chosen) = (self.first.max(bookmark.position), bookmark.chosen);
+        (self.position, self.pieces.start) = (bookmark.piece_start, bookmark.piece_start);
+        self.pieces.remaining.start = bookmark.piece;
+        self.pieces.uncounted.start = bookmark.pieces_begun;
+    }
+
+    /// Where a later attempt would go on.
+    pub fn bookmark(&self) -> Bookmark {
+        Bookmark {
+            position: self.position.max(self.first),
+            chosen: self.chosen,
+            piece: self.pieces.remaining.start,
+            piece_start: self.pieces.start,
+            pieces_begun: self.pieces.uncounted.start,
+        }
+    }
+
+    /// Starts again from position 0, for the events that have been kept.
+    pub fn begin_replay(&mut self, stretch: Stretch) {
+        (self.position, self.chosen, self.first) = (0, 0, 0);
+        (self.stretch, self.filter) = (stretch, None);
+    }
+
+    /// How many events it has gone through, for messages.
+    pub fn events_seen(&self) -> u64 {
+        self.position - if self.stretch.is_uncounted { self.stretch.start } else { 0 }
+    }
+
+    /// The files in which damage has been passed over.
+    pub fn skipped_files(&self) -> &[SkippedFile] {
+        &self.pieces.skipped
+    }
+
+    /// Whether the job has had all the events that it asks for, though the input may have more.
+    #[inline]
+    pub fn is_at_limit(&self) -> bool {
+        self.position >= self.stretch.positions.end || self.chosen >= self.stretch.most_chosen
+    }
+
+    /// Hands the source's next event to `keep`, if that is what comes next. [`choose`](Self::choose)
+    /// must then follow.
+    #[inline(always)]
+    pub fn step(&mut self, source: &mut dyn Instance, keep: impl FnOnce(Item)) -> Result<Step> {
+        if !self.is_open {
+            return self.begin_piece(source);
+        }
+        let mut given = None;
+        let outcome = Error::catch(|| {
+            if let Some(Record { item, number, lumi }) = source.read()? {
+                let lumi = lumi.map(|it| LumiId { run: it.run, lumi: it.lumi });
+                given = Some(Given { number, lumi });
+                keep(item);
+            }
+            Ok(())
+        });
+        match given {
+            Some(given) => Ok(Step::Event(given)),
+            None => self.end_piece(outcome),
+        }
+    }
+
+    #[cold]
+    fn begin_piece(&mut self, source: &mut dyn Instance) -> Result<Step> {
+        if self.pieces.remaining.is_empty() {
+            return Ok(Step::End);
+        }
+        self.is_counting = self.pieces.remaining.start < self.stretch.first_run_piece;
+        self.is_open = true;
+        match self.pieces.begin(source) {
+            Ok(()) => Ok(Step::Moved),
+            failed => self.end_piece(failed),
+        }
+    }
+
+    #[cold]
+    fn end_piece(&mut self, outcome: Result) -> Result<Step> {
+        if self.plan.inputs.pieces.is_empty() {
+            return outcome.map(|()| Step::End);
+        }
+        self.position = self.pieces.end(outcome, self.position)?;
+        self.is_open = false;
+        Ok(Step::Moved)
+    }
+
+    /// Counts an event, and gives it its id if it is this job's.
+    #[inline(always)]
+    pub fn choose(&mut self, Given { number, lumi }: Given) -> Result<Option<EventId>> {
+        let position = self.position;
+        self.position += 1;
+        if position < self.first || self.is_counting {
+            return Ok(None);
+        }
+        let id = identify(&self.input, position, number, lumi)?;
+        if self.filter.is_some() && !self.admits(id) {
+            return Ok(None);
+        }
+        // Before the turns of shards, which would part an event from its repeat.
+        if number.is_some() && !self.input.renumber {
+            self.repeats.note(id, self.events_seen() - 1);
+        }
+        let chosen = self.chosen;
+        self.chosen += 1;
+        let is_own = |(index, count)| chosen % u64::from(count) == u64::from(index);
+        Ok(self.stretch.turn.is_none_or(is_own).then_some(id))
+    }
+
+    #[inline(never)]
+    fn admits(&mut self, id: EventId) -> bool {
+        let Some(filter) = &mut self.filter else { return true };
+        let admits = filter.admits(id);
+        // A file can have an event twice, but nothing else would end an endless source.
+        if self.plan.endless_source && filter.is_satisfied() {
+            self.stretch.positions.end = self.position;
+        }
+        admits
+    }
+
+    /// At the input's end: warns of what the filter was to find and has not, if this job can know.
+    pub fn warn_of_misses(&self) {
+        let has_read_last_piece = self.stretch.pieces.end == self.plan.inputs.pieces.len();
+        let has_seen_all = has_read_last_piece
+            && !self.stretch.is_uncounted
+            && self.stretch.first_run_piece == 0
+            && self.first == self.input.skip
+            && self.stretch.positions.end == u64::MAX
+            && self.chosen < self.stretch.most_chosen;
+        let skip = self.input.skip;
+        if skip > 0 && self.position <= skip && !self.is_at_limit() && has_read_last_piece {
+            tracing::warn!("`input.skip` passes over all {} events", self.position);
+        } else if let Some(filter) = self.filter.as_ref().filter(|_| has_seen_all) {
+            filter.warn_of_misses(self.chosen);
+        }
+    }
+}
