@@ -50,6 +50,7 @@ pub use module::{AsyncEvent, AsyncFilter, AsyncProducer};
 pub use module::{Chunks, ParallelOutput, UnorderedOutput};
 pub use module::{ColumnPicker, Consumed, Origin, Part, PartFormat, tally};
 pub use module::{NextPiece, Piece, Split};
+pub use module::{InputNames, TableNames};
 pub use product::{
     AnyToken, DeviceTableToken, Download, Forms, Input, Optional, Product, PutToken, TableToken,
     Tag, Token, Upload, table,

@@ -1,6 +1,6 @@
 //! Finding products by wildcard.
 
-use super::Setup;
+use super::{InputNames, Setup};
 use crate::error::{Place, Result};
 use crate::product::Tag;
 
@@ -19,6 +19,14 @@ pub(crate) trait Catalog {
         Ok(None)
     }
 
+    fn tables_and_tallies_matching(&self, list: &[Tag]) -> Result<(Vec<Tag>, Vec<Tag>)> {
+        Ok((list.to_vec(), Vec::new()))
+    }
+
+    fn input_names(&self) -> Result<Option<&InputNames>> {
+        Ok(None)
+    }
+
     fn paths_matching(&self, _pattern: &str) -> Result<Vec<Tag>> {
         crate::bail!("it depends on the job's paths")
     }
@@ -33,6 +41,12 @@ impl Setup<'_> {
     /// It is an error if a pattern matches nothing, or if a `!` takes nothing out.
     pub fn tables_matching(&self, list: &[Tag]) -> Result<Vec<Tag>> {
         self.environment.tables_matching(list)
+    }
+
+    /// Like [`tables_matching`](Self::tables_matching), for an output that holds both: its patterns
+    /// match tables and tallies alike. Returns the tables, and the tallies.
+    pub fn tables_and_tallies_matching(&self, list: &[Tag]) -> Result<(Vec<Tag>, Vec<Tag>)> {
+        self.environment.tables_and_tallies_matching(list)
     }
 
     /// The tags `paths:NAME` of the paths whose names match `pattern`, sorted. Each is a `bool`: that

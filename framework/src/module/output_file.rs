@@ -87,6 +87,12 @@ impl OutputFile {
         !self.0.discard && !in_place::applies_to(self.path())
     }
 
+    /// Whether it is a pipe, a device or a stream of this process, which is written as the job goes.
+    /// A format that has to go back in its file refuses those.
+    pub fn is_stream(&self) -> bool {
+        !self.is_renamed() && !self.is_discarded()
+    }
+
     /// Whether what the process writes to `stream` would end up in this file.
     #[cfg(feature = "cli")]
     pub(crate) fn shares(&self, stream: std::os::fd::BorrowedFd<'_>) -> bool {

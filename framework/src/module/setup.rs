@@ -122,6 +122,8 @@ pub(crate) struct Common {
     pub input_files: InputFiles,
     /// Only of a source: its `read` never waits.
     pub never_waits: bool,
+    /// Only of a source.
+    pub input_names: Option<super::InputNames>,
     /// Only of an output.
     pub output_kind: OutputKind,
     /// The tallies that it makes, reads at the end, and reads at a lag.

@@ -8,7 +8,7 @@ use super::names::varied_tag;
 use crate::config::wildcards::{Chosen, Matcher, has_wildcard, split_variation};
 use crate::config::{Located, PathSpec};
 use crate::error::{Error, Place, Result, suggest};
-use crate::module::{Catalog, Environment, Role};
+use crate::module::{Catalog, Environment, InputNames, Role};
 use crate::product::Tag;
 
 /// The products that a pattern can match.
@@ -16,6 +16,7 @@ use crate::product::Tag;
 enum Sought {
     Tables,
     Tallies,
+    Both,
 }
 
 impl Sought {
@@ -23,6 +24,7 @@ impl Sought {
         let products = module.declared.products.iter().filter(move |(name, kind)| match self {
             Self::Tables => kind.columns().is_some(),
             Self::Tallies => module.common.book(name).is_some(),
+            Self::Both => kind.columns().is_some() || module.common.book(name).is_some(),
         });
         products.map(|(name, _)| name.as_str())
     }
@@ -56,6 +58,18 @@ impl Catalog for Surroundings<'_> {
             .at(self.place(pattern.as_str())));
         }
         self.expand(list, Sought::Tallies).map(Some)
+    }
+
+    fn tables_and_tallies_matching(&self, list: &[Tag]) -> Result<(Vec<Tag>, Vec<Tag>)> {
+        // A wrong entry means no tally here, and gets its error when it is consumed.
+        let is_table = |tag: &Tag| !matches!(self.book(tag), Ok(Some(_)));
+        Ok(self.expand(list, Sought::Both)?.into_iter().partition(is_table))
+    }
+
+    fn input_names(&self) -> Result<Option<&InputNames>> {
+        const SOURCE: usize = 0;
+        self.require([SOURCE].into_iter())?;
+        Ok(self.parts.modules[SOURCE].common.input_names.as_ref())
     }
 
     fn paths_matching(&self, pattern: &str) -> Result<Vec<Tag>> {
@@ -158,7 +172,7 @@ impl Surroundings<'_> {
         let mut found = Vec::new();
         let instances = if pattern.contains(':') { written.instance() } else { "*" };
         for (label, module) in labels.into_iter().zip(modules) {
-            let matching = if label == DECISIONS && sought == Sought::Tables {
+            let matching = if label == DECISIONS && sought != Sought::Tallies {
                 let paths = parts.decisions.iter().map(|(name, _)| name);
                 matcher.matching(instances, paths.filter(|name| !name.contains('@')))?
             } else {
@@ -174,7 +188,11 @@ impl Surroundings<'_> {
                 None if is_one_label => String::new(),
                 None => suggest(written.label(), candidates()),
             };
-            let what = if sought == Sought::Tables { "table" } else { "tally" };
+            let what = match sought {
+                Sought::Tables => "table",
+                Sought::Tallies => "tally",
+                Sought::Both => "table or tally",
+            };
             crate::bail!("no {what} matches `{pattern}`{hint}");
         }
         Ok(found)

@@ -3,6 +3,8 @@
 mod at;
 mod charge;
 #[cfg(feature = "parquet")]
+mod column_output;
+#[cfg(feature = "parquet")]
 mod columnar;
 mod compressed;
 mod contents;

@@ -56,6 +56,14 @@ impl Ledger {
         Ok(())
     }
 
+    /// Adds the runs or blocks that only `other` has, with no events, so that the two can be written
+    /// side by side. A source's tally can have runs of which the job has read no event.
+    pub fn pad_to(&mut self, other: &Self) {
+        for &at in other.periods.keys() {
+            self.periods.entry(self.tally.per.period_of(at)).or_default();
+        }
+    }
+
     pub(super) fn cells_mut(&mut self, period: LumiId) -> Result<&mut Cells> {
         let cells = self.periods.entry(period).or_default();
         if cells.is_none() {

@@ -3,9 +3,10 @@
 use std::path::Path;
 
 /// The format of what the bundled outputs and the framework write. That of other types is not known.
-const WRITERS: [(&str, &str); 5] = [
+const WRITERS: [(&str, &str); 6] = [
     ("Csv", "CSV"),
     ("Parquet", "Parquet"),
+    ("Root", "ROOT"),
     ("Histogram", "JSON"),
     ("trace", "JSON"),
     ("summary", "JSON"),

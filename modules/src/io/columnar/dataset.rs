@@ -15,7 +15,7 @@ use crate::io::input::excerpt;
 pub struct Dataset {
     pub tables: Vec<Table>,
     /// Each set of columns that occurs, with the first file that has it. The first file's is first.
-    listings: Vec<(PathBuf, Arc<Listing>)>,
+    pub(super) listings: Vec<(PathBuf, Arc<Listing>)>,
     patterns: Option<Vec<String>>,
 }
 
@@ -24,7 +24,7 @@ pub struct Table {
     pub instance: String,
     pub schema: Schema,
     /// In the order of the schema.
-    columns: Vec<FileColumn>,
+    pub(super) columns: Vec<FileColumn>,
 }
 
 impl Dataset {

@@ -3,6 +3,7 @@
 
 mod dataset;
 mod grouping;
+mod input_names;
 mod numbers;
 
 use beamfence::table::ColumnType;

@@ -7,8 +7,18 @@ use beamfence::{Result, bail};
 use parquet::basic::{LogicalType, Repetition, Type as Physical};
 use parquet::schema::types::{Type, TypePtr};
 
+use crate::io::column_output::Field;
+
+pub(super) fn fields(columns: &[Field]) -> Result<Vec<TypePtr>> {
+    let make = |Field { name, kind, is_list }: &Field| match is_list {
+        true => list_field(name, *kind),
+        false => field(name, *kind),
+    };
+    columns.iter().map(make).collect()
+}
+
 /// The field for a column of `kind`. Nothing in it can be null.
-pub(super) fn field(name: &str, kind: ColumnType) -> Result<TypePtr> {
+fn field(name: &str, kind: ColumnType) -> Result<TypePtr> {
     let integer = |bits, is_signed| Some(LogicalType::integer(bits, is_signed));
     let (physical, logical) = match kind {
         ColumnType::Jagged(element) => return list_field(name, *element),

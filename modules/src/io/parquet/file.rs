@@ -14,13 +14,13 @@ use parquet::file::metadata::{
     ParquetStatisticsPolicy, RowGroupMetaData,
 };
 use parquet::schema::types::SchemaDescriptor;
-use serde::de::DeserializeOwned;
 
 use super::checksums::{self, Checksums};
 use super::nesting::{MAX_DEPTH, schema_depth};
 use super::panics::decoding;
-use super::{CREATOR, FORMAT, MAX_PIECE, key};
+use super::{CREATOR, MAX_PIECE, key};
 use crate::io::at::At;
+use crate::io::column_output::Stored;
 
 /// Its errors do not name the file.
 pub(super) struct ParquetFile {
@@ -32,13 +32,21 @@ pub(super) struct ParquetFile {
 
 impl ParquetFile {
     pub fn open(path: &Path) -> Result<Self> {
+        Self::open_with(path, ParquetStatisticsPolicy::SkipAll)
+    }
+
+    /// With the columns' statistics, which a copy of a row group keeps.
+    pub fn open_to_copy(path: &Path) -> Result<Self> {
+        Self::open_with(path, ParquetStatisticsPolicy::KeepAll)
+    }
+
+    fn open_with(path: &Path, statistics: ParquetStatisticsPolicy) -> Result<Self> {
         let found = path.metadata()?;
         ensure!(found.is_file(), "Parquet is read from its end, so it cannot come through a pipe");
         let (bytes, size) = (File::open(path)?, found.len());
-        let footer = read_footer(&bytes, size)?;
+        let footer = read_footer(&bytes, size, statistics)?;
         let mut file = Self { bytes: Arc::new(bytes), size, footer, checksums: None };
-        let format = file.json(key::FORMAT)?.unwrap_or(FORMAT);
-        ensure!(format <= FORMAT, "the file has format {format}; update beamfence");
+        file.check_format()?;
         if file.is_ours() {
             file.checksums = file.json(key::CHECKSUMS)?;
             let found = checksums::of_footer(file.schema(), file.pairs());
@@ -83,15 +91,6 @@ impl ParquetFile {
         self.footer.file_metadata().key_value_metadata().map_or(&[], |pairs| pairs)
     }
 
-    pub fn metadata(&self, key: &str) -> Option<&str> {
-        self.pairs().iter().find(|pair| pair.key == key)?.value.as_deref()
-    }
-
-    pub fn json<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        let parsed = self.metadata(key).map(serde_json::from_str).transpose();
-        parsed.context(|| format!("the footer's `{key}` is corrupt"))
-    }
-
     /// What the footer says of the row groups, unchecked.
     pub fn stated_groups(&self) -> &[RowGroupMetaData] {
         self.footer.row_groups()
@@ -120,7 +119,17 @@ impl ParquetFile {
     }
 }
 
-fn read_footer(file: &File, size: u64) -> Result<ParquetMetaData> {
+impl Stored for ParquetFile {
+    fn metadata(&self, key: &str) -> Option<&str> {
+        self.pairs().iter().find(|pair| pair.key == key)?.value.as_deref()
+    }
+}
+
+fn read_footer(
+    file: &File,
+    size: u64,
+    statistics: ParquetStatisticsPolicy,
+) -> Result<ParquetMetaData> {
     let missing =
         || format!("no footer before byte {size}; the file is truncated, corrupt or not Parquet");
     let Some(end) = size.checked_sub(FOOTER_SIZE as u64) else { bail!("{}", missing()) };
@@ -138,8 +147,8 @@ fn read_footer(file: &File, size: u64) -> Result<ParquetMetaData> {
     let Some(depth) = schema_depth(&footer) else { bail!("{}: the file is corrupt", unreadable()) };
     ensure!(depth <= MAX_DEPTH, "its columns are nested beyond the limit of {MAX_DEPTH} levels");
     let options = ParquetMetaDataOptions::new()
-        .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
-        .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
+        .with_column_stats_policy(statistics.clone())
+        .with_size_stats_policy(statistics);
     let decode =
         || Ok(ParquetMetaDataReader::decode_metadata_with_options(&footer, Some(&options))?);
     decoding(decode).context(unreadable)

@@ -3,16 +3,18 @@
 use std::fs::File;
 use std::io::BufWriter;
 
-use beamfence::Result;
+use beamfence::{Result, ensure};
 use bytes::Bytes;
 use flate2::CrcWriter;
 use parquet::basic::Compression;
+use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesPtr};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnDescPtr, Type, TypePtr};
 
 use super::checksums::{self, Checksums};
+use super::file::ParquetFile;
 use super::piece::Piece;
 use super::{CREATOR, key};
 
@@ -75,12 +77,48 @@ impl Groups {
         Ok(())
     }
 
+    /// Adds the row groups of a file that has these columns as its last, without decoding them.
+    /// No rows have been added in another way.
+    pub fn copy(&mut self, from: &ParquetFile) -> Result {
+        let skipped = from.schema().num_columns().saturating_sub(self.columns().len());
+        let mut index = 0;
+        while let Some((stored, rows_written)) = from.row_group(index)? {
+            // The checksums do not cover what the footer says of the columns' places.
+            let places =
+                stored.columns().iter().map(|it| (it.data_page_offset(), it.compressed_size()));
+            let ends = places.clone().map(|(start, size)| start.checked_add(size));
+            let is_packed = ends.zip(places.skip(1)).all(|(end, (next, _))| end == Some(next));
+            ensure!(is_packed, "the footer's places of row group {index} are corrupt");
+            let mut group = self.file.next_row_group()?;
+            for chunk in &stored.columns()[skipped..] {
+                let closed = ColumnCloseResult {
+                    bytes_written: chunk.compressed_size() as u64,
+                    rows_written,
+                    metadata: chunk.clone(),
+                    bloom_filter: None,
+                    column_index: None,
+                    offset_index: None,
+                };
+                group.append_column(&*from.bytes, closed)?;
+            }
+            group.close()?;
+            self.note_checksum()?;
+            index += 1;
+        }
+        Ok(())
+    }
+
     fn end_group(&mut self) -> Result {
         let mut group = self.file.next_row_group()?;
         for Piece { pages, closed } in self.group.drain(..) {
             group.append_column(&Bytes::from(pages.concat()), closed)?;
         }
         group.close()?;
+        self.note_checksum()
+    }
+
+    /// That of the row group that has just ended.
+    fn note_checksum(&mut self) -> Result {
         self.file.flush()?;
         let end = self.file.bytes_written() as u64;
         self.checksums.row_groups.push((end, self.file.inner().crc().sum()));

@@ -1,14 +1,13 @@
 //! The columns of numbers among the leaves of a file's schema, with their names and their levels.
 
-use std::collections::{BTreeMap, HashMap};
-
 use beamfence::Result;
 use beamfence::table::ColumnType;
 use parquet::basic::{ConvertedType, LogicalType, Repetition, Type as Physical};
 use parquet::schema::types::{ColumnDescriptor, Type};
 
 use super::file::ParquetFile;
-use super::{column_name, key};
+use super::key;
+use crate::io::column_output::{Stored, homes};
 use crate::io::columnar::{FileColumn, Listing};
 use crate::io::parts::POSITION;
 
@@ -36,7 +35,7 @@ pub(super) fn list(file: &ParquetFile) -> Result<(Listing, Vec<Leaf>)> {
     for field in file.schema().root_schema().get_fields() {
         walk(field, Place::default(), true, &mut places);
     }
-    let mut homes = written_homes(&file.json(key::PRODUCTS)?.unwrap_or_default());
+    let mut homes = homes(file)?;
     let is_part = file.metadata(key::PART).is_some();
     let mut listing = Listing { has_events: file.has_rows(), ..Listing::default() };
     let mut leaves = Vec::new();
@@ -55,25 +54,11 @@ pub(super) fn list(file: &ParquetFile) -> Result<(Listing, Vec<Leaf>)> {
         if is_part && name == POSITION {
             continue;
         }
-        let home = place.record_and_member().or_else(|| homes.remove(&name).filter(|_| is_list));
+        let home = place.record_and_member().or_else(|| homes.remove(&name));
         listing.columns.push(FileColumn { name, field: field.to_owned(), home, kind, is_list });
         leaves.push(Leaf { index, kind: stored, list: place.list.map(|(levels, _)| levels) });
     }
     Ok((listing, leaves))
-}
-
-/// The table and the name of each column that a `Parquet` output wrote.
-fn written_homes(products: &BTreeMap<String, Vec<String>>) -> HashMap<String, (String, String)> {
-    let mut homes = HashMap::new();
-    for (tag, columns) in products {
-        let table = if tag == "source" { "" } else { tag.strip_prefix("source:").unwrap_or(tag) };
-        // `source:jets` yields to a newer `jets`.
-        let table = if products.contains_key(table) { tag } else { table }.replace(':', "_");
-        for column in columns {
-            homes.insert(column_name(tag, column), (table.clone(), column.clone()));
-        }
-    }
-    homes
 }
 
 /// `None` for what is neither a number nor a boolean. Half floats are read as `f32`.

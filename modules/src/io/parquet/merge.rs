@@ -1,64 +1,94 @@
-//! The parts of a `Parquet` output, which have `position` as their first column.
+//! Joining `Parquet` outputs: whole files, or parts, which have `position` as their first column.
 
 use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use beamfence::{Chunks, Context, Part, PartFormat, Result, bail, ensure};
+use beamfence::{Chunks, Context, Origin, Part, PartFormat, Result, bail, ensure};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use parquet::data_type::DataType;
+use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
+use parquet::file::statistics::Statistics;
 use parquet::schema::types::TypePtr;
 
 use super::file::ParquetFile;
 use super::groups::Groups;
-use super::output::Metadata;
 use super::panics::decoding;
 use super::row::Row;
-use super::writer::Writer;
+use super::writer::writer;
 use super::{ParquetOutput, key, tallies};
+use crate::io::column_output::{Joined, Stored, check_columns, starts_with};
 use crate::io::parts::{Cursor, interleave};
 
 impl PartFormat for ParquetOutput {
     fn part(path: &Path) -> Result<Option<Part>> {
-        let mut magic = Vec::new();
-        File::open(path)?.take(4).read_to_end(&mut magic)?;
-        let file = (magic == b"PAR1").then(|| ParquetFile::open(path)).transpose()?;
-        file.filter(ParquetFile::is_ours).map_or(Ok(None), |file| file.json(key::PART))
+        open_if_ours(path)?.map_or(Ok(None), |file| file.json(key::PART))
     }
 
     fn merge(parts: &[PathBuf], out: File) -> Result {
-        let first = ParquetFile::open(&parts[0]).context(|| parts[0].display())?;
-        let metadata = metadata_of_whole(&first)?;
-        if first.metadata(key::TALLIES).is_some() {
-            return tallies::merge(parts, out, metadata);
-        }
-        let open = |path: &PathBuf| {
-            let file = ParquetFile::open(path).context(|| path.display())?;
-            Ok(Rows { path: path.clone(), file, groups: 0, left: 0, columns: Vec::new() })
-        };
-        let mut cursors: Vec<Rows> = parts.iter().map(open).collect::<Result<_>>()?;
-        let fields = cursors[0].fields();
-        if let Some(other) = cursors.iter().position(|it| it.fields() != fields) {
-            bail!("{} and {} have different columns", parts[0].display(), parts[other].display());
-        }
-        let groups = Groups::new(out, fields.iter().skip(1).cloned().collect())?;
-        let mut writer = Writer::new(groups, Chunks::on_this_thread);
-        interleave(parts, &mut cursors, |cursor| {
-            writer.add_row(decoding(|| cursor.copy_row()).context(|| cursor.path.display())?)
-        })?;
-        writer.finish(metadata)
+        join(parts, out, true)
+    }
+
+    fn origin(path: &Path) -> Result<Option<Origin>> {
+        Ok(open_if_ours(path)?.map(|file| file.origin()))
+    }
+
+    fn add(files: &[PathBuf], out: File) -> Result {
+        join(files, out, false)
     }
 }
 
-fn metadata_of_whole(part: &ParquetFile) -> Result<Metadata> {
-    let mut configuration: serde_json::Value = part.json(key::CONFIGURATION)?.unwrap_or_default();
-    if let Some(process) = configuration.get_mut("process").and_then(|it| it.as_object_mut()) {
-        process.shift_remove("shard");
+fn open_if_ours(path: &Path) -> Result<Option<ParquetFile>> {
+    let file = starts_with(path, b"PAR1")?.then(|| ParquetFile::open(path)).transpose()?;
+    Ok(file.filter(ParquetFile::is_ours))
+}
+
+fn fields_of(file: &ParquetFile) -> &[TypePtr] {
+    file.schema().root_schema().get_fields()
+}
+
+fn join(paths: &[PathBuf], out: File, are_parts: bool) -> Result {
+    let first = ParquetFile::open(&paths[0]).context(|| paths[0].display())?;
+    let (mut joined, mut spans) = (Joined::new(&first, are_parts)?, Vec::new());
+    for path in paths {
+        let mut look = || {
+            let file = ParquetFile::open_to_copy(path)?;
+            check_columns(fields_of(&first), fields_of(&file), |field| field.name())?;
+            spans.extend(file.stated_groups().iter().map(positions));
+            joined.add(&file)
+        };
+        look().context(|| path.display())?;
     }
-    let copied = [key::FORMAT, key::VERSION, key::FINGERPRINT, key::PRODUCTS, key::TALLIES];
-    let copied = copied.into_iter().filter_map(|key| Some((key, part.metadata(key)?.to_owned())));
-    Ok(copied.chain([(key::CONFIGURATION, configuration.to_string())]).collect())
+    let (metadata, ledgers) = joined.finish();
+    if !ledgers.is_empty() {
+        return tallies::write(out, fields_of(&first), &ledgers, metadata);
+    }
+    let fields = fields_of(&first).iter().skip(usize::from(are_parts));
+    let mut groups = Groups::new(out, fields.cloned().collect())?;
+    let spans: Option<Vec<_>> = spans.into_iter().collect();
+    if !are_parts || spans.is_some_and(|all| all.windows(2).all(|it| it[0].1 < it[1].0)) {
+        for path in paths {
+            let copy = |file| decoding(|| groups.copy(&file));
+            ParquetFile::open_to_copy(path).and_then(copy).context(|| path.display())?;
+        }
+        return groups.finish(metadata);
+    }
+    let open = |path: &PathBuf| {
+        let file = ParquetFile::open(path).context(|| path.display())?;
+        Ok(Rows { path: path.clone(), file, groups: 0, left: 0, columns: Vec::new() })
+    };
+    let mut cursors: Vec<Rows> = paths.iter().map(open).collect::<Result<_>>()?;
+    let mut writer = writer(groups, Chunks::on_this_thread);
+    interleave(paths, &mut cursors, |cursor| {
+        writer.add_row(decoding(|| cursor.copy_row()).context(|| cursor.path.display())?)
+    })?;
+    writer.finish()?.finish(metadata)
+}
+
+/// The first and the last position in a row group of a part.
+fn positions(group: &RowGroupMetaData) -> Option<(i64, i64)> {
+    let Statistics::Int64(bounds) = group.columns().first()?.statistics()? else { return None };
+    Some((*bounds.min_opt()?, *bounds.max_opt()?))
 }
 
 /// A part's pages are taken on trust, since each row group has passed its checksum.
@@ -72,10 +102,6 @@ struct Rows {
 }
 
 impl Rows {
-    fn fields(&self) -> &[TypePtr] {
-        self.file.schema().root_schema().get_fields()
-    }
-
     /// Copies what follows the position.
     fn copy_row(&mut self) -> Result<Row> {
         let (mut row, mut levels) = (Row::with_room(self.columns.len(), &[]), Default::default());

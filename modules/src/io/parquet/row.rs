@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use beamfence::table::Column;
 use bytemuck::NoUninit;
+use parquet::schema::types::TypePtr;
 
 /// Entries of a column that have the same levels.
 #[derive(Clone, Copy)]
@@ -30,6 +31,15 @@ pub(crate) struct Row {
 }
 
 impl Row {
+    /// With these `values` of `fields`.
+    pub(super) fn new(fields: &[TypePtr], values: &[Column]) -> Self {
+        let mut row = Self::with_room(fields.len(), values);
+        for (field, &values) in fields.iter().zip(values) {
+            if field.is_primitive() { row.push_value(values) } else { row.push_list(values) }
+        }
+        row
+    }
+
     /// With room for so many columns, and for `lists` among them.
     pub fn with_room(columns: usize, lists: &[Column]) -> Self {
         let bytes = |list: &Column| match list {
@@ -46,7 +56,7 @@ impl Row {
     }
 
     /// Adds a column of single values.
-    pub fn push_value(&mut self, value: Column) {
+    fn push_value(&mut self, value: Column) {
         self.extend(value, 0..1);
         self.end_column();
     }

@@ -9,8 +9,9 @@ use beamfence::{Consumed, NextPiece, Piece, Rng};
 
 use super::batches::{Batches, GroupAt, Groups, Header, Layout, groups};
 use super::file::ParquetFile;
+use super::leaves;
 use super::reader::{Batch, in_column};
-use super::{key, leaves};
+use crate::io::column_output::Stored;
 use crate::io::columnar::{Dataset, Listing, Needs, converted};
 use crate::io::distinct::Distinct;
 
@@ -66,6 +67,7 @@ impl Module for ParquetSource {
         let files = setup.input_files("files", &params.files, look)?;
         let listings = files.iter().map(|(path, header)| (&**path, &header.listing));
         let dataset = setup.shared(|| Dataset::new(listings, params.columns.as_deref()))?;
+        setup.declare_input_names(|| dataset.input_names());
         let tables = dataset.tables.iter();
         let tokens = tables.map(|it| setup.produces_table(&it.instance, &it.schema)).collect();
         let (needs, lumi) = (Arc::default(), LumiId { run: 1, lumi: 1 });
@@ -76,10 +78,7 @@ impl Module for ParquetSource {
 
 fn header(path: &Path, distinct: &Distinct<Listing>) -> Result<Header> {
     let file = ParquetFile::open(path)?;
-    if file.metadata(key::INTERRUPTED).is_some() {
-        let path = path.display();
-        tracing::warn!("{path} is from a job that was interrupted, so it lacks the later events");
-    }
+    file.warn_if_interrupted(path);
     Ok(Header { listing: distinct.share(leaves::list(&file)?.0), rows: file.rows_by_group()? })
 }
 

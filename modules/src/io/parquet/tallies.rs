@@ -1,32 +1,29 @@
-//! The `Parquet` output of tallies, and its parts. A part has the shard's own rounded values in its
-//! rows, and the exact ones, which are all that `merge` uses, in its metadata.
+//! The `Parquet` output of tallies. A file has the rounded values in its rows, and the exact ones,
+//! which are all that `merge` uses, in its metadata.
 
-use std::collections::HashSet;
 use std::fs::File;
-use std::path::PathBuf;
 
 use beamfence::prelude::*;
-use beamfence::table::{Column, ColumnType, Table};
-use beamfence::tally::{Ledger, Per, Tallied, Tally, TallyToken};
-use beamfence::{OutputFile, Part};
+use beamfence::tally::Per;
+use beamfence::{Chunks, OutputFile, Part};
 use parquet::schema::types::TypePtr;
 
-use super::fields::{field, list_field};
-use super::file::ParquetFile;
+use super::fields::fields;
 use super::groups::Groups;
-use super::output::{Metadata, Params, add_ending, provenance};
+use super::output::Params;
 use super::row::Row;
-use super::writer::Writer;
-use super::{MAX_PIECE, column_name, key};
+use super::writer::writer;
+use super::{MAX_PIECE, key};
+use crate::io::column_output::metadata::{add_ending, provenance};
+use crate::io::column_output::{Ledgers, Metadata, Tallies, add_exact_sums, for_each_period};
 use crate::io::contents::TallyOutput;
 
 /// The rest of a footer has room beside this.
 const MOST_EXACT_BYTES: usize = MAX_PIECE - (128 << 20);
 
-type Ledgers = Vec<(Tag, Ledger)>;
-
 pub(crate) struct ParquetTallies {
-    tallies: Vec<(Tag, TallyToken)>,
+    tallies: Tallies,
+    fields: Vec<TypePtr>,
     target: OutputFile,
     metadata: Metadata,
     part: Option<Part>,
@@ -40,113 +37,46 @@ impl TallyOutput for ParquetTallies {
     }
 
     fn new(params: &Params, tallies: &[Tag], setup: &mut Setup) -> Result<Self> {
-        let consume = |tag: &Tag| match setup.consumes_tally(tag) {
-            Ok(token) => Ok((tag.clone(), token)),
-            Err(error) => Err(error.context("a file of tallies can hold nothing else")),
+        let tallies = Tallies::consume(tallies, setup)
+            .context(|| "a file of tallies can hold nothing else")?;
+        let per = match (tallies.first(Per::Run), tallies.first(Per::Lumi)) {
+            (Some(runs), Some(blocks)) => {
+                let problem = format_args!(
+                    "has `{runs}` and `{blocks}`, one of runs and one of blocks; use an output for each"
+                );
+                return Err(Error::parameter("products", problem));
+            }
+            (Some(_), None) => Per::Run,
+            (None, _) => Per::Lumi,
         };
-        let tallies: Vec<_> = tallies.iter().map(consume).collect::<Result<_>>()?;
-        fields(&Vec::from_iter(tallies.iter().map(|(tag, token)| (tag, token.tally()))))?;
-        let mut listed = serde_json::Map::new();
-        for (tag, token) in &tallies {
-            let columns = token.tally().schema();
-            listed.insert(tag.to_string(), columns.iter().map(|(name, _)| name).collect());
-        }
+        let fields = fields(&tallies.fields(per, params.naming())?)?;
         let mut metadata = provenance(setup);
-        metadata.push((key::TALLIES, serde_json::to_string(&listed)?));
-        Ok(Self { tallies, target: setup.output_file(&params.file)?, metadata, part: setup.part() })
+        metadata.push((key::TALLIES, tallies.listed()));
+        setup.can_resume();
+        let (target, part) = (setup.output_file(&params.file)?, setup.part());
+        Ok(Self { tallies, fields, target, metadata, part })
     }
 
     fn end_job(&mut self, hook: &mut Hook) -> Result {
-        let read = |(tag, token): &(Tag, TallyToken)| Ok((tag.clone(), hook.tally(token)?));
-        let ledgers: Ledgers = self.tallies.iter().map(read).collect::<Result<_>>()?;
-        let mut metadata = std::mem::take(&mut self.metadata);
-        if self.part.is_some() {
-            let exact = serde_json::to_string(&ledgers)?;
-            ensure!(
-                exact.len() <= MOST_EXACT_BYTES,
-                "the exact sums are over the {} MiB that a Parquet part can hold; write each tally \
-                 to a `Csv` output",
-                MOST_EXACT_BYTES >> 20
-            );
-            metadata.push((key::EXACT, exact));
-        }
+        let (ledgers, mut metadata) = (self.tallies.ledgers(hook)?, self.metadata.clone());
         add_ending(&mut metadata, self.part.take(), hook)?;
-        let written = write(self.target.create()?, &ledgers, metadata);
+        let written = write(self.target.create()?, &self.fields, &ledgers, metadata);
         written.context(|| format!("cannot write {}", self.target.path().display()))
     }
 }
 
-fn fields(tallies: &[(&Tag, &Tally)]) -> Result<Vec<TypePtr>> {
-    let Some(&(first, like)) = tallies.first() else { bail!("it has no tally") };
-    let mut fields = vec![field("run", ColumnType::U32)?];
-    if like.per() == Per::Lumi {
-        fields.push(field("lumi", ColumnType::U32)?);
-    }
-    let mut names = HashSet::new();
-    for (tag, tally) in tallies {
-        if tally.per() != like.per() {
-            let problem = format_args!(
-                "has `{first}` and `{tag}`, one of runs and one of blocks; use an output for each"
-            );
-            return Err(Error::parameter("products", problem));
-        }
-        for (column, kind) in tally.schema().iter() {
-            let name = column_name(tag.as_str(), column);
-            if !names.insert(name.clone()) {
-                let problem = format_args!("would give two columns the name `{name}`");
-                return Err(Error::parameter("products", problem));
-            }
-            let make = if tally.rows() > 1 { list_field } else { field };
-            fields.push(make(&name, kind)?);
-        }
-    }
-    Ok(fields)
-}
-
-fn write(file: File, ledgers: &Ledgers, metadata: Metadata) -> Result {
-    let tallies = Vec::from_iter(ledgers.iter().map(|(tag, ledger)| (tag, ledger.tally())));
-    let mut writer =
-        Writer::new(Groups::new(file, fields(&tallies)?)?, beamfence::Chunks::on_this_thread);
-    let mut periods = Vec::from_iter(ledgers.iter().map(|(_, ledger)| ledger.iter()));
-    loop {
-        let row: Vec<Tallied> =
-            periods.iter_mut().filter_map(Iterator::next).collect::<Result<_>>()?;
-        let Some(first) = row.first() else { return writer.finish(metadata) };
-        let is_aligned = row.iter().all(|it| (it.run(), it.lumi()) == (first.run(), first.lumi()));
-        ensure!(is_aligned && row.len() == ledgers.len(), "the tallies are of different blocks");
-        writer.add_row(to_row(&row))?;
-    }
-}
-
-fn to_row(tallies: &[Tallied]) -> Row {
-    let mut row = Row::default();
-    for id in [tallies[0].run()].into_iter().chain(tallies[0].lumi()) {
-        row.push_value(Column::U32(&[id]));
-    }
-    for values in tallies.iter().flat_map(|it| (0..).map_while(|index| it.table().column(index))) {
-        match values.len() {
-            1 => row.push_value(values),
-            _ => row.push_list(values),
-        }
-    }
-    row
-}
-
-/// `metadata` is that of the whole file.
-pub(super) fn merge(parts: &[PathBuf], out: File, metadata: Metadata) -> Result {
-    let read = |path: &PathBuf| -> Result<Ledgers> {
-        let ledgers = ParquetFile::open(path)?.json(key::EXACT)?;
-        ledgers.ok_or_else(|| Error::new("the part lacks its exact sums"))
-    };
-    let mut totals = read(&parts[0]).context(|| parts[0].display())?;
-    for path in &parts[1..] {
-        read(path).and_then(|part| add(&mut totals, &part)).context(|| path.display())?;
-    }
-    write(out, &totals, metadata)
-}
-
-fn add(totals: &mut Ledgers, part: &Ledgers) -> Result {
-    let has_same_tags = totals.iter().map(|(tag, _)| tag).eq(part.iter().map(|(tag, _)| tag));
-    ensure!(has_same_tags, "it has other tallies than the first part");
-    totals.iter_mut().zip(part).try_for_each(|((_, total), (_, ledger))| total.merge(ledger))
+pub(super) fn write(
+    file: File,
+    fields: &[TypePtr],
+    ledgers: &Ledgers,
+    mut metadata: Metadata,
+) -> Result {
+    let Some((_, first)) = ledgers.first() else { bail!("it has no tally") };
+    add_exact_sums(&mut metadata, ledgers, MOST_EXACT_BYTES)?;
+    let mut writer = writer(Groups::new(file, fields.to_vec())?, Chunks::on_this_thread);
+    for_each_period(ledgers, first.tally().per(), |values| {
+        ensure!(values.len() == fields.len(), "its unrounded sums are of other columns");
+        writer.add_row(Row::new(fields, values))
+    })?;
+    writer.finish()?.finish(metadata)
 }

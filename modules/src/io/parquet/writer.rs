@@ -1,8 +1,6 @@
-//! Gathers rows into batches, and has those encoded and compressed side by side.
-//!
-//! Where a batch or a row group ends follows from the rows alone, so the file's bytes do too.
+//! How batches of rows become the pieces of row groups.
 
-use std::sync::Arc;
+use std::ops::Range;
 
 use beamfence::{Chunks, Result};
 use parquet::file::properties::WriterPropertiesPtr;
@@ -11,57 +9,40 @@ use parquet::schema::types::ColumnDescPtr;
 use super::groups::Groups;
 use super::piece::Piece;
 use super::row::Row;
+use crate::io::column_output::{Batches, Encoder};
 
-/// One task takes about this many bytes of rows: all columns of a batch, or some of a large one.
-const TASK_BYTES: usize = 1 << 20;
-/// Each column's pages end with the batch, and small ones compress badly. So wide rows come in larger
-/// batches.
-const BATCH_BYTES_PER_COLUMN: usize = 64 << 10;
-const MOST_BATCH_BYTES: usize = 64 << 20;
+pub(super) type Writer = Batches<Columns>;
 
-pub(super) struct Writer {
-    chunks: Chunks<Groups>,
-    columns: Arc<[ColumnDescPtr]>,
+pub(super) struct Columns {
+    columns: Vec<ColumnDescPtr>,
     properties: WriterPropertiesPtr,
-    batch: Vec<Row>,
-    batch_bytes: usize,
 }
 
-impl Writer {
-    /// `chunks` chooses the threads that encode.
-    pub fn new(groups: Groups, chunks: impl FnOnce(Groups) -> Chunks<Groups>) -> Self {
-        let (columns, properties) = (groups.columns().into(), groups.properties().clone());
-        Self { chunks: chunks(groups), columns, properties, batch: Vec::new(), batch_bytes: 0 }
+/// `chunks` chooses the threads that encode.
+pub(super) fn writer(groups: Groups, chunks: impl FnOnce(Groups) -> Chunks<Groups>) -> Writer {
+    let (columns, properties) = (groups.columns().into(), groups.properties().clone());
+    Batches::new(Columns { columns, properties }, chunks(groups))
+}
+
+impl Encoder for Columns {
+    type Row = Row;
+    type Pages = Vec<Piece>;
+    type File = Groups;
+
+    fn columns(&self) -> usize {
+        self.columns.len()
     }
 
-    pub fn add_row(&mut self, row: Row) -> Result {
-        self.batch_bytes += row.size();
-        self.batch.push(row);
-        let most =
-            (BATCH_BYTES_PER_COLUMN * self.columns.len()).clamp(TASK_BYTES, MOST_BATCH_BYTES);
-        if self.batch_bytes >= most { self.end_batch() } else { Ok(()) }
+    fn size(row: &Row) -> usize {
+        row.size()
     }
 
-    fn end_batch(&mut self) -> Result {
-        let rows: Arc<[Row]> = self.batch.drain(..).collect();
-        let tasks = (std::mem::take(&mut self.batch_bytes) / TASK_BYTES).max(1);
-        let at_once = self.columns.len().div_ceil(tasks);
-        for first in (0..self.columns.len()).step_by(at_once) {
-            let (rows, columns) = (rows.clone(), self.columns.clone());
-            let properties = self.properties.clone();
-            let encode = move || {
-                let columns = (first..).zip(columns[first..].iter().cloned()).take(at_once);
-                columns.map(|column| Piece::encode(&rows, column, properties.clone())).collect()
-            };
-            self.chunks.push(encode, move |groups, pieces| groups.add(first, pieces))?;
-        }
-        Ok(())
+    fn encode(&self, rows: &[Row], columns: Range<usize>) -> Result<Vec<Piece>> {
+        let columns = columns.map(|index| (index, self.columns[index].clone()));
+        columns.map(|column| Piece::encode(rows, column, self.properties.clone())).collect()
     }
 
-    pub fn finish(mut self, metadata: impl IntoIterator<Item = (&'static str, String)>) -> Result {
-        if !self.batch.is_empty() {
-            self.end_batch()?;
-        }
-        self.chunks.finish()?.finish(metadata)
+    fn append(groups: &mut Groups, first_column: usize, pieces: Vec<Piece>) -> Result {
+        groups.add(first_column, pieces)
     }
 }
