@@ -1,0 +1,4 @@
+//! Reading real files, whole and damaged.
+
+mod support;
+mod uproot;
