@@ -49,8 +49,8 @@ pub use module::{
 pub use module::{AsyncEvent, AsyncFilter, AsyncProducer};
 pub use module::{Chunks, ParallelOutput, UnorderedOutput};
 pub use module::{ColumnPicker, Consumed, Origin, Part, PartFormat, tally};
-pub use module::{NextPiece, Piece, Split};
 pub use module::{InputNames, TableNames};
+pub use module::{NextPiece, Piece, Split};
 pub use product::{
     AnyToken, DeviceTableToken, Download, Forms, Input, Optional, Product, PutToken, TableToken,
     Tag, Token, Upload, table,

@@ -1,5 +1,9 @@
 //! Saying which columns of a table are needed, so that a source reads no others.
 
+use std::sync::Arc;
+
+use super::Setup;
+use super::tally::{Book, PutTally};
 use crate::error::Result;
 use crate::product::table::{ColumnType, DynTable, Schema};
 use crate::product::{Binding, PutToken, Tag};
@@ -40,6 +44,14 @@ impl ColumnPicker {
     }
 }
 
+impl Setup<'_> {
+    /// For a source: names the products that it lacks though a module might expect them of its files,
+    /// each with the reason, which such a module is told. `list` runs for the first instance only.
+    pub fn declare_left_out(&mut self, list: impl FnOnce() -> Vec<(String, String)>) {
+        self.common.left_out.get_or_insert_with(list);
+    }
+}
+
 /// What the job consumes of a source's tables: see
 /// [`Source::prepare_input`](crate::Source::prepare_input).
 pub struct Consumed<'p> {
@@ -48,6 +60,8 @@ pub struct Consumed<'p> {
     pub(crate) columns: Vec<Option<Schema>>,
     /// Which products the source has said that it puts with those columns alone.
     pub(crate) narrowed: Vec<bool>,
+    /// The source's tallies.
+    pub(crate) books: &'p [Arc<Book>],
 }
 
 impl Consumed<'_> {
@@ -59,5 +73,10 @@ impl Consumed<'_> {
         let index = self.source.check(&table.0)?;
         self.narrowed[index] = true;
         Ok(self.columns[index].clone())
+    }
+
+    /// Whether anything reads this tally of the source's.
+    pub fn has_tally(&self, tally: &PutTally) -> bool {
+        self.books.iter().any(|book| book.tag == tally.tag && book.is_consumed())
     }
 }

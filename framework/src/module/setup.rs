@@ -124,6 +124,8 @@ pub(crate) struct Common {
     pub never_waits: bool,
     /// Only of a source.
     pub input_names: Option<super::InputNames>,
+    /// Only of a source: the products that it cannot put, each with the reason.
+    pub left_out: Option<Vec<(String, String)>>,
     /// Only of an output.
     pub output_kind: OutputKind,
     /// The tallies that it makes, reads at the end, and reads at a lag.

@@ -158,6 +158,10 @@ impl<'d> Parts<'d> {
         let products = &self.modules[module].declared.products;
         let index = products.iter().position(|(instance, _)| instance == tag.instance());
         index.map(|index| (module, index)).ok_or_else(|| {
+            let mut left_out = self.modules[module].common.left_out.iter().flatten();
+            if let Some((_, reason)) = left_out.find(|(instance, _)| instance == tag.instance()) {
+                return Error::config(format_args!("`{tag}` is left out: {reason}"));
+            }
             let known: Vec<Tag> =
                 products.iter().map(|(instance, _)| tag.with_instance(instance)).collect();
             let hint = if known.is_empty() {

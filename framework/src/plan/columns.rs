@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::PlannedModule;
+use super::{Plan, PlannedModule};
 use crate::error::{Error, ErrorKind, Result};
 use crate::module::{Consumed, Want};
 use crate::product::table::Schema;
@@ -59,10 +59,12 @@ fn consumed_columns(modules: &[PlannedModule]) -> Vec<Option<Schema>> {
 }
 
 /// Has the source prepare its input, and narrows the tables that it asks to.
-pub(super) fn narrow_source(modules: &mut [PlannedModule]) -> Result {
+pub(super) fn narrow_source(plan: &mut Plan) -> Result {
+    let modules = &mut plan.modules;
     let (columns, source) = (consumed_columns(modules), &modules[0]);
     let narrowed = vec![false; columns.len()];
-    let mut consumed = Consumed { source: &source.binding, columns, narrowed };
+    let books = &source.common.books;
+    let mut consumed = Consumed { source: &source.binding, columns, narrowed, books };
     let prepare = || {
         let mut instances = source.instances.lock();
         instances.last_mut().expect("a source has a reader").prepare_input(&mut consumed)
@@ -77,7 +79,18 @@ pub(super) fn narrow_source(modules: &mut [PlannedModule]) -> Result {
             kind.schema.clone_from(&columns[index]);
         }
     }
+    // The source's products have the first slots.
+    forget_slots(plan, |slot| narrowed[slot] && columns[slot].is_none());
     Ok(())
+}
+
+/// Spares each event the release of the source's products that are never put: a file may have hundreds.
+fn forget_slots(plan: &mut Plan, is_never_put: impl Fn(usize) -> bool) {
+    let mut held = plan.list(&plan.nodes[0].holds).to_vec();
+    held.retain(|&slot| !is_never_put(slot as usize));
+    let holds = &mut plan.nodes[0].holds;
+    holds.end = holds.start + held.len() as u32;
+    plan.lists[holds.start as usize..holds.end as usize].copy_from_slice(&held);
 }
 
 /// Tells the modules that can run where the columns that they picked are in each product.

@@ -295,7 +295,7 @@ impl Plan {
         tallies::connect(&mut parts, &slots, description)?;
         let mut plan = order::nodes(parts, slots, description, streams)?;
         tallies::check_shard(&plan.modules, job)?;
-        columns::narrow_source(&mut plan.modules)?;
+        columns::narrow_source(&mut plan)?;
         plan.inputs = Inputs::new(&plan.modules[0], description, plan.endless_source)?;
         columns::locate_picked(&mut plan.modules)?;
         let call = |node: &Node| Call::new(node, &plan.modules[node.module as usize]);

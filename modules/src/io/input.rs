@@ -16,7 +16,7 @@ const NOT_TEXT: [(&[u8], &str); 4] = [
     (b"PK\x03\x04", "is a zip archive or a spreadsheet; unpack it, or save it as CSV"),
     (b"\xd0\xcf\x11\xe0", "is a spreadsheet; save it as CSV"),
     (b"PAR1\x15", "is a Parquet file; read it with the `Parquet` source"),
-    (b"root\0", "is a ROOT file; convert it to Parquet with uproot"),
+    (b"root\0", "is a ROOT file; read it with the `Root` source"),
 ];
 
 /// A window that slides over a stream of text, and knows its line number.

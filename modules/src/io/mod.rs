@@ -1,10 +1,10 @@
-//! Sources and outputs for files: CSV, HepMC and Parquet.
+//! Sources and outputs for files: CSV, HepMC, Parquet and ROOT.
 
 mod at;
 mod charge;
 #[cfg(feature = "parquet")]
 mod column_output;
-#[cfg(feature = "parquet")]
+#[cfg(any(feature = "parquet", feature = "root"))]
 mod columnar;
 mod compressed;
 mod contents;
@@ -16,6 +16,8 @@ mod input;
 mod parquet;
 mod particles;
 mod parts;
+#[cfg(feature = "root")]
+mod root;
 pub(crate) mod weights;
 
 use beamfence::Registry;
@@ -38,6 +40,8 @@ pub(crate) fn register(registry: &mut Registry) {
         );
         registry.part_format::<parquet::ParquetOutput>("Parquet");
     }
+    #[cfg(feature = "root")]
+    registry.source::<root::RootSource>("Root");
 }
 
 /// Property tests draw the same cases in every run.

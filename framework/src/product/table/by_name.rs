@@ -29,7 +29,7 @@ impl<'a> From<&'a DynTable> for NamedColumns<'a> {
 
 impl<'a> NamedColumns<'a> {
     pub fn contains(&self, name: &str) -> bool {
-        self.schema.contains(name)
+        self.schema.contains(name) || self.schema.why_left_out(name).is_some()
     }
 
     pub fn rows(&self) -> usize {

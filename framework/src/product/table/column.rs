@@ -214,6 +214,14 @@ macro_rules! elements {
                 }
             }
 
+            /// Some of its rows. Panics unless it has them.
+            #[inline]
+            pub fn slice(&self, rows: Range<usize>) -> Column<'_> {
+                match self {
+                    $(Self::$variant(values) => Column::$variant(&values[rows]),)*
+                }
+            }
+
             /// Hands its memory to [`spare::give`].
             pub fn recycle(self) {
                 match self {

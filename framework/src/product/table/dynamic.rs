@@ -1,8 +1,11 @@
 //! Tables whose columns are known when the configuration is loaded.
 
+use std::fmt;
+use std::ops::Range;
+
 use super::{
     Column, ColumnData, ColumnType, DeviceColumns, DeviceTable, Element, FromDeviceColumns, Schema,
-    Table,
+    SharedTable, Table,
 };
 use crate::device::{Buffer, Pending, Queue, Rows, View, ViewMut};
 use crate::error::{Context, Result};
@@ -12,11 +15,14 @@ use crate::product::{Download, Forms, Product, Shareable, Upload};
 /// [`Setup::produces_table`](crate::Setup::produces_table).
 ///
 /// A module that consumes a [`table!`](crate::table!) type gets it converted by column name.
-#[derive(Clone, Debug, PartialEq)]
 pub struct DynTable {
-    schema: Schema,
-    columns: Vec<ColumnData>,
+    storage: Storage,
     rows: usize,
+}
+
+enum Storage {
+    Own { schema: Schema, columns: Vec<ColumnData> },
+    View { whole: SharedTable, first: usize },
 }
 
 /// The device form of a [`DynTable`].
@@ -41,12 +47,17 @@ impl DynTable {
     pub fn new(schema: &Schema, columns: Vec<ColumnData>) -> Result<Self> {
         schema.check(&columns.iter().map(ColumnData::as_column).collect::<Vec<_>>())?;
         let rows = columns.first().map_or(0, |column| column.as_column().len());
-        Ok(Self { schema: schema.clone(), columns, rows })
+        Ok(Self { storage: Storage::Own { schema: schema.clone(), columns }, rows })
+    }
+
+    #[inline]
+    pub(super) fn view(whole: SharedTable, rows: Range<usize>) -> Self {
+        Self { storage: Storage::View { whole, first: rows.start }, rows: rows.len() }
     }
 
     /// A table whose rows are only counted: see [`Consumed::narrow`](crate::Consumed::narrow).
     pub fn without_columns(rows: usize) -> Self {
-        Self { schema: Schema::none(), columns: Vec::new(), rows }
+        Self { storage: Storage::Own { schema: Schema::none(), columns: Vec::new() }, rows }
     }
 
     /// A table with no rows.
@@ -59,7 +70,10 @@ impl DynTable {
 
     /// Its columns' names and types.
     pub fn schema(&self) -> &Schema {
-        &self.schema
+        match &self.storage {
+            Storage::Own { schema, .. } => schema,
+            Storage::View { whole, .. } => whole.schema(),
+        }
     }
 
     /// The number of rows.
@@ -74,14 +88,49 @@ impl DynTable {
 
     /// The column of this name as `T`s: see [`Column::convert`].
     pub fn values<T: Element>(&self, name: &str) -> Result<Vec<T>> {
-        let column = self.columns[self.schema.find(name)?.0].as_column();
+        let column = self.column(self.schema().find(name)?.0).expect("it has its schema's columns");
         column.convert().context(|| format!("column `{name}`"))
+    }
+
+    fn columns(&self) -> impl Iterator<Item = Column<'_>> {
+        (0..).map_while(|index| self.column(index))
+    }
+
+    fn copied_columns(&self) -> Vec<ColumnData> {
+        self.columns().filter_map(Column::to_data).collect()
+    }
+}
+
+/// The clone of a view has its own columns, so keeping it does not keep other events' rows.
+impl Clone for DynTable {
+    fn clone(&self) -> Self {
+        let (schema, columns) = (self.schema().clone(), self.copied_columns());
+        Self { storage: Storage::Own { schema, columns }, rows: self.rows }
+    }
+}
+
+impl PartialEq for DynTable {
+    fn eq(&self, other: &Self) -> bool {
+        (self.rows, self.schema()) == (other.rows, other.schema())
+            && self.copied_columns() == other.copied_columns()
+    }
+}
+
+impl fmt::Debug for DynTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("DynTable").field("schema", self.schema()))
+            .field("columns", &Vec::from_iter(self.columns()))
+            .field("rows", &self.rows)
+            .finish()
     }
 }
 
 impl Table for DynTable {
     fn column(&self, index: usize) -> Option<Column<'_>> {
-        self.columns.get(index).map(ColumnData::as_column)
+        match &self.storage {
+            Storage::Own { columns, .. } => columns.get(index).map(ColumnData::as_column),
+            Storage::View { whole, first } => whole.column(index, *first, self.rows),
+        }
     }
 
     fn row_count(&self) -> usize {
@@ -99,11 +148,13 @@ impl Product for DynTable {
     }
 
     fn discard(table: Self) {
-        table.columns.into_iter().for_each(ColumnData::recycle);
+        if let Storage::Own { columns, .. } = table.storage {
+            columns.into_iter().for_each(ColumnData::recycle);
+        }
     }
 }
 
-// SAFETY: it has only a number, a `Vec`, and the schema's `Arc`.
+// SAFETY: it has only numbers, a `Vec` and `Arc`s.
 unsafe impl Shareable for DynTable {}
 
 impl DeviceDynTable {
@@ -153,10 +204,9 @@ impl Product for DeviceDynTable {
 
 impl Upload<DynTable> for DeviceDynTable {
     fn upload(host: &DynTable, queue: &mut Queue<'_>) -> Result<Self> {
-        let upload =
-            |column: &ColumnData| queue.upload(column.as_column().bytes().unwrap_or_default());
-        let columns = host.columns.iter().map(upload).collect::<Result<_>>()?;
-        Ok(Self { schema: host.schema.clone(), columns, rows: Rows::exactly(host.len()) })
+        let upload = |column: Column| queue.upload(column.bytes().unwrap_or_default());
+        let columns = host.columns().map(upload).collect::<Result<_>>()?;
+        Ok(Self { schema: host.schema().clone(), columns, rows: Rows::exactly(host.len()) })
     }
 }
 

@@ -13,6 +13,7 @@ mod jagged;
 mod on_device;
 mod partial;
 mod schema;
+mod shared;
 
 pub(crate) use by_name::HostConversion;
 #[doc(hidden)]
@@ -31,6 +32,7 @@ pub(crate) use on_device::{Converting, DeviceConversion};
 pub use on_device::{DeviceColumns, FromDeviceColumns};
 pub(crate) use partial::PartialDownload;
 pub use schema::Schema;
+pub use shared::SharedTable;
 
 use crate::device::{Rows, View};
 use crate::error::Result;

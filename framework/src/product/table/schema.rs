@@ -1,43 +1,75 @@
 //! The names and types of a table's columns.
 
+use std::collections::HashMap;
+use std::fmt;
 use std::sync::Arc;
 
 use super::{Column, ColumnType};
 use crate::error::{Error, Result, suggest};
 
 /// The names and types of a table's columns, in order. Collect one from pairs of name and type.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Schema(Arc<[(String, ColumnType)]>);
+#[derive(Clone)]
+pub struct Schema {
+    columns: Arc<[(String, ColumnType)]>,
+    /// Only for messages: the names that a source could not make columns of, each with the reason.
+    left_out: Option<Arc<HashMap<String, String>>>,
+}
+
+impl PartialEq for Schema {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.columns, &other.columns) || self.columns == other.columns
+    }
+}
+
+impl Eq for Schema {}
+
+impl fmt::Debug for Schema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Schema").field(&self.columns).finish()
+    }
+}
 
 impl<N: Into<String>> FromIterator<(N, ColumnType)> for Schema {
     fn from_iter<I: IntoIterator<Item = (N, ColumnType)>>(columns: I) -> Self {
-        Self(columns.into_iter().map(|(name, kind)| (name.into(), kind)).collect())
+        let columns = columns.into_iter().map(|(name, kind)| (name.into(), kind)).collect();
+        Self { columns, left_out: None }
     }
 }
 
 impl Schema {
     pub(crate) fn none() -> Self {
-        Self(Arc::new([]))
+        Self { columns: Arc::new([]), left_out: None }
+    }
+
+    /// For a source: names the columns that its files have for this table but that it cannot read,
+    /// each with the reason. A module that asks for one is told that, and gets no default for it.
+    #[must_use]
+    pub fn with_left_out(self, columns: impl IntoIterator<Item = (String, String)>) -> Self {
+        Self { left_out: Some(Arc::new(columns.into_iter().collect())), ..self }
+    }
+
+    pub(super) fn why_left_out(&self, name: &str) -> Option<&String> {
+        self.left_out.as_ref()?.get(name)
     }
 
     /// The number of columns.
     #[inline]
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.columns.len()
     }
 
     /// Whether it has no columns.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.columns.is_empty()
     }
 
     /// Each column's name and type.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, ColumnType)> {
-        self.0.iter().map(|(name, kind)| (name.as_str(), *kind))
+        self.columns.iter().map(|(name, kind)| (name.as_str(), *kind))
     }
 
     pub(crate) fn at(&self, index: usize) -> (&str, ColumnType) {
-        (&self.0[index].0, self.0[index].1)
+        (&self.columns[index].0, self.columns[index].1)
     }
 
     /// Whether it has a column of this name.
@@ -48,10 +80,13 @@ impl Schema {
     /// The position and type of the column of this name. The error suggests the nearest name.
     pub fn find(&self, name: &str) -> Result<(usize, ColumnType)> {
         let index = self.iter().position(|(other, _)| other == name).ok_or_else(|| {
+            if let Some(reason) = self.why_left_out(name) {
+                return Error::new(format_args!("column `{name}` is left out: {reason}"));
+            }
             let nearest = suggest(name, self.iter().map(|(name, _)| name));
             Error::new(format_args!("there is no column `{name}`{nearest}"))
         })?;
-        Ok((index, self.0[index].1))
+        Ok((index, self.columns[index].1))
     }
 
     /// Checks that `columns` have these types, and one length.
@@ -72,7 +107,7 @@ impl Schema {
                 column.len() == columns[0].len(),
                 "column `{name}` has {} rows, but `{}` has {}",
                 column.len(),
-                self.0[0].0,
+                self.columns[0].0,
                 columns[0].len()
             );
         }

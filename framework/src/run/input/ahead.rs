@@ -21,6 +21,8 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 /// How many pieces may be ahead, for each thread that can help.
 const PIECES_PER_HELPER: usize = 4;
+/// The same for [`Ahead::uneven`], where the bytes are the limit that counts.
+const UNEVEN_PIECES_PER_HELPER: usize = 128;
 
 /// Whether an [`Ahead`] that is made here would have other threads to work on. There are none in a
 /// job with one thread, while a job is loaded, and for a source that has a pipe among its files.
@@ -81,6 +83,28 @@ impl<T: Send + 'static> Ahead<T> {
         pieces: impl Iterator<Item = (P, usize)> + Send + 'static,
         decode: impl Fn(P) -> T + Send + Sync + 'static,
     ) -> Self {
+        Self::with_limits(PIECES_PER_HELPER * (threads() - 1), most_bytes, pieces, decode)
+    }
+
+    /// Like [`new`](Self::new), for pieces that differ much in size or are taken many at a time, such
+    /// as the columns of a cluster. Many more may be ahead, up to `bytes_per_thread` for each of the
+    /// job's threads. No piece counts for more than that, so each thread can have one.
+    pub fn uneven<P: 'static>(
+        bytes_per_thread: usize,
+        pieces: impl Iterator<Item = (P, usize)> + Send + 'static,
+        decode: impl Fn(P) -> T + Send + Sync + 'static,
+    ) -> Self {
+        let pieces = pieces.map(move |(piece, bytes)| (piece, bytes.min(bytes_per_thread)));
+        let most_bytes = bytes_per_thread.saturating_mul(threads());
+        Self::with_limits(UNEVEN_PIECES_PER_HELPER * (threads() - 1), most_bytes, pieces, decode)
+    }
+
+    fn with_limits<P: 'static>(
+        most_pieces: usize,
+        most_bytes: usize,
+        pieces: impl Iterator<Item = (P, usize)> + Send + 'static,
+        decode: impl Fn(P) -> T + Send + Sync + 'static,
+    ) -> Self {
         let decode = Arc::new(decode);
         let finder = pieces.map(move |(piece, bytes)| {
             let decode = decode.clone();
@@ -94,7 +118,6 @@ impl<T: Send + 'static> Ahead<T> {
             taken: 0,
             has_invited: false,
         });
-        let most_pieces = PIECES_PER_HELPER * (threads() - 1);
         let shared = Arc::new(Shared { state, changed: Condvar::new(), most_pieces, most_bytes });
         shared.invite(&mut shared.state.lock(), most_pieces as u64);
         Self(shared)

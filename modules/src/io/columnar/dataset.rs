@@ -8,7 +8,7 @@ use beamfence::table::{ColumnType, Schema};
 use beamfence::{Context, Error, Result, bail, ensure};
 
 use super::numbers::common_type;
-use super::{FileColumn, IDS, Listing, grouping, some_of};
+use super::{FileColumn, IDS, Listing, grouping, matches, some_of};
 use crate::io::input::excerpt;
 
 /// The tables are those of the first file that has events, with types that hold every file's values.
@@ -24,7 +24,7 @@ pub struct Table {
     pub instance: String,
     pub schema: Schema,
     /// In the order of the schema.
-    pub(super) columns: Vec<FileColumn>,
+    pub columns: Vec<FileColumn>,
 }
 
 impl Dataset {
@@ -61,6 +61,11 @@ impl Dataset {
         };
         let tables = grouping::tables(&chosen).into_iter().map(table).collect();
         Ok(Self { tables, listings, patterns: patterns.map(<[String]>::to_vec) })
+    }
+
+    #[cfg(feature = "root")]
+    pub fn table(&self, instance: &str) -> Option<&Table> {
+        self.tables.iter().find(|table| table.instance == instance)
     }
 
     /// `consumed` has the consumed columns of each table. Refuses files that lack one of them.
@@ -122,7 +127,7 @@ impl Dataset {
 fn log_unused(listing: &Listing, untyped: &[&FileColumn]) {
     let with_numbers: HashSet<&str> = listing.columns.iter().map(|it| it.field.as_str()).collect();
     let (partly, wholly): (Vec<&str>, Vec<&str>) =
-        listing.left_out.iter().map(String::as_str).partition(|it| with_numbers.contains(it));
+        listing.left_out_fields().partition(|it| with_numbers.contains(it));
     for (part, fields) in [("", wholly), ("some members of ", partly)] {
         if !fields.is_empty() {
             let fields = some_of(fields);
@@ -135,14 +140,10 @@ fn log_unused(listing: &Listing, untyped: &[&FileColumn]) {
     }
 }
 
-fn matches(pattern: &str, name: &str) -> bool {
-    pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start))
-}
-
 fn check_patterns(listing: &Listing, patterns: &[String]) -> Result {
     for pattern in patterns {
-        let names = listing.columns.iter().flat_map(|column| [&column.field, &column.name]);
-        if !names.chain(&listing.left_out).any(|name| matches(pattern, name)) {
+        let is_left_out = listing.left_out_fields().any(|name| matches(pattern, name));
+        if !is_left_out && !listing.columns.iter().any(|column| column.matches(pattern)) {
             let problem = format_args!("has `{pattern}`, but the file does not");
             return Err(Error::parameter("columns", problem));
         }
@@ -152,10 +153,14 @@ fn check_patterns(listing: &Listing, patterns: &[String]) -> Result {
 
 /// The columns that `patterns` select, without those that identify the event.
 fn choose<'l>(listing: &'l Listing, patterns: Option<&[String]>) -> Vec<&'l FileColumn> {
-    let is_chosen = |name: &str| patterns.is_none_or(|all| all.iter().any(|it| matches(it, name)));
-    let is_id = |name: &str| IDS.iter().any(|names| names.contains(&name));
-    let columns = listing.columns.iter().filter(|column| !is_id(&column.name));
-    columns.filter(|column| is_chosen(&column.field) || is_chosen(&column.name)).collect()
+    let is_id = |index: usize, name: &str| {
+        IDS.iter().any(|names| names.contains(&name))
+            && listing.stated_ids.is_none_or(|ids| ids.contains(&Some(index)))
+    };
+    let columns = listing.columns.iter().enumerate().filter(|(at, it)| !is_id(*at, &it.name));
+    let is_chosen =
+        |column: &&FileColumn| patterns.is_none_or(|all| all.iter().any(|it| column.matches(it)));
+    columns.map(|(_, column)| column).filter(is_chosen).collect()
 }
 
 /// What a job consumes of its files.
@@ -180,7 +185,9 @@ impl Needs {
             by_name.entry(&column.name).or_default().push(index);
         }
         let find = |wanted: &FileColumn| {
-            let name = || excerpt(wanted.name.as_bytes());
+            let name = || excerpt(wanted.spelling().as_bytes());
+            let is_it = |field: &String| [&wanted.field, &wanted.name].contains(&field);
+            let left_out = || listing.left_out.iter().find(|(field, _)| is_it(field));
             // Empty lists of records do not even name their members.
             let untyped = || {
                 let found = by_name.get(wanted.field.as_str());
@@ -190,10 +197,12 @@ impl Needs {
             {
                 Some(&[index]) => index,
                 Some(_) => bail!("several columns have the name {}", name()),
-                None if listing.left_out.contains(&wanted.field) => {
-                    bail!("column {} is consumed, but holds no numbers in this file", name())
+                None => {
+                    let problem = left_out().map_or("this file does not have it", |(_, reason)| {
+                        reason.as_deref().unwrap_or("holds no numbers in this file")
+                    });
+                    bail!("column {} is consumed, but {problem}", name())
                 }
-                None => bail!("column {} is consumed, but this file does not have it", name()),
             };
             let shape = |is_list| if is_list { "a list" } else { "one value" };
             let (here, first) = (shape(listing.columns[index].is_list), shape(wanted.is_list));
@@ -211,8 +220,9 @@ impl Needs {
             let any = table.columns.iter().find_map(|column| find(column).ok());
             Ok(vec![any.map_or_else(|| find(&table.columns[0]), Ok)?])
         };
-        for (names, index) in IDS.iter().zip(listing.ids()) {
-            let is_left_out = names.iter().any(|name| listing.left_out.iter().any(|it| it == name));
+        for (names, index) in IDS.iter().zip(listing.ids()).filter(|_| listing.stated_ids.is_none())
+        {
+            let is_left_out = listing.left_out_fields().any(|field| names.contains(&field));
             let is_number = index.map_or(!is_left_out, |index| !listing.columns[index].is_list);
             ensure!(is_number, "column `{}` must hold one number for each event", names[0]);
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::FileColumn;
 
 /// The table of the single values that belong to no other.
-const EVENT: &str = "event";
+pub const EVENT: &str = "event";
 
 /// For each table, by what follows `source:` in its tag: each column's name there, and the column.
 /// A column may be in several, which costs nothing unless they are consumed.
@@ -46,11 +46,11 @@ fn home(column: &FileColumn) -> Option<(&str, &str)> {
     if let Some((table, name)) = &column.home {
         return Some((table, name));
     }
-    split_prefix(column).filter(|(table, _)| *table != EVENT)
+    split_prefix(&column.name).filter(|(table, _)| *table != EVENT)
 }
 
-fn split_prefix(column: &FileColumn) -> Option<(&str, &str)> {
-    column.name.split_once('_').filter(|(prefix, rest)| !prefix.is_empty() && !rest.is_empty())
+pub fn split_prefix(name: &str) -> Option<(&str, &str)> {
+    name.split_once('_').filter(|(prefix, rest)| !prefix.is_empty() && !rest.is_empty())
 }
 
 /// The table `source`: the lists that belong to no table, or else the file's only table of lists.
@@ -58,7 +58,7 @@ fn unnamed_table<'c>(
     lists: &[&'c FileColumn],
     tables: &Tables<'c>,
 ) -> Vec<(&'c str, &'c FileColumn)> {
-    let all_have_prefixes = lists.iter().all(|list| split_prefix(list).is_some());
+    let all_have_prefixes = lists.iter().all(|list| split_prefix(&list.name).is_some());
     let name_in_source = |list: &'c FileColumn| match home(list) {
         Some(("", name)) => Some(name),
         Some(_) if list.home.is_some() || all_have_prefixes => None,
@@ -86,7 +86,7 @@ mod tests {
             let name = word.trim_end_matches("[]").to_owned();
             let is_list = word.ends_with("[]");
             let kind = Some(ColumnType::F32);
-            FileColumn { field: name.clone(), name, home: None, kind, is_list }
+            FileColumn { field: name.clone(), name, spelling: None, home: None, kind, is_list }
         };
         let columns: Vec<FileColumn> = names.split(' ').map(column).collect();
         let tables = tables(&columns.iter().collect::<Vec<_>>());

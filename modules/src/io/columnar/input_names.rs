@@ -13,15 +13,17 @@ impl Dataset {
         let typed = |column: &FileColumn| {
             let same = self.listings.iter().flat_map(|(_, listing)| &listing.columns);
             let kinds = same.filter(|it| it.name == column.name).filter_map(|it| it.kind);
-            Some((column.name.clone(), kinds.reduce(super::numbers::common_type)?))
+            Some((column.spelling().to_owned(), kinds.reduce(super::numbers::common_type)?))
         };
         let singles = first.columns.iter().filter(|column| !column.is_list);
         let singles: HashMap<&str, &FileColumn> = singles.map(|it| (&*it.name, it)).collect();
         let mut names = InputNames::default();
-        names.ids = first.ids().map(|index| typed(&first.columns[index?]));
+        // Numbers that come from an event's header stay columns of that table.
+        let id = |index: Option<usize>| Some(&first.columns[index?]).filter(|it| it.home.is_none());
+        names.ids = first.ids().map(|index| id(index).and_then(typed));
         for table in &self.tables {
             let mut own = TableNames::default();
-            own.columns = table.columns.iter().map(|column| column.name.clone()).collect();
+            own.columns = table.columns.iter().map(|it| it.spelling().to_owned()).collect();
             own.is_one_row = !table.columns[0].is_list;
             if !own.is_one_row && !table.instance.is_empty() {
                 own.counter =

@@ -1,20 +1,10 @@
 //! Columns of numbers whose type is known only from a file.
 
-use std::ops::Range;
-
 use beamfence::table::{Column, ColumnData, ColumnType};
 use beamfence::{Result, bail};
 
 macro_rules! for_each_type {
     ($($variant:ident $type:ty,)*) => {
-        /// Panics unless `column` has these rows.
-        pub fn slice(column: &ColumnData, rows: Range<usize>) -> Column<'_> {
-            match column {
-                $(ColumnData::$variant(values) => Column::$variant(&values[rows]),)*
-                other => unreachable!("no file holds {}", other.as_column().kind()),
-            }
-        }
-
         /// A copy of `column` with elements of its own type or of a [`common_type`]. None is rounded.
         pub fn converted(column: Column<'_>, kind: ColumnType) -> Result<ColumnData> {
             if let Some(value) = (kind == ColumnType::F64).then(|| beyond_f64(column)).flatten() {

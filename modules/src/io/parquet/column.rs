@@ -17,7 +17,6 @@ use super::file::ParquetFile;
 use super::leaves::Leaf;
 use super::lengths::{Counted, Lengths};
 use super::pages::{Pages, pages};
-use crate::io::columnar::slice;
 
 /// The most values that get memory before they have been seen.
 const MOST_EXPECTED: usize = 1 << 21;
@@ -55,7 +54,7 @@ impl Values {
 
     pub fn row(&self, row: usize) -> Result<Column<'_>> {
         ensure!(self.null(row).is_none(), "a value is null");
-        Ok(slice(&self.data, self.range(row)))
+        Ok(self.data.slice(self.range(row)))
     }
 
     /// How many elements the row has, null or not.

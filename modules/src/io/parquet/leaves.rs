@@ -45,8 +45,8 @@ pub(super) fn list(file: &ParquetFile) -> Result<(Listing, Vec<Leaf>)> {
         let kind = number_type(column);
         let stored = kind.or((is_list && is_untyped(column)).then_some(ColumnType::I32));
         let Some(stored) = stored.filter(|_| is_readable) else {
-            if listing.left_out.last().is_none_or(|last| last != field) {
-                listing.left_out.push(field.to_owned());
+            if listing.left_out.last().is_none_or(|(last, _)| last != field) {
+                listing.left_out.push((field.to_owned(), None));
             }
             continue;
         };
@@ -55,7 +55,8 @@ pub(super) fn list(file: &ParquetFile) -> Result<(Listing, Vec<Leaf>)> {
             continue;
         }
         let home = place.record_and_member().or_else(|| homes.remove(&name));
-        listing.columns.push(FileColumn { name, field: field.to_owned(), home, kind, is_list });
+        let field = field.to_owned();
+        listing.columns.push(FileColumn { name, spelling: None, field, home, kind, is_list });
         leaves.push(Leaf { index, kind: stored, list: place.list.map(|(levels, _)| levels) });
     }
     Ok((listing, leaves))

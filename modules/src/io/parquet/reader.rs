@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use beamfence::{Context, Error, Result, ensure};
+use beamfence::{Context, Result, ensure};
 use parquet::file::metadata::RowGroupMetaData;
 
 use super::column::{ColumnCursor, Values};
 use super::file::ParquetFile;
 use super::leaves::Leaf;
 use super::panics::decoding;
-use crate::io::input::excerpt;
+use crate::io::columnar::in_column;
 
 /// A batch has at most this many events, and in each column this many values unless it is one event.
 const BATCH_EVENTS: usize = 1024;
@@ -133,8 +133,4 @@ impl GroupReader {
         }
         Ok(rows)
     }
-}
-
-pub(super) fn in_column(error: Error, name: &str) -> Error {
-    error.context(format_args!("column {}", excerpt(name.as_bytes())))
 }

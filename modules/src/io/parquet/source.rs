@@ -10,9 +10,9 @@ use beamfence::{Consumed, NextPiece, Piece, Rng};
 use super::batches::{Batches, GroupAt, Groups, Header, Layout, groups};
 use super::file::ParquetFile;
 use super::leaves;
-use super::reader::{Batch, in_column};
+use super::reader::Batch;
 use crate::io::column_output::Stored;
-use crate::io::columnar::{Dataset, Listing, Needs, converted};
+use crate::io::columnar::{Dataset, Ids, Listing, Needs, UNEVEN_LISTS, converted, in_column};
 use crate::io::distinct::Distinct;
 
 /// Reads Parquet files with a row for each event. The list columns `NAME_a`, `NAME_b` become the
@@ -70,7 +70,7 @@ impl Module for ParquetSource {
         setup.declare_input_names(|| dataset.input_names());
         let tables = dataset.tables.iter();
         let tokens = tables.map(|it| setup.produces_table(&it.instance, &it.schema)).collect();
-        let (needs, lumi) = (Arc::default(), LumiId { run: 1, lumi: 1 });
+        let (needs, lumi) = (Arc::default(), Ids::FIRST_LUMI);
         let (pieces, groups, batches, next) = Default::default();
         Ok(Self { files, pieces, dataset, tokens, needs, groups, batches, next, lumi })
     }
@@ -167,41 +167,22 @@ impl Row {
                 let columns =
                     kinds.map(|(&column, (_, kind))| self.get(column, |it| converted(it, kind)));
                 let columns = columns.collect::<Result<Vec<ColumnData>>>().context(place)?;
-                let hint = "the lists of one table differ in length; choose them with `columns`";
-                DynTable::new(&table.schema, columns).context(|| format!("{}: {hint}", place()))?
+                DynTable::new(&table.schema, columns)
+                    .context(|| format!("{}: {UNEVEN_LISTS}", place()))?
             };
             take(table.index, made)?;
         }
         Ok(())
     }
 
-    /// An event whose run or block is bad stays in the `last`, so that none is made up for it.
-    fn into_record(mut self, last: &mut LumiId) -> Record<Item> {
+    fn into_record(self, last: &mut LumiId) -> Record<Item> {
         let [run, lumi, event] = self.batch.0.ids;
-        let at = LumiId { run: self.id(run).unwrap_or(1), lumi: self.id(lumi).unwrap_or(1) };
-        if self.bad_id.is_none() {
-            *last = at;
-        }
-        let event = self.id(event);
-        let mut record = Record::new(Item::Row(self));
-        if run.is_some() || lumi.is_some() {
-            record = record.with_lumi(*last);
-        }
-        match event {
-            Some(event) => record.with_number(event),
-            None => record,
-        }
+        let ids = Ids { run: self.id(run), lumi: self.id(lumi), event: self.id(event) };
+        ids.record(last, |bad_id| Item::Row(Self { bad_id, ..self }))
     }
 
-    /// A bad one fails only its own event, so its error is kept for `produce`.
-    fn id<T: Element>(&mut self, column: Option<usize>) -> Option<T> {
-        match self.get(column?, |values| Ok(values.convert()?[0])) {
-            Ok(value) => Some(value),
-            Err(error) => {
-                self.bad_id.get_or_insert(error);
-                None
-            }
-        }
+    fn id<T: Element>(&self, column: Option<usize>) -> Option<Result<T>> {
+        Some(self.get(column?, |values| Ok(values.convert()?[0])))
     }
 
     fn get<T>(

@@ -1,0 +1,125 @@
+//! Taking the decoded parts of a piece's branches in step, and handing out its events.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use beamfence::{Context, Error, LumiId, Record, Result};
+
+use super::batch::{Batch, Numbers};
+use super::decoding::{Arrival, Arrivals};
+use super::layout::Layout;
+use super::part::Part;
+use crate::io::columnar::Ids;
+
+/// One event.
+pub(crate) struct Item {
+    pub(super) batch: Arc<Batch>,
+    pub(super) event: usize,
+    /// Why it has no number, run or block of its own.
+    pub(super) bad_id: Option<Error>,
+}
+
+pub(super) struct Events {
+    arrivals: Arrivals,
+    /// That of the last piece that could be begun.
+    layout: Option<Arc<Layout>>,
+    /// The latest of each of its branches.
+    parts: Vec<Option<Part>>,
+    /// The piece's entries that are in no batch yet.
+    entries: Range<u64>,
+    batch: Option<Arc<Batch>>,
+    numbers: Numbers,
+    /// The batch's next event.
+    next: usize,
+    /// That of the last event that had one.
+    lumi: LumiId,
+}
+
+impl Events {
+    pub fn new(arrivals: Arrivals) -> Self {
+        Self {
+            arrivals,
+            layout: None,
+            parts: Vec::new(),
+            entries: 0..0,
+            batch: None,
+            numbers: Numbers::default(),
+            next: 0,
+            lumi: Ids::FIRST_LUMI,
+        }
+    }
+
+    /// Goes on to the next piece, also after an error in the last. Returns its entries and its file.
+    pub fn begin_piece(&mut self) -> Result<(Range<u64>, Arc<Layout>)> {
+        let (entries, layout) = loop {
+            if let Some(piece) = self.receive() {
+                break piece;
+            }
+        };
+        (self.entries, self.next) = (0..0, self.numbers.events);
+        let layout = layout?;
+        if !self.layout.as_ref().is_some_and(|last| Arc::ptr_eq(last, &layout)) {
+            self.parts = (0..layout.branches).map(|_| None).collect();
+        }
+        (self.entries, self.layout) = (entries.clone(), Some(layout.clone()));
+        Ok((entries, layout))
+    }
+
+    /// The piece's next event.
+    #[inline]
+    pub fn next(&mut self) -> Result<Option<Record<Item>>> {
+        if self.next == self.numbers.events {
+            if self.entries.is_empty() {
+                return Ok(None);
+            }
+            self.next_batch()?;
+        }
+        let (event, numbers) = (self.next, &self.numbers);
+        self.next += 1;
+        let (run, lumi) = (nth(&numbers.run, event), nth(&numbers.lumi, event));
+        let ids = Ids { run, lumi, event: nth(&numbers.event, event) };
+        let batch = self.batch.clone().expect("it has events left");
+        Ok(Some(ids.record(&mut self.lumi, |bad_id| Item { batch, event, bad_id })))
+    }
+
+    #[inline(never)]
+    fn next_batch(&mut self) -> Result {
+        let (layout, first) = (self.layout.clone().expect("it has begun"), self.entries.start);
+        self.batch = None;
+        // Memory that is freed now can take the parts that come next.
+        let mut missing = 0;
+        for part in &mut self.parts {
+            part.take_if(|part| part.entries.end <= first);
+            missing += usize::from(part.is_none());
+        }
+        for _ in 0..missing {
+            assert!(self.receive().is_none(), "a piece's parts come before the next piece");
+        }
+        let (mut parts, mut end) = (Vec::with_capacity(self.parts.len()), self.entries.end);
+        for part in &self.parts {
+            let Part { entries, decoded } = part.as_ref().expect("parts come by their first entry");
+            let decoded = decoded.as_ref().map_err(Error::clone);
+            let place = || format!("{}: entry {first}", layout.path.display());
+            parts.push((decoded.context(place)?, (first - entries.start) as usize));
+            end = end.min(entries.end);
+        }
+        let (batch, numbers) = Batch::new(&layout, &parts, first, end - first);
+        self.entries.start += numbers.events as u64;
+        (self.batch, self.numbers, self.next) = (Some(Arc::new(batch)), numbers, 0);
+        Ok(())
+    }
+
+    /// Takes the next arrival. It keeps a part, and returns a piece.
+    fn receive(&mut self) -> Option<(Range<u64>, Result<Arc<Layout>>)> {
+        match self.arrivals.next().expect("the job asks only for the pieces that it has named") {
+            Arrival::Piece(entries, layout) => return Some((entries, layout)),
+            Arrival::Part(branch, part) => self.parts[branch] = Some(part),
+        }
+        None
+    }
+}
+
+#[inline]
+fn nth<T: Copy>(numbers: &Option<Result<Vec<T>>>, event: usize) -> Option<Result<T>> {
+    numbers.as_ref().map(|all| all.as_ref().map(|all| all[event]).map_err(Error::clone))
+}
