@@ -10,8 +10,9 @@ use crate::scratch::{COPY_HITS, Scratch, failed};
 fn jobs() -> impl Iterator<Item = Scratch> {
     let histogram = "type = 'Histogram'
         histograms.v = { src = 'v', axes = [{ column = 'value', bins = 9000, range = [0, 1] }] }";
-    let tables = ["type = 'Csv'\nproducts = ['v']", "type = 'Parquet'\nproducts = ['v']"];
-    tables.into_iter().chain([histogram]).map(|output| {
+    let tables =
+        ["Csv", "Parquet", "Root"].map(|name| format!("type = '{name}'\nproducts = ['v']"));
+    tables.into_iter().chain([histogram.into()]).map(|output| {
         let start = "source.type = 'Empty'\nmodules.v.type = 'Random'\n[outputs.out]\nfile = 'out'";
         let job = Scratch::new(&format!("{start}\n{output}"));
         job.write("out", "earlier");

@@ -73,6 +73,11 @@ pub(crate) fn trees(file: &File, top: u64) -> Result<Vec<TreeKey>> {
     Ok(trees)
 }
 
+pub(crate) fn top_keys(file: &File) -> Result<Vec<Key>> {
+    let keys = keys(file, file.directory, &mut HashSet::new());
+    keys.map(latest).place(|| format!("directory `/` at byte {}", file.directory))
+}
+
 /// The keys of the directory that is described at `seek`. `seen` has the lists read so far.
 fn keys(file: &File, seek: u64, seen: &mut HashSet<u64>) -> Result<Vec<Key>> {
     let description = file.read_up_to(seek, 42)?;

@@ -16,7 +16,7 @@ pub struct File {
     file: Arc<std::fs::File>,
     length: u64,
     /// Where the top directory's description is.
-    directory: u64,
+    pub(crate) directory: u64,
     /// Where the record that describes the file's classes is.
     pub(crate) streamers: u64,
 }

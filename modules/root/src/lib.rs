@@ -27,6 +27,7 @@ mod schema;
 mod tree;
 mod ttree;
 mod values;
+pub mod write;
 
 pub use self::directory::{Format, TreeKey};
 pub use self::error::{Error, Result};

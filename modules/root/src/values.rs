@@ -55,6 +55,13 @@ macro_rules! kinds {
                 }
             }
 
+            /// As they are in memory.
+            pub(crate) fn bytes(&self) -> &[u8] {
+                match self {
+                    $(Self::$variant(values) => bytemuck::cast_slice(values),)*
+                }
+            }
+
             /// Whether there are none.
             pub fn is_empty(&self) -> bool {
                 self.len() == 0

@@ -2,7 +2,7 @@
 
 mod at;
 mod charge;
-#[cfg(feature = "parquet")]
+#[cfg(any(feature = "parquet", feature = "root"))]
 mod column_output;
 #[cfg(any(feature = "parquet", feature = "root"))]
 mod columnar;
@@ -18,6 +18,8 @@ mod particles;
 mod parts;
 #[cfg(feature = "root")]
 mod root;
+#[cfg(feature = "root")]
+mod root_output;
 pub(crate) mod weights;
 
 use beamfence::Registry;
@@ -41,7 +43,11 @@ pub(crate) fn register(registry: &mut Registry) {
         registry.part_format::<parquet::ParquetOutput>("Parquet");
     }
     #[cfg(feature = "root")]
-    registry.source::<root::RootSource>("Root");
+    {
+        registry.source::<root::RootSource>("Root");
+        registry.parallel_output::<root_output::RootOutput>("Root");
+        registry.part_format::<root_output::RootOutput>("Root");
+    }
 }
 
 /// Property tests draw the same cases in every run.

@@ -81,6 +81,10 @@ impl Blobs {
 
     /// The `length` bytes of a page, decompressed.
     pub fn page(&self, locator: Locator, has_checksum: bool, length: u64) -> Result<Vec<u8>> {
+        decompress(self.stored_page(locator, has_checksum)?, length as usize)
+    }
+
+    pub fn stored_page(&self, locator: Locator, has_checksum: bool) -> Result<Vec<u8>> {
         let extra = if has_checksum { CHECKSUM_BYTES as u64 } else { 0 };
         let mut stored =
             self.read(Locator { size: locator.size.saturating_add(extra), ..locator })?;
@@ -88,7 +92,7 @@ impl Blobs {
             checked(&stored, u64::from_le_bytes)?;
             stored.truncate(locator.size as usize);
         }
-        decompress(stored, length as usize)
+        Ok(stored)
     }
 
     fn read(&self, Locator { start, size }: Locator) -> Result<Vec<u8>> {

@@ -46,6 +46,10 @@ pub(super) struct Page {
 }
 
 impl Page {
+    pub fn place(&self) -> String {
+        format!("the page at byte {}", self.locator.start)
+    }
+
     pub fn end(&self) -> u64 {
         self.first + u64::from(self.elements)
     }

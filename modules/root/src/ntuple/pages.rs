@@ -140,7 +140,7 @@ impl<F: Form> Pages<F> {
         let mut parts = Vec::new();
         for (page, slot) in pages.iter().zip(slots).rev() {
             let loaded = slot.get_or_init(|| self.load(page, stretch.physical)).clone();
-            let loaded = loaded.place(|| format!("the page at byte {}", page.locator.start))?;
+            let loaded = loaded.place(|| page.place())?;
             let within =
                 |element: u64| (element.clamp(page.first, page.end()) - page.first) as usize;
             parts.push((loaded, within(start)..within(end)));
