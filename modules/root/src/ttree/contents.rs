@@ -123,8 +123,7 @@ fn element(branch: &Object, streamers: &Streamers) -> Result<Layout> {
     let type_name = if member.type_name == "BASE" { &member.name } else { &member.type_name };
     let is_in_list = role::ITEMS_MEMBER.contains(&role);
     ensure!(is_in_list || role == 0, "{}", unsupported(type_name));
-    let number =
-        |code| Encoding::of_code(code, &member.title).ok_or_else(|| unsupported(type_name));
+    let number = |code| Encoding::of_member(code, member).ok_or_else(|| unsupported(type_name));
     let (encoding, header) = match member.code {
         1..code::COUNTED => {
             let shape = Shape { is_list: is_in_list, dimensions: member.dimensions.clone() };

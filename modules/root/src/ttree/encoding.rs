@@ -2,6 +2,7 @@
 
 use std::f64::consts::PI;
 
+use super::streamers::Member;
 use crate::cursor::Number;
 use crate::{Kind, Values};
 
@@ -14,7 +15,7 @@ pub(super) enum Encoding {
     /// A `Double32_t` as an `f32`.
     Narrowed,
     /// A `u32` that counts steps from the start of a range.
-    Scaled { kind: Kind, least: f64, steps_per_unit: f64 },
+    Scaled { kind: Kind, least: f64, step: f64 },
     /// A byte of exponent, and two with the sign and `bits` of mantissa.
     Truncated { kind: Kind, bits: u32 },
 }
@@ -39,6 +40,15 @@ impl Encoding {
             19 => return Self::packed(Kind::F32, title),
             _ => return None,
         }))
+    }
+
+    /// For a member whose numbers have `code`. Two of the codes stand for two types each.
+    pub fn of_member(code: i32, member: &Member) -> Option<Self> {
+        match (code, Self::of_name(member.type_name.trim_end_matches('*'))) {
+            (6, named @ Some(Self::Plain(Kind::U32)))
+            | (11, named @ Some(Self::Plain(Kind::Bool))) => named,
+            _ => Self::of_code(code, &member.title),
+        }
     }
 
     /// For a type's name in C++.
@@ -90,12 +100,8 @@ impl Encoding {
         let bits = parts.next().map_or(Some(32), |bits| bits.trim().parse::<i32>().ok())?;
         let bits = if (2..32).contains(&bits) { bits as u32 } else { 32 };
         if least < greatest {
-            let steps = 1_u32.checked_shl(bits).unwrap_or(u32::MAX);
-            return Some(Self::Scaled {
-                kind,
-                least,
-                steps_per_unit: f64::from(steps) / (greatest - least),
-            });
+            let step = (greatest - least) / (1_u64 << bits) as f64;
+            return Some(Self::Scaled { kind, least, step });
         }
         match (bits, kind) {
             (..15, _) => Some(Self::Truncated { kind, bits }),
@@ -137,13 +143,12 @@ impl Encoding {
             Self::Plain(Kind::F32) => plain::<f32>(bytes),
             Self::Plain(Kind::F64) => plain::<f64>(bytes),
             Self::Narrowed => each(bytes, |value: f32| f64::from(value)),
-            Self::Scaled { kind, least, steps_per_unit } => {
-                let value = |steps: u32| f64::from(steps) / steps_per_unit + least;
-                if kind == Kind::F32 {
-                    each(bytes, |steps| value(steps) as f32)
-                } else {
-                    each(bytes, value)
-                }
+            // Rounded as uproot does. ROOT's result may differ in the last digits.
+            Self::Scaled { kind: Kind::F32, least, step } => {
+                each(bytes, |steps: u32| steps as f32 * step as f32 + least as f32)
+            }
+            Self::Scaled { least, step, .. } => {
+                each(bytes, |steps: u32| f64::from(steps) * step + least)
             }
             Self::Truncated { kind, bits } => {
                 let values = bytes.as_chunks().0.iter().map(|&three| truncated(three, bits));

@@ -9,8 +9,6 @@ use crate::error::{Place, Result, bail, ensure};
 /// ROOT's codes for the types of members. Those from 1 to 19 are numbers.
 pub(super) mod code {
     pub const BASE: i32 = 0;
-    pub const UNSIGNED_CHAR: i32 = 11;
-    pub const BOOL: i32 = 18;
     /// Added to a number's code, for a fixed array.
     pub const ARRAY: i32 = 20;
     /// Added to a number's code, for an array whose length is in another member.
@@ -106,7 +104,7 @@ impl Member {
         }
         let element = buffer.frame()?;
         let (name, title) = buffer.named()?;
-        let mut code = buffer.big()?;
+        let code = buffer.big()?;
         let _size_and_length = buffer.take(8)?;
         let rank: u32 = buffer.big()?;
         let slots: u32 = if element.version == 1 { buffer.big()? } else { 5 };
@@ -114,9 +112,6 @@ impl Member {
         let mut dimensions = sizes.collect::<Result<Vec<_>>>()?;
         dimensions.truncate(rank as usize);
         let type_name = buffer.string()?.into_owned();
-        if code == code::UNSIGNED_CHAR && matches!(&*type_name, "Bool_t" | "bool") {
-            code = code::BOOL;
-        }
         buffer.skip_to(element.end)?;
 
         let (mut counter, mut item_code) = (String::new(), None);

@@ -142,31 +142,42 @@ fn root_files(path: &Path) -> Vec<PathBuf> {
     files
 }
 
-#[test]
-fn every_numeric_column_equals_uproots() {
-    let chosen = std::env::var_os("BEAMFENCE_ROOT_FILES").map(PathBuf::from);
-    let Some(folder) = chosen.or_else(shared) else { return };
-    let python = || Command::new(std::env::var_os("BEAMFENCE_PYTHON").unwrap_or("python3".into()));
-    if !python().args(["-c", "import uproot"]).output().is_ok_and(|found| found.status.success()) {
-        return skip("Python with uproot");
-    }
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/reading/uproot_columns.py");
-    let files = root_files(&folder);
-    let mut uproot = python().arg(script).args(&files).stdout(Stdio::piped()).spawn().unwrap();
-    let mut stream = BufReader::new(uproot.stdout.take().unwrap());
+fn python() -> Command {
+    Command::new(std::env::var_os("BEAMFENCE_PYTHON").unwrap_or("python3".into()))
+}
 
+fn compare<'f>(files: impl Iterator<Item = &'f PathBuf>) -> Comparison {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/reading/uproot_columns.py");
+    let mut uproot = python().arg(script).args(files).stdout(Stdio::piped()).spawn().unwrap();
+    let mut stream = BufReader::new(uproot.stdout.take().unwrap());
     let mut comparison = Comparison::default();
     while let Some(line) = stream.by_ref().lines().next() {
         comparison.take(serde_json::from_str(&line.unwrap()).unwrap(), &mut stream);
     }
     comparison.end_tree();
     assert!(uproot.wait().unwrap().success());
+    comparison
+}
 
-    let Comparison { trees, equal, only_ours, faults, .. } = comparison;
+#[test]
+fn every_numeric_column_equals_uproots() {
+    let chosen = std::env::var_os("BEAMFENCE_ROOT_FILES").map(PathBuf::from);
+    let Some(folder) = chosen.or_else(shared) else { return };
+    if !python().args(["-c", "import uproot"]).output().is_ok_and(|found| found.status.success()) {
+        return skip("Python with uproot");
+    }
+    let files = root_files(&folder);
+    // uproot takes nearly all of the time.
+    let (even, odd) = std::thread::scope(|scope| {
+        let odd = scope.spawn(|| compare(files.iter().skip(1).step_by(2)));
+        (compare(files.iter().step_by(2)), odd.join().unwrap())
+    });
+    let (equal, only_ours) = (even.equal + odd.equal, even.only_ours + odd.only_ours);
+    let (files, trees) = (files.len(), even.trees + odd.trees);
     println!(
-        "{} files, {trees} trees: {equal} columns are equal, and uproot lacks {only_ours}",
-        files.len()
+        "{files} files, {trees} trees: {equal} columns are equal, and uproot lacks {only_ours}"
     );
+    let faults = [even.faults, odd.faults].concat();
     assert!(faults.is_empty(), "{} faults:\n{}", faults.len(), faults.join("\n"));
     assert!(equal > only_ours, "uproot read too little");
 }

@@ -5,6 +5,7 @@ then by its values, all little-endian.
 """
 
 import collections
+import gc
 import json
 import re
 import sys
@@ -16,6 +17,13 @@ import numpy as np
 import uproot
 
 Columns = Iterator[tuple[str, ak.Array]]
+
+# The types of RNTuple's fields that uproot gives another width or sign than the file does.
+MISTYPED = {
+    "char": "i1",
+    "ROOT::RNTupleCardinality<std::uint32_t": "u4",
+    "ROOT::RNTupleCardinality<std::uint64_t": "u8",
+}
 
 
 def emit(record: dict, data: bytes = b"") -> None:
@@ -41,7 +49,7 @@ def members(name: str, array: ak.Array) -> Columns:
         yield name, array
         return
     for field in array.fields:
-        yield from members(f"{name}.{field}", array[field])
+        yield from members(f"{name}.{'_' * array.is_tuple}{field}", array[field])
 
 
 def holds_numbers(branch: uproot.TBranch) -> bool:
@@ -68,20 +76,35 @@ def branch_columns(tree: uproot.TTree) -> Columns:
         name = name if uses[name] == 1 else prefix + name
         try:
             if holds_numbers(branch):
-                yield from members(name, branch.array(array_cache=None))
+                array = branch.array(array_cache=None)
+                is_counter = branch.member("fStreamerType", none_if_missing=True) == 6
+                if is_counter and branch.streamer.typename in ("int", "Int_t"):
+                    array = ak.values_astype(array, "i4")
+                yield from members(name, array)
         except Exception as error:
             emit({"Failed": f"{name}: {error!r:.100}"})
 
 
+def item_type(field: uproot.models.RNTuple.RField) -> str:
+    return re.sub(r"^(std::vector<|std::array<|ROOT::VecOps::RVec<)+|[,>].*", "", field.typename)
+
+
 def field_columns(ntuple: uproot.behaviors.RNTuple.RNTuple) -> Columns:
+    # uproot looks this up slowly, once for each pair of fields.
+    for record in ntuple.field_records:
+        record.parent_field_id = record.parent_field_id
     try:
         whole = ntuple.arrays()
     except Exception:
         whole = None
+    types = {field.path: item_type(field) for field in ntuple.values()}
     for field in ntuple.fields:
         try:
             is_read = whole is not None and field.name in whole.fields
-            yield from members(field.name, whole[field.name] if is_read else field.array())
+            array = whole[field.name] if is_read else field.array()
+            for name, column in members(field.name, array):
+                kind = MISTYPED.get(types.get(name))
+                yield name, ak.values_astype(column, kind) if kind else column
         except Exception as error:
             emit({"Failed": f"{field.name}: {error!r:.100}"})
 
@@ -107,8 +130,7 @@ def emit_column(name: str, array: ak.Array) -> None:
 
 def emit_file(path: str) -> None:
     file = uproot.open(path, handler=uproot.MemmapSource)
-    for name in dict.fromkeys(file.keys(cycle=False)):
-        class_name = file.classname_of(name)
+    for name, class_name in file.classnames(cycle=False).items():
         if class_name in ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple"):
             tree = file[name]
             emit({"Tree": {"path": name, "entries": int(tree.num_entries)}})
@@ -117,8 +139,10 @@ def emit_file(path: str) -> None:
                 emit_column(*column)
 
 
+gc.disable()
 warnings.simplefilter("ignore")
 for path in sys.argv[1:]:
+    gc.collect()
     emit({"File": path})
     try:
         emit_file(path)
