@@ -90,4 +90,5 @@ pub mod prelude {
 #[doc = include_str!("../../docs/writing-modules.md")]
 #[doc = include_str!("../../docs/waiting.md")]
 #[doc = include_str!("../../docs/tables.md")]
+#[doc = include_str!("../../docs/datasets.md")]
 struct Manual;

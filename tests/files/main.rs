@@ -8,6 +8,7 @@ mod capped;
 mod commits;
 mod compression;
 mod csv_files;
+mod datasets;
 mod event_numbers;
 mod hepmc;
 mod histograms;

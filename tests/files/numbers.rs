@@ -57,6 +57,7 @@ fn examples() -> Vec<Value> {
             "type": "Kernel", "src": "source", "file": "k.cu", "kernel": "k",
             "args": [{"f32": 1}, {"f64": 1}, {"i32": 1}, {"u32": 1}, {"i64": 1}],
         }}}),
+        json!({"source": hepmc, "input": {"skip": 1}}),
         json!({"source": hepmc, "modules": {
             "jets": {"type": "Jets", "src": "source"},
             "cells": {"type": "Calorimeter", "src": "source", "max_eta": 3, "eta_cells": 4, "phi_cells": 4},
@@ -255,7 +256,8 @@ fn no_number_panics_aborts_or_is_refused_without_its_key() {
 fn is_explained(place: &str, message: &str) -> bool {
     let error = message.lines().find(|line| line.starts_with("error: ")).unwrap_or_default();
     let parts: Vec<&str> = place.split('/').skip(1).collect();
-    let above_parameters = if ["process", "device", "source"].contains(&parts[0]) { 1 } else { 2 };
+    let above_parameters =
+        if ["process", "device", "source", "input"].contains(&parts[0]) { 1 } else { 2 };
     let key = parts[above_parameters];
     let is_named = error.split('`').skip(1).step_by(2).any(|it| it.split('.').any(|it| it == key));
     // These hold what an event must give, so a wrong number fails that event, in their own module.

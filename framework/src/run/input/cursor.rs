@@ -164,8 +164,8 @@ impl Cursor {
         if self.filter.is_some() && !self.admits(id) {
             return Ok(None);
         }
-        // Before the turns of shards, which would part an event from its repeat.
-        if number.is_some() && !self.input.renumber {
+        // Before the turns of shards, which would part an event from its repeat. A replay numbers anew.
+        if number.is_some() && !self.input.renumber && !self.input.replay {
             self.repeats.note(id, self.events_seen() - 1);
         }
         let chosen = self.chosen;

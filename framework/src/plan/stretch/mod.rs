@@ -2,6 +2,9 @@
 //!
 //! Every shard works this out for itself, from the same pieces, so no two take one event.
 
+#[cfg(test)]
+mod tests;
+
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
