@@ -155,9 +155,7 @@ impl<W: Send + 'static> Dispatcher<W> {
     pub unsafe fn run_now(&self, stream: u32, event: EventId, due: impl Fn(u32) -> bool) -> Result {
         let mut outbox = self.outbox_after_batch(stream)?;
         (outbox.event, outbox.is_batched) = (event, false);
-        while let Some(earlier) = outbox.held.pop_front() {
-            self.launch_alone(earlier);
-        }
+        self.launch_held(&mut outbox);
         let launch = self.launch_on_own_lane(self.take(stream, &mut outbox, due, None));
         drop(outbox);
         let Some(launch) = launch else { return self.devices.check() };
@@ -166,6 +164,12 @@ impl<W: Send + 'static> Dispatcher<W> {
             self.finish(member, &result);
         }
         self.devices.check()
+    }
+
+    fn launch_held(&self, outbox: &mut Outbox<W>) {
+        while let Some(earlier) = outbox.held.pop_front() {
+            self.launch_alone(earlier);
+        }
     }
 
     /// Waits for a submission of the stream that is in a batch, and so not on the stream's own lane.
@@ -200,8 +204,8 @@ impl<W: Send + 'static> Dispatcher<W> {
         // Commands that were sent early are never batched, so they are on the stream's own lane, or
         // held behind others that are. There the last fence comes after them all.
         let sent_early = std::mem::take(&mut outbox.sent_early);
-        while sent_early && let Some(earlier) = outbox.held.pop_front() {
-            self.launch_alone(earlier);
+        if sent_early {
+            self.launch_held(&mut outbox);
         }
         let is_batched = outbox.is_batched;
         drop(outbox);
