@@ -218,3 +218,24 @@ fn only_a_kernel_with_no_twin_needs_a_compiler() {
         2
     );
 }
+
+#[test]
+fn a_pointer_to_floats_that_is_given_integers_gets_a_warning_and_so_does_the_reverse() {
+    let folder = support::folder::Folder::with(
+        "source.type = 'ToyHits'
+        [modules.k]
+        type = 'Kernel'
+        src = 'source'
+        file = 'k.cu'
+        kernel = 'k'
+        args = [{ in = 'layer' }, { in = 'layer' }, { in = 'x' }, { out = 'a:f64' }, { out = 'b:f32' }]",
+    );
+    folder.write(
+        "k.cu",
+        "__global__ void k(const float*, const int*, const void*, long*, float*) {}",
+    );
+    let log = folder.run("check job.toml --backend cpu").log;
+    assert_says(&log, &["argument 1 of kernel `k`", "points to floats, but is given integers"]);
+    assert_says(&log, &["argument 4 of kernel `k`", "points to integers, but is given floats"]);
+    assert_eq!(log.matches("their bits").count(), 2, "{log}");
+}

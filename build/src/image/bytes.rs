@@ -22,8 +22,7 @@ impl Image {
             out.bytes(kernel.symbol.as_bytes());
             out.number(kernel.params.len());
             for param in &kernel.params {
-                let words = [param.class as u32, param.size, param.align, param.pointee_size];
-                words.into_iter().for_each(|word| out.number(word as usize));
+                param.to_words().into_iter().for_each(|word| out.number(word as usize));
             }
             out.number(kernel.cooperative.into());
             let (module, text) = match &kernel.replay {
@@ -108,7 +107,13 @@ mod tests {
 
     #[test]
     fn an_image_survives_storage_and_any_damage_is_noticed() {
-        let params = vec![ParamInfo { class: Class::Pointer, size: 8, align: 8, pointee_size: 4 }];
+        let params = vec![ParamInfo {
+            class: Class::Pointer,
+            size: 8,
+            align: 8,
+            pointee_size: 4,
+            pointee: Class::Float,
+        }];
         let kernel = |replay| KernelInfo {
             name: "fit<4>".into(),
             symbol: "_Z3fit".into(),

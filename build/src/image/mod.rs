@@ -53,6 +53,9 @@ pub struct ParamInfo {
     pub align: u32,
     /// 0 for a pointer to `void` or to an incomplete type, and for what is no pointer.
     pub pointee_size: u32,
+    /// `Float` or `Integer` for a pointer to such numbers of 4 or 8 bytes, which size alone does not
+    /// tell apart. Otherwise `Other`.
+    pub pointee: Class,
 }
 
 /// What kind of type a parameter has. signature.cuh has the same order.
@@ -71,8 +74,16 @@ impl ParamInfo {
     /// From an entry of signature.cuh.
     pub fn from_words([class, size, align, pointee_size]: [u32; 4]) -> Option<Self> {
         use Class::*;
-        let class = *[ConstPointer, Pointer, Float, Integer, Bool, Other].get(class as usize)?;
-        align.is_power_of_two().then_some(Self { class, size, align, pointee_size })
+        let named = |code| [ConstPointer, Pointer, Float, Integer, Bool, Other].get(code as usize);
+        let pointee =
+            named(class >> 8).filter(|it| matches!(it, Float | Integer)).unwrap_or(&Other);
+        let (class, pointee) = (*named(class & 0xff)?, *pointee);
+        align.is_power_of_two().then_some(Self { class, size, align, pointee_size, pointee })
+    }
+
+    /// What [`from_words`](Self::from_words) takes.
+    pub fn to_words(self) -> [u32; 4] {
+        [self.class as u32 | (self.pointee as u32) << 8, self.size, self.align, self.pointee_size]
     }
 }
 

@@ -13,12 +13,24 @@ template <> struct bf_size<void> { static constexpr unsigned bf_value = 0; };
 template <unsigned bf_C, unsigned bf_P = 0> struct bf_is {
   static constexpr unsigned bf_class = bf_C, bf_pointee = bf_P;
 };
+template <class bf_T> struct bf_element : bf_is<bf_other> {};
+template <> struct bf_element<float> : bf_is<bf_float> {};
+template <> struct bf_element<double> : bf_is<bf_float> {};
+template <> struct bf_element<int> : bf_is<bf_integer> {};
+template <> struct bf_element<unsigned> : bf_is<bf_integer> {};
+template <> struct bf_element<long> : bf_is<bf_integer> {};
+template <> struct bf_element<unsigned long> : bf_is<bf_integer> {};
+template <> struct bf_element<long long> : bf_is<bf_integer> {};
+template <> struct bf_element<unsigned long long> : bf_is<bf_integer> {};
+
 template <class bf_T> struct bf_param : bf_is<__is_class(bf_T) || __is_union(bf_T) ? bf_other : bf_integer> {};
 template <> struct bf_param<float> : bf_is<bf_float> {};
 template <> struct bf_param<double> : bf_is<bf_float> {};
 template <> struct bf_param<bool> : bf_is<bf_bool> {};
-template <class bf_T> struct bf_param<bf_T*> : bf_is<bf_pointer, bf_size<bf_T>::bf_value> {};
-template <class bf_T> struct bf_param<const bf_T*> : bf_is<bf_const_pointer, bf_size<bf_T>::bf_value> {};
+// A pointer has the class of what it points to in the second byte of its own.
+template <class bf_T, unsigned bf_C> using bf_to = bf_is<bf_C | bf_element<bf_T>::bf_class << 8, bf_size<bf_T>::bf_value>;
+template <class bf_T> struct bf_param<bf_T*> : bf_to<bf_T, bf_pointer> {};
+template <class bf_T> struct bf_param<const bf_T*> : bf_to<bf_T, bf_const_pointer> {};
 template <class bf_T> struct bf_param<bf_T&> {
   static_assert(sizeof(bf_T*) == 0, "a kernel cannot take a reference: pass a pointer or a value");
 };

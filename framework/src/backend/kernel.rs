@@ -66,6 +66,18 @@ impl KernelCode {
                 describe(cuda),
                 describe(rust)
             );
+            // No error, since a kernel may well mean to work on the bits.
+            let (taken, given) = match (cuda.pointee, rust.pointee) {
+                (Class::Float, Class::Integer) => ("floats", "integers"),
+                (Class::Integer, Class::Float) => ("integers", "floats"),
+                _ => continue,
+            };
+            tracing::warn!(
+                "argument {} of kernel `{name}` in {} points to {taken}, but is given {given}: the \
+                 kernel gets their bits, and not their values. If that is meant, take a `void*`",
+                index + 1,
+                unit.name
+            );
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Kernel parameters: how they are declared, packed for a launch, and handed to a twin.
 
+use std::any::TypeId;
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::atomic::AtomicU64;
@@ -44,11 +45,23 @@ impl Parameter {
 
     fn value<T>(class: Class) -> Self {
         let (size, align) = (size_of::<T>() as u32, align_of::<T>() as u32);
-        Self(ParamInfo { class, size, align, pointee_size: 0 })
+        Self(ParamInfo { class, size, align, pointee_size: 0, pointee: Class::Other })
     }
 
-    fn pointer<T>(class: Class) -> Self {
-        Self(ParamInfo { pointee_size: size_of::<T>() as u32, ..Self::value::<u64>(class).0 })
+    fn pointer<T: Pod>(class: Class) -> Self {
+        let floats = [TypeId::of::<f32>(), TypeId::of::<f64>()];
+        let integers =
+            [TypeId::of::<i32>(), TypeId::of::<u32>(), TypeId::of::<i64>(), TypeId::of::<u64>()];
+        let pointee = match TypeId::of::<T>() {
+            element if floats.contains(&element) => Class::Float,
+            element if integers.contains(&element) => Class::Integer,
+            _ => Class::Other,
+        };
+        Self(ParamInfo {
+            pointee,
+            pointee_size: size_of::<T>() as u32,
+            ..Self::value::<u64>(class).0
+        })
     }
 }
 

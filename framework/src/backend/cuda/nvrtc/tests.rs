@@ -58,6 +58,7 @@ fn parameters_and_symbols_come_from_the_compiler() {
     let values = [(Bool, 1, 1, 0), (Integer, 2, 2, 0), (Other, 32, 8, 0), (Integer, 8, 8, 0)];
     let rest = [(Float, 4, 4, 0), (Pointer, 8, 8, 0), (Integer, 1, 1, 0)];
     assert_eq!(params, [&pointers[..], &values, &rest].concat());
+    assert_eq!([fit.params[0].pointee, fit.params[1].pointee], [Float, Other]);
     assert!(fit.symbol.starts_with("_ZN1n3fitILi4Ed"));
     assert_eq!(fit.replay.as_ref().unwrap().symbol, "n_fit_4_double_replay");
     assert_eq!((&*image.kernels[1].symbol, image.kernels[1].params.len()), ("none", 0));
