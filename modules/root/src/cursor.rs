@@ -8,7 +8,6 @@ use crate::error::{Error, Result};
 pub(crate) trait Number: Copy {
     /// Both panic unless `bytes` has the number's size.
     fn from_big(bytes: &[u8]) -> Self;
-    #[allow(dead_code)]
     fn from_little(bytes: &[u8]) -> Self;
 }
 
@@ -36,7 +35,6 @@ pub(crate) struct Cursor<'b> {
     position: usize,
 }
 
-#[allow(dead_code)]
 impl<'b> Cursor<'b> {
     pub fn new(bytes: &'b [u8]) -> Self {
         Self { bytes, position: 0 }

@@ -10,6 +10,8 @@ use crate::{File, Tree, ntuple, ttree};
 
 /// Bounds the memory that the paths of nested directories take.
 const MAX_PATH: usize = 4096;
+/// The bytes of a key whose texts are empty.
+const SMALLEST_KEY: u64 = 29;
 
 /// How a tree is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -50,11 +52,14 @@ impl TreeKey {
 
 pub(crate) fn trees(file: &File, top: u64) -> Result<Vec<TreeKey>> {
     let mut trees = Vec::new();
-    let mut seen = HashSet::new();
+    let (mut seen, mut listed) = (HashSet::new(), 0);
     let mut waiting = VecDeque::from([(String::new(), top)]);
     while let Some((prefix, seek)) = waiting.pop_front() {
         let place = || format!("directory {} at byte {seek}", quoted(&format!("/{prefix}")));
-        for key in latest(keys(file, seek, &mut seen).place(place)?) {
+        let keys = keys(file, seek, &mut seen).place(place)?;
+        listed += keys.len() as u64;
+        ensure!(listed <= file.size() / SMALLEST_KEY, "{}: its keys overlap others", place());
+        for key in latest(keys) {
             let path = format!("{prefix}{}", key.name);
             ensure!(path.len() <= MAX_PATH, "{}: a name in it has {} bytes", place(), path.len());
             let format = match key.class.as_str() {

@@ -13,7 +13,7 @@ use crate::{Column, LeftOut, Schema};
 /// Of branches within each other.
 const MAX_DEPTH: usize = 50;
 /// A name is repeated in each of the branch's leaves and children, so this bounds their memory.
-const MAX_NAME: usize = 2048;
+const MAX_NAME: usize = 4096;
 
 /// All that can be read of a tree.
 #[derive(Default)]
@@ -99,13 +99,21 @@ struct Walk<'w> {
 impl Walk<'_> {
     fn children(&mut self, parent: &Object) -> Result<()> {
         ensure!(self.parents.len() < MAX_DEPTH, "its branches are nested too deeply");
+        let mut names = HashSet::new();
         for &id in parent.pointers("fBranches")?.iter().flatten() {
             let branch = self.objects.get(id)?;
             let name = branch.text("fName");
             let place = || format!("branch {}", quoted(&name));
             ensure!(self.seen.insert(id), "{} is in it twice", place());
-            ensure!(name.len() <= MAX_NAME, "{} has a name of {} bytes", place(), name.len());
-            self.branch(branch, without_dimensions(&name)).place(place)?;
+            let length =
+                self.parents.iter().fold(name.len(), |sum, parent| sum + parent.name.len());
+            ensure!(length <= MAX_NAME, "{} has a name of {length} bytes", place());
+            let name = without_dimensions(&name);
+            if names.insert(name.to_owned()) {
+                self.branch(branch, name).place(place)?;
+            } else {
+                self.leave_out(name, "an earlier branch has the same name");
+            }
         }
         Ok(())
     }
@@ -131,17 +139,19 @@ impl Walk<'_> {
     }
 
     fn columns(&mut self, branch: &Object, name: &str) -> Result<()> {
-        let prefix: String = self.parents.iter().flat_map(|parent| [&parent.name, "/"]).collect();
+        if branch.class == "TBranch" {
+            let mut leaves = branch.pointers("fLeaves")?.iter().flatten();
+            ensure!(
+                leaves.all(|&id| self.seen.insert(id)),
+                "one of its leaves is in the tree twice"
+            );
+        }
         self.most_entries = self.most_entries.max(branch.count("fEntries").ok());
         let leaves = contents::leaves(branch, self.objects, self.streamers);
         let leaves = match leaves.and_then(|leaves| self.check_entries(branch).map(|()| leaves)) {
             Ok(leaves) => leaves,
             Err(reason) => {
-                self.found
-                    .schema
-                    .left_out
-                    .push(LeftOut { name: name.into(), reason: reason.to_string() });
-                self.left_out_prefixes.push(prefix);
+                self.leave_out(name, reason);
                 return Ok(());
             }
         };
@@ -154,11 +164,20 @@ impl Walk<'_> {
             }
             let (kind, shape) = (leaf.layout.encoding.kind(), leaf.layout.shape.clone());
             self.found.schema.columns.push(Column { name, path, kind, shape, counter: None });
-            self.prefixes.push(prefix.clone());
+            self.prefixes.push(self.prefix());
             self.found.leaf_of_column.push(self.found.leaves.len());
             self.found.add(leaf);
         }
         Ok(())
+    }
+
+    fn leave_out(&mut self, name: &str, reason: impl ToString) {
+        self.found.schema.left_out.push(LeftOut { name: name.into(), reason: reason.to_string() });
+        self.left_out_prefixes.push(self.prefix());
+    }
+
+    fn prefix(&self) -> String {
+        self.parents.iter().flat_map(|parent| [&parent.name, "/"]).collect()
     }
 
     fn check_entries(&self, branch: &Object) -> Result<()> {

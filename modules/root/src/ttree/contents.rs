@@ -207,6 +207,9 @@ fn item_type(container: &str) -> Option<&str> {
         .iter()
         .find_map(|space| template.strip_prefix(space))
         .unwrap_or(template);
+    if template == "bitset" {
+        return Some("bool");
+    }
     SEQUENCES
         .contains(&template)
         .then(|| arguments.split_once(',').map_or(arguments, |(item, _)| item).trim())

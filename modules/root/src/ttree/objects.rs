@@ -13,6 +13,8 @@ use crate::error::{Error, Result, bail, ensure, quoted};
 
 /// Of objects and base classes within each other. A level of branches takes two.
 const MAX_DEPTH: usize = 100;
+/// A member is found by going through them all. No tree, branch or leaf has 50.
+const MAX_MEMBERS: usize = 200;
 
 /// Integers that are left in the record until they are needed.
 #[derive(Clone, Default)]
@@ -145,14 +147,15 @@ impl<'b> Objects<'b> {
         class: &str,
         object: &mut Object<'b>,
     ) -> Result<()> {
-        ensure!(self.depth < MAX_DEPTH, "its objects are nested too deeply");
-        self.depth += 1;
+        self.descend()?;
         let frame = buffer.frame()?;
         let versions = self.streamers.versions(class);
         let Some(described) = versions.iter().find(|other| other.version == frame.version) else {
             bail!("the file does not describe version {} of {}", frame.version, quoted(class));
         };
-        object.members.reserve(described.members.len().min(64));
+        let members = object.members.len() + described.members.len();
+        ensure!(members <= MAX_MEMBERS, "{} claims {members} members", quoted(class));
+        object.members.reserve(described.members.len());
         for member in &described.members {
             self.read_member(buffer, member, frame.version, object)?;
         }
@@ -211,12 +214,39 @@ impl<'b> Objects<'b> {
             // It is not written as it is described, but it starts with its name.
             buffer.frame()?;
             read_named(buffer, &mut object)?;
+        } else if class.starts_with("TLeaf") && self.streamers.versions(class).is_empty() {
+            self.read_undescribed_leaf(buffer, &mut object)?;
         } else if is_parsed(class) {
             self.read_class(buffer, class, &mut object)?;
         }
         buffer.skip_to(end)?;
         self.by_id.insert(id, object);
         Ok(Some(id))
+    }
+
+    /// go-hep describes no leaves. Every leaf starts with a TLeaf, which is at version 2 in every known file.
+    fn read_undescribed_leaf(
+        &mut self,
+        buffer: &mut Buffer<'b>,
+        leaf: &mut Object<'b>,
+    ) -> Result<()> {
+        self.descend()?;
+        buffer.frame()?;
+        let frame = buffer.frame()?;
+        ensure!(frame.version == 2, "the file does not describe {}", quoted(leaf.class));
+        read_named(buffer, leaf)?;
+        leaf.members.push(("fLen", Value::Integer(buffer.big::<i32>()?.into())));
+        let _size_offset_and_is_range = buffer.take(9)?;
+        leaf.members.push(("fIsUnsigned", Value::Integer(buffer.big::<u8>()?.into())));
+        leaf.members.push(("fLeafCount", Value::Pointer(self.read_pointer(buffer)?)));
+        self.depth -= 1;
+        buffer.skip_to(frame.end)
+    }
+
+    fn descend(&mut self) -> Result<()> {
+        self.depth += 1;
+        ensure!(self.depth <= MAX_DEPTH, "its objects are nested too deeply");
+        Ok(())
     }
 }
 

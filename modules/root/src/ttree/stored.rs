@@ -31,6 +31,10 @@ impl Branch {
                 embedded.push((number, objects.get(*id)?.bytes.clone()));
             }
         }
+        ensure!(
+            embedded.is_sorted_by(|(_, one), (_, next)| one.end < next.start),
+            "it has a basket twice"
+        );
         let ratio =
             branch.integer("fTotBytes")? as f64 / branch.integer("fZipBytes")?.max(1) as f64;
         Ok(Self {

@@ -3,7 +3,21 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use beamfence_root::{Result, Tree, Values};
+use beamfence_root::{File, Result, Tree, Values};
+
+/// Not compressed. trees.C says what it holds.
+pub const TREES: &[u8] = include_bytes!("../data/trees.root");
+
+/// Opens a file that has these bytes.
+pub fn saved(bytes: &[u8]) -> Result<File> {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(bytes).unwrap();
+    File::open(file.path())
+}
+
+pub fn open(file: &File, path: &str) -> Result<Box<dyn Tree>> {
+    file.trees()?.iter().find(|key| key.path == path).expect("the file has the tree").open()
+}
 
 /// Says that the calling test is skipped for want of `missing`. In CI that is a failure.
 pub fn skip(missing: &str) {

@@ -57,15 +57,18 @@ def holds_numbers(branch: uproot.TBranch) -> bool:
     how = branch.interpretation
     how = how.content if isinstance(how, uproot.AsJagged) else how
     if isinstance(how, uproot.AsObjects):
-        return isinstance(getattr(how.model, "values", getattr(how.model, "keys", None)), np.dtype)
+        items = getattr(how.model, "values", getattr(how.model, "keys", None))
+        return isinstance(items, np.dtype) and not isinstance(how.model, uproot.containers.AsMap)
     is_object = isinstance(how, uproot.AsStridedObjects)
     return isinstance(how, uproot.interpretation.numerical.Numerical) and not is_object
 
 
 def branch_columns(tree: uproot.TTree) -> Columns:
     def walk(parent: uproot.TBranch, prefix: str) -> Iterator[tuple[str, str, uproot.TBranch]]:
+        firsts = {}
         for branch in parent.branches:
-            name = re.sub(r"(\[\w*\])+$", "", branch.name)
+            firsts.setdefault(re.sub(r"(\[\w*\])+$", "", branch.name), branch)
+        for name, branch in firsts.items():
             yield from walk(branch, f"{prefix}{name}/")
             if not branch.branches:
                 yield prefix, name, branch
@@ -92,7 +95,7 @@ def item_type(field: uproot.models.RNTuple.RField) -> str:
 def field_columns(ntuple: uproot.behaviors.RNTuple.RNTuple) -> Columns:
     # uproot looks this up slowly, once for each pair of fields.
     for record in ntuple.field_records:
-        record.parent_field_id = record.parent_field_id
+        vars(record)["parent_field_id"] = record.parent_field_id
     try:
         whole = ntuple.arrays()
     except Exception:
@@ -122,6 +125,8 @@ def emit_column(name: str, array: ak.Array) -> None:
     kind = "bool" if values.dtype == bool else f"{values.dtype.kind}{8 * values.itemsize}"
     if kind == "f16":
         kind, values = "f32", values.astype("f4")
+    if kind == "bool":
+        values = values.view("u1") != 0
     data = values.astype(values.dtype.newbyteorder("<")).tobytes()
     column = {"name": name, "kind": kind, "is_list": is_list, "dimensions": dimensions}
     sizes = {"lengths": len(lengths), "bytes": len(data)}
