@@ -1,8 +1,8 @@
 //! Branches that no reference file has, or that uproot cannot read.
 
-use beamfence_root::{Column, Kind, Tree};
+use beamfence_root::{Column, File, Kind, Tree};
 
-use crate::support::{TREES, Whole, open, read_whole, saved};
+use crate::support::{TREES, Whole, open, read_whole, saved, shared};
 
 fn tree(path: &str) -> Box<dyn Tree> {
     open(&saved(TREES).unwrap(), path).unwrap()
@@ -89,14 +89,14 @@ fn columns_have_their_names_paths_and_shapes() {
         "pair one/pair u32[2]",
         "colors one/colors u32[]",
         "narrow one/narrow f64[]",
-        "color one/color u32",
+        "color one/color i32",
         "two.Base.inherited two/inherited i16",
         "two.length two/length i32",
         "two.counted two/counted f32[two.length]",
         "two.pair two/pair u32[2]",
         "two.colors two/colors u32[]",
         "two.narrow two/narrow f64[]",
-        "two.color two/color u32",
+        "two.color two/color i32",
         "tracks.fUniqueID tracks/fUniqueID u32[]",
         "tracks.fBits tracks/fBits u32[]",
         "tracks.id tracks/id i64[]",
@@ -117,4 +117,21 @@ fn a_branch_that_is_short_or_in_another_file_is_left_out() {
 #[test]
 fn clusters_change_their_size_where_the_tree_says() {
     assert_eq!(tree("uneven").clusters(), [0..4, 4..8, 8..13, 13..18, 18..20]);
+}
+
+/// uproot cannot read these. The figures are from ROOT's `TTree::Draw`.
+#[test]
+fn lists_without_tables_equal_roots() {
+    let Some(folder) = shared() else { return };
+    let file = File::open(folder.join("uproot-small-dy-nooffsets.root")).unwrap();
+    let tree = open(&file, "tree").unwrap();
+    let count_and_sum = |name: &str, number: fn([u8; 4]) -> f64| {
+        let index = tree.schema().columns.iter().position(|column| column.name == name).unwrap();
+        let bytes = read_whole(&*tree, index).unwrap().bytes;
+        let values = bytes.as_chunks().0.iter().map(|&four| number(four));
+        let weighted = values.enumerate().map(|(place, value)| value * (place % 7 + 1) as f64);
+        (weighted.len(), weighted.sum::<f64>())
+    };
+    assert_eq!(count_and_sum("Jet_pt", |four| f32::from_le_bytes(four).into()), (2165, 270526.5));
+    assert_eq!(count_and_sum("Jet_jetId", |four| i32::from_le_bytes(four).into()), (2165, 24998.0));
 }
