@@ -1,6 +1,7 @@
 //! Files in and files out, through the binary: CSV, HepMC, Parquet, histograms and shards.
 
 mod absurd;
+mod adding;
 mod ahead;
 mod analysis;
 #[path = "../support/capped.rs"]
@@ -16,8 +17,10 @@ mod jets;
 mod limits;
 mod numbers;
 mod parquet;
+mod resume;
 mod scratch;
 mod shards;
+mod slurm;
 #[path = "../support/mod.rs"]
 mod support;
 mod threads;

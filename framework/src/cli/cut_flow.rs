@@ -1,6 +1,4 @@
-//! Cut flows in the commands: the tables of `run --cut-flow`, and the sums of `merge`.
-
-use std::collections::BTreeMap;
+//! The tables of `run --cut-flow`.
 
 use super::terminal::table;
 use crate::config::Description;
@@ -66,29 +64,4 @@ fn of_path(summary: &Summary, name: &str) -> String {
     let header =
         [&format!("Path {name}"), "Passed", "Failed", "Errors", "Of those before", "Of all"];
     table(&header, [all].into_iter().chain(cuts))
-}
-
-/// Adds one shard's cut flows to `total`, whose `paths` count that shard already. `None` if the counts
-/// overflow or contradict each other.
-pub(super) fn add(total: &mut Summary, mut part: BTreeMap<String, Vec<CutCounts>>) -> Option<()> {
-    // A summary of release 0.1.0 has none, and a sum of some shards would mislead.
-    total.cut_flows.retain(|name, _| part.contains_key(name));
-    for (name, cuts) in &mut total.cut_flows {
-        // A module that is no filter has a row only in the shards in which it had errors.
-        let mut rows: BTreeMap<usize, CutCounts> = BTreeMap::new();
-        for mut cut in cuts.drain(..).chain(part.remove(name)?) {
-            if let Some(other) = rows.get(&cut.position) {
-                cut.failed = cut.failed.checked_add(other.failed)?;
-                cut.errors = cut.errors.checked_add(other.errors)?;
-            }
-            rows.insert(cut.position, cut);
-        }
-        let path = total.paths.get(name)?;
-        let mut passed = path.passed.checked_add(path.failed)?.checked_add(path.errors)?;
-        for cut in rows.into_values() {
-            passed = passed.checked_sub(cut.failed)?.checked_sub(cut.errors)?;
-            cuts.push(CutCounts { passed, ..cut });
-        }
-    }
-    Some(())
 }

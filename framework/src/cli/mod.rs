@@ -15,6 +15,7 @@ mod cut_flow;
 mod devices;
 mod drawing;
 mod figures;
+mod formats;
 mod import;
 mod init;
 mod launcher;
@@ -27,12 +28,14 @@ mod nvcc;
 mod options;
 mod plugins;
 mod progress;
+mod resume;
 mod run;
 mod scan;
 mod schema;
 mod sdk;
 mod signals;
 mod stopper;
+mod summaries;
 mod summary_file;
 mod terminal;
 mod view;
@@ -84,7 +87,7 @@ enum Command {
     Devices,
     /// Prints a pipeline of Busy modules for a Gaudi data-flow graph
     Import(import::Import),
-    /// Joins the outputs, histograms or summaries that shards wrote
+    /// Joins the outputs, histograms or summaries of shards, or with --add of any jobs
     Merge(merge::Merge),
     /// Writes a bundled pipeline with its sample data
     Init(init::Init),

@@ -5,11 +5,13 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
 
 use super::options::{RunOptions, minutes_to_seconds, set_flag};
+use super::resume::{Attempt, Remaining};
 use super::stopper::Stopper;
 use super::summary_file::SummaryFile;
 use super::{cut_flow, figures, progress, terminal};
 use crate::config::Process;
 use crate::error::{Error, Result};
+use crate::run::{Ending, blueprint};
 use crate::{Config, Job, OutputFile, Registry, Summary};
 
 #[derive(clap::Args, Debug)]
@@ -26,6 +28,9 @@ pub(super) struct Run {
     streams: Option<u64>,
     #[command(flatten)]
     options: RunOptions,
+    /// Finishes an interrupted job; starts one that has not begun, and leaves a finished one alone
+    #[arg(long)]
+    resume: bool,
     /// Writes the job's figures as JSON, also if it fails
     #[arg(long, value_name = "FILE.json")]
     summary: Option<PathBuf>,
@@ -94,15 +99,30 @@ impl Run {
         let save = |summary: &Summary, outcome: &Result| {
             summary_file.as_ref().map_or(Ok(()), |file| file.save(summary, outcome))
         };
+        let summary_target = summary_file.as_ref().map(|it| &it.file);
+        let save_refusal = |error: &Error| {
+            // The summary that a resumed job finds belongs with the files that it has.
+            if !self.resume || summary_target.is_some_and(|file| !file.path().is_file()) {
+                _ = save(&refused(&process, error), &Err(error.clone()));
+            }
+        };
 
         let stopper = Stopper::listen()?;
-        let job = Job::described(registry, description)
-            .inspect_err(|error| _ = save(&refused(&process, error), &Err(error.clone())))?;
-        let mut files = job.files().all().to_vec();
-        if let Some(SummaryFile { file, .. }) = &summary_file {
-            job.check_unused(file, "--summary")?;
-            files.push(file.clone());
+        // Which files it may replace is for `Attempt::resume` to say.
+        description.process.force |= self.resume;
+        let mut blueprint = blueprint(registry, description).inspect_err(save_refusal)?;
+        summary_target.map_or(Ok(()), |file| blueprint.check_unused(file, "--summary"))?;
+        let mut attempt = Attempt::new(&blueprint, summary_target);
+        if self.resume
+            && let Remaining::Nothing(summary) = attempt.resume(&mut blueprint, registry)?
+        {
+            tracing::info!("the job is finished already");
+            let both = summary_file.as_ref().zip(summary);
+            return both.map_or(Ok(()), |(file, summary)| file.restore(&summary));
         }
+        let job = Job::of(blueprint).inspect_err(save_refusal)?;
+        let mut files = job.files().all().to_vec();
+        files.extend(summary_target.cloned());
         stopper.attach(&job);
         if self.rendezvous {
             terminal::print("ready\n")?;
@@ -112,11 +132,13 @@ impl Run {
         // Asked before the job, which may put other files in the place of these.
         let (has_stdout, has_stderr) = (!is_taken(stdout().as_fd()), !is_taken(stderr().as_fd()));
         let control = job.control();
-        let execute = || job.execute_and_save(&save);
+        let mut frame = |ending: &Ending<'_>, summary: &mut Summary| attempt.frame(ending, summary);
+        let execute = || job.execute_and_save(&mut frame, &save);
         let (summary, outcome) = match has_stderr && tracing::enabled!(tracing::Level::INFO) {
             true => progress::show_during(&control, process.shard, execute),
             false => execute(),
         };
+        attempt.end(&outcome);
         // Scripts take the last line for a measurement, which a job that never got going is not.
         if outcome.is_err() && summary.events.read == 0 {
             return outcome;

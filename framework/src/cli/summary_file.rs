@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::summaries;
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::run::warn_if_misnamed;
 use crate::{OutputFile, Summary};
@@ -45,6 +46,13 @@ impl SummaryFile {
             .and_then(|()| self.commit(failure));
         file.abandon();
         saved
+    }
+
+    /// Saves the summary of a finished job, if the job was killed before it could, or was not asked to.
+    pub fn restore(&self, summary: &Summary) -> Result {
+        let is_whole = |found: Summary| found.error.is_none() && !found.cut_short;
+        let is_there = || summaries::read(self.file.path()).ok().flatten().is_some_and(is_whole);
+        if self.file.is_renamed() && is_there() { Ok(()) } else { self.save(summary, &Ok(())) }
     }
 
     fn commit(&self, failure: Option<&Error>) -> Result {

@@ -24,15 +24,17 @@ impl Commit {
     /// Renames those of `files` that have been created. Without `overwrite`, it is an error if one
     /// of their names has been taken in the meantime.
     pub fn of(files: &[OutputFile], overwrite: bool) -> Result<Self> {
+        let mut commit = Self(Vec::new());
+        commit.extend(files, overwrite).map(|()| commit)
+    }
+
+    /// Renames more, after all that it has.
+    pub fn extend(&mut self, files: &[OutputFile], overwrite: bool) -> Result {
         files.iter().try_for_each(OutputFile::sync)?;
         // Rivals go in the same order, so the first file that they share decides between them.
         let mut files: Vec<&OutputFile> = files.iter().collect();
         files.sort_by_cached_key(|file| file.target());
-        let mut commit = Self(Vec::new());
-        for file in files {
-            file.rename_with(|draft| commit.add(draft, overwrite))?;
-        }
-        Ok(commit)
+        files.iter().try_for_each(|file| file.rename_with(|draft| self.add(draft, overwrite)))
     }
 
     fn add(&mut self, draft: Draft, overwrite: bool) -> io::Result<()> {

@@ -5,9 +5,35 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{FlockOperation, flock};
+use rustix::io::Errno;
 use tempfile::{NamedTempFile, TempPath};
 
-pub(super) fn folder_of(path: &Path) -> &Path {
+/// The suffixes of a file that is being written, and of one that is being replaced.
+pub(super) const DRAFT: &str = ".partial";
+pub(super) const EARLIER: &str = ".earlier";
+const RANDOM_LETTERS: usize = 6;
+/// With up to four bytes each, a hidden name stays below 255.
+const MOST_LETTERS: usize = 48;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lock {
+    /// The caller has it now, until it closes the file.
+    Free,
+    Taken,
+    /// The file system has no locks.
+    Unknown,
+}
+
+pub(crate) fn try_lock(file: &File) -> Lock {
+    match flock(file, FlockOperation::NonBlockingLockExclusive) {
+        Ok(()) => Lock::Free,
+        Err(Errno::WOULDBLOCK) => Lock::Taken,
+        Err(_) => Lock::Unknown,
+    }
+}
+
+pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
@@ -17,10 +43,32 @@ fn hidden_beside<T>(
     suffix: &str,
     make: impl FnMut(&Path) -> io::Result<T>,
 ) -> io::Result<NamedTempFile<T>> {
-    let name: String =
-        target.file_name().unwrap_or_default().to_string_lossy().chars().take(48).collect();
-    let (prefix, suffix) = (format!(".{name}."), format!(".{suffix}"));
-    tempfile::Builder::new().prefix(&prefix).suffix(&suffix).make_in(folder_of(target), make)
+    let (prefix, mut builder) = (hidden_prefix(target), tempfile::Builder::new());
+    builder
+        .prefix(&prefix)
+        .rand_bytes(RANDOM_LETTERS)
+        .suffix(suffix)
+        .make_in(folder_of(target), make)
+}
+
+/// Long names that begin alike, as those of shards do, still differ in it.
+fn hidden_prefix(target: &Path) -> String {
+    let name = target.file_name().unwrap_or_default().to_string_lossy();
+    match name.char_indices().nth(MOST_LETTERS) {
+        Some((end, _)) => format!(".{}~{:08x}.", &name[..end], crc32fast::hash(name.as_bytes())),
+        None => format!(".{name}."),
+    }
+}
+
+/// Those of `paths` that [`hidden_beside`] could have made.
+pub(super) fn hidden_among(paths: &[PathBuf], target: &Path, suffix: &str) -> Vec<PathBuf> {
+    let prefix = hidden_prefix(target);
+    let is_hidden = |path: &&PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let random = name.strip_prefix(&prefix).and_then(|rest| rest.strip_suffix(suffix));
+        random.is_some_and(|random| random.len() == RANDOM_LETTERS)
+    };
+    paths.iter().filter(is_hidden).cloned().collect()
 }
 
 /// It is removed when it is dropped, unless it has been given its final name.
@@ -33,7 +81,9 @@ pub(super) struct Draft {
 impl Draft {
     pub fn create(target: PathBuf) -> io::Result<Self> {
         let draft =
-            Self { hidden: hidden_beside(&target, "partial", |it| File::create_new(it))?, target };
+            Self { hidden: hidden_beside(&target, DRAFT, |it| File::create_new(it))?, target };
+        // By this, a job that clears away the drafts of a killed one can tell that this is in use.
+        try_lock(draft.hidden.as_file());
         // Before anything is written, since the earlier file may be private.
         draft.adopt_permissions();
         Ok(draft)
@@ -88,11 +138,11 @@ impl Draft {
             Err(error) => return Err(error),
         }
         // With a link, readers find a whole file under the final name at every moment.
-        if let Ok(link) = hidden_beside(target, "earlier", |link| fs::hard_link(target, link)) {
+        if let Ok(link) = hidden_beside(target, EARLIER, |link| fs::hard_link(target, link)) {
             return Ok(Some(link.into_temp_path()));
         }
         self.adopt_permissions();
-        let aside = hidden_beside(target, "earlier", |it| File::create_new(it))?.into_temp_path();
+        let aside = hidden_beside(target, EARLIER, |it| File::create_new(it))?.into_temp_path();
         fs::rename(target, &aside)?;
         Ok(Some(aside))
     }

@@ -13,6 +13,8 @@ mod in_place;
 mod input_files;
 mod input_names;
 mod instance;
+#[cfg(feature = "cli")]
+mod leftovers;
 mod output_file;
 mod outputs;
 mod params;
@@ -34,6 +36,8 @@ pub use chunks::Chunks;
 pub(crate) use chunks::{ChunkHelpers, ChunkTask};
 pub use columns::{ColumnPicker, Consumed};
 pub(crate) use commit::Commit;
+#[cfg(feature = "cli")]
+pub(crate) use draft::{Lock, folder_of, try_lock};
 pub use event::{Acquire, Event, Written};
 pub(crate) use event::{EventData, Header, Products};
 pub(crate) use file_names::read_text;
@@ -43,6 +47,8 @@ pub use input_files::SkippedFile;
 pub(crate) use input_files::{FileRules, InputFiles};
 pub use input_names::{InputNames, TableNames};
 pub(crate) use instance::{Acquired, AnyConditions, Instance, Item, OWN_TYPE, State};
+#[cfg(feature = "cli")]
+pub(crate) use leftovers::Leftovers;
 pub use output_file::OutputFile;
 pub(crate) use outputs::{OutputKind, ThreadPart};
 pub use outputs::{ParallelOutput, UnorderedOutput};

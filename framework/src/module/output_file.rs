@@ -157,9 +157,14 @@ impl OutputFile {
         created.context(|| format!("cannot create {}", self.path().display()))
     }
 
+    /// The file under its hidden name, if it has been created and is to be renamed.
+    pub(crate) fn draft(&self) -> Option<io::Result<File>> {
+        self.0.draft.lock().as_ref().map(Draft::file)
+    }
+
     /// Makes sure that the contents are on disk. A full disk may show only here.
     pub(crate) fn sync(&self) -> Result {
-        let Some(file) = self.0.draft.lock().as_ref().map(Draft::file) else { return Ok(()) };
+        let Some(file) = self.draft() else { return Ok(()) };
         let synced = file.and_then(|file| file.sync_all());
         synced.context(|| format!("cannot write {}", self.path().display()))
     }

@@ -10,14 +10,14 @@ use super::choice::{Tuner, begin_streams};
 use super::engine::Engine;
 use super::event::Services;
 use super::observe::{AwakeClock, Summary, add_counters, summarize, write_trace};
-use super::output::JobFiles;
+use super::output::{Frame, JobFiles};
 use super::setup;
 use super::status::{End, Status};
 use super::supervisor::supervise;
-use crate::config::{Config, Description};
+use crate::config::{Bookmark, Config, Description};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::module::{JobInfo, Registry};
-use crate::plan::{Outline, StreamCount};
+use crate::plan::{Outline, Plan, StreamCount};
 
 /// How long a job waits for a promise's thread or a callback to let go of it.
 const TEARDOWN_PATIENCE: Duration = Duration::from_secs(5);
@@ -58,6 +58,15 @@ impl Control {
     }
 }
 
+/// Where a job that has not failed has stopped.
+pub(crate) struct Ending<'a> {
+    pub plan: &'a Plan,
+    pub bookmark: Bookmark,
+    pub warmup_left: u64,
+}
+
+type MakeFrame<'a> = dyn FnMut(&Ending<'_>, &mut Summary) -> Result<Frame> + 'a;
+
 /// A pipeline with its modules made and its kernels loaded, ready to run once.
 ///
 /// Jobs share no state, so a process may run any number, one after another or side by side.
@@ -72,11 +81,11 @@ pub struct Job {
 impl Job {
     /// Checks the configuration, makes the modules, and opens the devices.
     pub fn new(registry: &Registry, config: &Config) -> Result<Self> {
-        Self::described(registry, config.describe()?)
+        Self::of(setup::blueprint(registry, config.describe()?)?)
     }
 
-    pub(crate) fn described(registry: &Registry, description: Description) -> Result<Self> {
-        let engine = Engine::new(setup::blueprint(registry, description)?)?;
+    pub(crate) fn of(blueprint: setup::Blueprint) -> Result<Self> {
+        let engine = Engine::new(blueprint)?;
         let files = Arc::new(JobFiles::new(&engine.services().plan, &engine.process));
         Ok(Self {
             engine: Some(engine),
@@ -95,13 +104,6 @@ impl Job {
         to_write: &[(&Path, &str)],
     ) -> Result<Outline> {
         setup::outline(registry, description, arch, to_write)
-    }
-
-    /// Refuses a file that `writer` is to write, if the job reads or writes it.
-    #[cfg(feature = "cli")]
-    pub(crate) fn check_unused(&self, file: &crate::module::OutputFile, writer: &str) -> Result {
-        let engine = self.engine();
-        super::output::Claims::of(&engine.services().plan, &engine.process)?.write(file, writer)
     }
 
     #[cfg(feature = "cli")]
@@ -143,13 +145,15 @@ impl Job {
 
     /// Like [`run`](Self::run), but gives the summary of a failed job too.
     pub fn execute(self) -> (Summary, Result) {
-        self.execute_and_save(&|_, _| Ok(()))
+        self.execute_and_save(&mut |_, _| Ok(Frame::default()), &|_, _| Ok(()))
     }
 
+    /// `frame` is called before the files of a job that has not failed get their names.
     /// `save` is given the summary and the outcome once the job's files have their names. If it
     /// fails, so does the job, and the files that they replaced are put back.
     pub(crate) fn execute_and_save(
         mut self,
+        frame: &mut MakeFrame<'_>,
         save: &dyn Fn(&Summary, &Result) -> Result,
     ) -> (Summary, Result) {
         let engine = self.engine().clone();
@@ -164,7 +168,7 @@ impl Job {
         summary.cut_short = status.was_cut_short();
         summary.interrupted = summary.cut_short && status.is_interrupted();
         self.write_trace(summary.interrupted);
-        let outcome = self.conclude(&mut summary, save);
+        let outcome = self.conclude(&mut summary, frame, save);
         if end == End::Abandoned
             || outcome.as_ref().is_err_and(|it| it.kind() == ErrorKind::Timeout)
         {
@@ -260,10 +264,15 @@ impl Job {
     fn conclude(
         &self,
         summary: &mut Summary,
+        frame: &mut MakeFrame<'_>,
         save: &dyn Fn(&Summary, &Result) -> Result,
     ) -> Result {
-        let committed = match self.engine().services().status.failure() {
-            None => self.files.commit(),
+        let Services { plan, input, status, .. } = self.engine().services();
+        let committed = match status.failure() {
+            None => self.files.commit(|| {
+                let (bookmark, warmup_left) = (input.bookmark(), input.warmup_left());
+                frame(&Ending { plan, bookmark, warmup_left }, summary)
+            }),
             Some(error) => {
                 self.files.abandon();
                 Err(error)

@@ -42,4 +42,9 @@ pub use observe::{
 #[cfg(feature = "cli")]
 pub(crate) use observe::{SPAN_TARGET, log_origin};
 #[cfg(feature = "cli")]
-pub(crate) use output::{JobFiles, warn_if_misnamed};
+pub(crate) use {
+    input::is_pipe,
+    job::Ending,
+    output::{Frame, JobFiles, warn_if_misnamed},
+    setup::{Blueprint, blueprint},
+};

@@ -17,13 +17,20 @@ use crate::module::{JobInfo, OutputFile, Registry};
 use crate::plan::{Outline, Plan};
 
 /// A job with its modules made and its devices open, before any thread is started.
-pub(super) struct Blueprint {
+pub(crate) struct Blueprint {
     pub plan: Plan,
     pub process: Process,
     pub settings: DeviceSettings,
     pub input: Input,
     pub info: JobInfo,
     pub submitters: Vec<Submitter>,
+}
+
+impl Blueprint {
+    /// Refuses a file that `writer` is to write, if the job reads or writes it.
+    pub fn check_unused(&self, file: &OutputFile, writer: &str) -> Result {
+        Claims::of(&self.plan, &self.process)?.write(file, writer)
+    }
 }
 
 fn job_info(description: &Description, backend: Backend) -> JobInfo {
@@ -71,7 +78,7 @@ fn unify_numbers(value: &mut Value) {
     }
 }
 
-pub(super) fn blueprint(registry: &Registry, description: Description) -> Result<Blueprint> {
+pub(crate) fn blueprint(registry: &Registry, description: Description) -> Result<Blueprint> {
     let (backend, reason) = select::choose(description.device.backend);
     let devices_key = description.device_places.iter().find(|(key, _)| key == "devices");
     let devices_key = devices_key.map(|(_, place)| place.clone()).unwrap_or_default();

@@ -12,7 +12,8 @@ use super::axis::{Axis, AxisParams, Variable};
 use super::bins::{self, Contents, MAX_BINS};
 use super::filling::Filling;
 use super::selection::{Bounds, Selection};
-use super::uhi::{self, Job, Metadata, Stored};
+use super::stored::ExactText;
+use super::uhi::{self, Exact, Job, Metadata, Stored};
 use super::weight::{Weight, WeightParams};
 
 /// The most bins in all the histograms of one output.
@@ -49,7 +50,7 @@ pub(super) struct Histograms {
     job: Job,
     part: Option<Part>,
     definitions: Arc<Definitions>,
-    /// In the order of the definitions. They are empty until the threads' entries are merged.
+    /// In the order of the definitions. Until the job ends, they hold only earlier attempts' entries.
     totals: Vec<Contents>,
     filling: Option<Filling>,
 }
@@ -93,6 +94,7 @@ impl Module for Histograms {
             return Err(Error::parameter("histograms", problem));
         }
         let target = setup.output_file(&params.file)?;
+        setup.can_resume();
         let JobInfo { version, fingerprint, .. } = setup.job();
         let job = Job { version: (*version).into(), fingerprint: fingerprint.clone(), part: None };
         let (definitions, filling) =
@@ -102,6 +104,13 @@ impl Module for Histograms {
 
     fn begin_job(&mut self, _: &mut Hook) -> Result {
         self.file = Some(self.target.create()?);
+        if let Some(earlier) = self.target.earlier_state::<Vec<ExactText>>()? {
+            let earlier = Vec::from_iter(earlier.into_iter().map(Contents::from));
+            let fits =
+                earlier.iter().map(|it| &it.shape).eq(self.totals.iter().map(|it| &it.shape));
+            ensure!(fits, "the saved sums are of other histograms");
+            self.totals = earlier;
+        }
         Ok(())
     }
 
@@ -109,6 +118,9 @@ impl Module for Histograms {
         let part = self.part.take().map(|part| part.ended(hook));
         self.job.part = part.as_ref().map(serde_json::to_string).transpose()?;
         self.filling.take().expect("a job ends once").finish(&mut self.totals);
+        if hook.cut_short() {
+            self.target.save_state(&Vec::from_iter(self.totals.iter().map(Exact)))?;
+        }
         let mut all = BTreeMap::new();
         let totals = std::mem::take(&mut self.totals);
         for ((name, Histogram { axes, .. }), contents) in

@@ -8,6 +8,7 @@ mod histogram;
 mod lagged;
 mod merge;
 mod selection;
+mod stored;
 mod tally;
 mod uhi;
 mod weight;

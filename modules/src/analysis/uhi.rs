@@ -70,7 +70,7 @@ impl Serialize for WriterInfo<'_> {
         map.serialize_entry("fingerprint", &job.fingerprint)?;
         if let Some(part) = &job.part {
             map.serialize_entry("part", part)?;
-            map.serialize_entry("exact", &format_args!("{}", Exact(contents)))?;
+            map.serialize_entry("exact", &Exact(contents))?;
         }
         map.end()
     }
@@ -78,7 +78,13 @@ impl Serialize for WriterInfo<'_> {
 
 /// JSON to go within a string. For each bin that has entries, by its index, `sums` has the floats
 /// that add up to its weights, and those that add up to their squares.
-struct Exact<'a>(&'a Contents);
+pub(super) struct Exact<'a>(pub &'a Contents);
+
+impl Serialize for Exact<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(self)
+    }
+}
 
 impl fmt::Display for Exact<'_> {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {

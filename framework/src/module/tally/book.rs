@@ -13,6 +13,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use super::cells::Cells;
 use super::declare::Tally;
@@ -47,6 +48,16 @@ struct State {
     /// Each with the number of the period that it needs.
     waiting: Vec<(usize, Wake)>,
     has_warned: bool,
+}
+
+/// A book of a job that has drained, for the attempt that carries the job on.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SavedBook {
+    ledger: Ledger,
+    /// If it is consumed at a lag: the run and the block of each period by its number, and the values
+    /// that were fixed, which is those of all but the last.
+    order: Vec<(u32, u32)>,
+    fixed: Ledger,
 }
 
 impl Book {
@@ -143,6 +154,33 @@ impl Book {
     pub(super) fn ledger(&self) -> Ledger {
         self.state.lock().ledger.clone()
     }
+
+    /// After the last event.
+    pub fn save(&self) -> SavedBook {
+        let state = self.state.lock();
+        let mut order = vec![(0, 0); state.numbers.len()];
+        for (period, &number) in &state.numbers {
+            order[number] = (period.run, period.lumi);
+        }
+        let mut fixed = Ledger::new(self.tally.clone());
+        let own = state.fixed.iter().flatten();
+        fixed.periods.extend(own.map(|(period, cells)| (*period, Some(cells.clone()))));
+        SavedBook { ledger: state.ledger.clone(), order, fixed }
+    }
+
+    /// Before the first event.
+    pub fn restore(&self, SavedBook { ledger, order, fixed }: SavedBook) -> Result {
+        let state = &mut *self.state.lock();
+        state.ledger.merge(&ledger)?;
+        for (run, lumi) in order {
+            let period = LumiId { run, lumi };
+            state.numbers.insert(period, state.numbers.len());
+            if let Some(last) = state.newest.replace(period) {
+                state.fix(last, fixed.periods.get(&last).cloned().flatten());
+            }
+        }
+        Ok(())
+    }
 }
 
 impl State {
@@ -155,8 +193,12 @@ impl State {
         let due = self.to_fix.front().filter(|(events, _)| *events == self.events_ended);
         let Some(&(_, period)) = due else { return false };
         self.to_fix.pop_front();
-        let own = self.ledger.periods[&period].clone().map(|cells| (period, cells));
-        self.fixed.push(own.or_else(|| self.fixed.last().cloned().flatten()));
+        self.fix(period, self.ledger.periods[&period].clone());
         true
+    }
+
+    fn fix(&mut self, period: LumiId, cells: Option<Arc<Cells>>) {
+        let own = cells.map(|cells| (period, cells));
+        self.fixed.push(own.or_else(|| self.fixed.last().cloned().flatten()));
     }
 }

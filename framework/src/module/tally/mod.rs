@@ -20,6 +20,8 @@ mod share;
 mod stored;
 
 pub(crate) use book::Book;
+#[cfg(feature = "cli")]
+pub(crate) use book::SavedBook;
 pub use declare::{Per, Tally};
 // For the bundled histograms. They are no part of the stable API.
 #[doc(hidden)]

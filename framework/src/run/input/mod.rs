@@ -20,5 +20,7 @@ mod room;
 mod source;
 
 pub(super) use backlog::put;
+#[cfg(feature = "cli")]
+pub(crate) use pipe::is_pipe;
 pub(super) use reader::{InputEvent, Payload};
 pub(super) use source::{InputSource, Next, Request, Wakeups};

@@ -26,7 +26,7 @@ const SIGNAL_LAG: Duration = Duration::from_millis(100);
 const PEEK: Duration = Duration::from_millis(1);
 
 /// Whether reading `path` can wait for another program. A terminal or a socket counts too.
-pub(super) fn is_pipe(path: &Path) -> bool {
+pub fn is_pipe(path: &Path) -> bool {
     path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
 }
 

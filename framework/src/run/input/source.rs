@@ -131,9 +131,14 @@ impl InputSource {
     }
 
     /// Where a later attempt would go on. Only after the last task.
-    #[allow(dead_code)]
     pub fn bookmark(&self) -> Bookmark {
         self.reading.with_sole_use(|reading| reading.reader.cursor.bookmark())
+    }
+
+    /// After the last task: how many of its warm-up events the job has not come to.
+    pub fn warmup_left(&self) -> u64 {
+        let read = self.reading.with_sole_use(|reading| reading.reader.sequence);
+        self.process.own_warmup.saturating_sub(read)
     }
 
     /// The bad files that were left out at load, and those that were met later. Only after the last task.

@@ -17,6 +17,13 @@ pub struct JobFiles {
     renaming: Mutex<()>,
 }
 
+/// Files of the caller's, which replace others just before and just after the job's get their names.
+#[derive(Default)]
+pub struct Frame {
+    pub before: Option<OutputFile>,
+    pub after: Option<OutputFile>,
+}
+
 /// A job's files under their final names. Dropping this puts back the files that they replaced.
 pub struct Committed<'a> {
     commit: Commit,
@@ -52,11 +59,15 @@ impl JobFiles {
     }
 
     /// Gives them their names, once all of them are safely on disk. After an error none has its name.
-    pub fn commit(&self) -> Result<Committed<'_>> {
+    pub fn commit(&self, frame: impl FnOnce() -> Result<Frame>) -> Result<Committed<'_>> {
         // The slow part comes before the lock, so that a second signal need not wait for it.
         let committed = self.all.iter().try_for_each(OutputFile::sync).and_then(|()| {
+            let Frame { before, after } = frame()?;
             let renaming = self.renaming.lock();
-            Ok(Committed { commit: Commit::of(&self.all, self.overwrite)?, _renaming: renaming })
+            let mut commit = Commit::of(before.as_slice(), true)?;
+            commit.extend(&self.all, self.overwrite)?;
+            commit.extend(after.as_slice(), true)?;
+            Ok(Committed { commit, _renaming: renaming })
         });
         self.all.iter().for_each(OutputFile::abandon);
         committed

@@ -9,6 +9,6 @@ mod writer;
 pub(super) use claims::Claims;
 #[cfg(feature = "cli")]
 pub(crate) use extensions::warn_if_misnamed;
-pub(crate) use files::JobFiles;
+pub(crate) use files::{Frame, JobFiles};
 pub(super) use parts::Finished;
 pub(super) use writer::{FinishedEvent, Writer};

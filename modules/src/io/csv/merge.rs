@@ -5,11 +5,11 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use beamfence::{Context, Part, PartFormat, Result, bail, ensure};
+use beamfence::{Context, Origin, Part, PartFormat, Result, bail, ensure};
 use flate2::Crc;
 use serde::{Deserialize, Serialize};
 
-use super::{CsvOutput, tallies};
+use super::{CsvOutput, add, tallies};
 use crate::io::parts::{Cursor, POSITION, interleave};
 
 const FORMAT: u32 = 1;
@@ -28,6 +28,15 @@ pub(super) struct Trailer {
 impl Trailer {
     pub fn line(part: Part, crc32: u32) -> Result<String> {
         Ok(format!("{MARK}{}\n", serde_json::to_string(&Self { format: FORMAT, part, crc32 })?))
+    }
+
+    /// A part's last line, and where it starts.
+    pub fn of(path: &Path) -> Result<(u64, Self)> {
+        let (mut file, mut text) = (File::open(path)?, Vec::new());
+        let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL)))?;
+        file.read_to_end(&mut text)?;
+        let (before, last) = split_last_line(&text);
+        Ok((start + before.len() as u64, Self::parse(last)?))
     }
 
     pub fn parse(line: &[u8]) -> Result<Self> {
@@ -51,11 +60,7 @@ impl PartFormat for CsvOutput {
         if !starts_with(path, &of_events)? && !starts_with(path, tallies::FIRST_LINE.trim_end())? {
             return Ok(None);
         }
-        let (mut file, mut text) = (File::open(path)?, Vec::new());
-        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL)))?;
-        file.read_to_end(&mut text)?;
-        let last = text.trim_ascii_end().rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
-        Ok(Some(Trailer::parse(last)?.part))
+        Ok(Some(Trailer::of(path)?.1.part))
     }
 
     fn merge(parts: &[PathBuf], out: File) -> Result {
@@ -72,6 +77,18 @@ impl PartFormat for CsvOutput {
         interleave(parts, &mut cursors, |cursor| Ok(out.write_all(cursor.split().1)?))?;
         Ok(out.flush()?)
     }
+
+    fn origin(path: &Path) -> Result<Option<Origin>> {
+        Ok(add::is_output(path)?.then(Origin::default))
+    }
+
+    fn add(files: &[PathBuf], out: File) -> Result {
+        add::add(files, out)
+    }
+}
+
+pub(super) fn split_last_line(text: &[u8]) -> (&[u8], &[u8]) {
+    text.split_at(memchr::memrchr(b'\n', text.trim_ascii_end()).map_or(0, |end| end + 1))
 }
 
 fn starts_with(path: &Path, start: &str) -> Result<bool> {

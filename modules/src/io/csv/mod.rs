@@ -1,5 +1,7 @@
 //! Tables as text.
 
+mod add;
+mod add_tallies;
 mod events;
 mod fields;
 mod lines;

@@ -1,13 +1,13 @@
 //! The `Csv` output.
 
 use std::fs::File;
-use std::io::Write;
-use std::path::PathBuf;
+use std::io::{self, BufReader, Read, Write};
+use std::path::{Path, PathBuf};
 
 use beamfence::prelude::*;
 use beamfence::table::Schema;
 use beamfence::{OutputFile, ParallelOutput, Part, TableToken};
-use flate2::Crc;
+use flate2::{Crc, CrcReader};
 
 use super::merge::Trailer;
 use super::numbers::{write_integer, write_value};
@@ -57,12 +57,14 @@ impl Module for CsvOutput {
         let ids = if part.is_some() { &taken[..] } else { &taken[1..] };
         let text = header(ids, &taken, tag.label(), table.schema())?;
         let target = setup.output_file(&params.file)?;
+        setup.can_resume();
         Ok(Self { table: table.optional(), target, part, file: None, crc: Crc::new(), text })
     }
 
     fn begin_job(&mut self, _: &mut Hook) -> Result {
         self.file = Some(self.target.create()?);
-        Ok(())
+        let Some(earlier) = self.target.earlier() else { return Ok(()) };
+        self.copy(&earlier).context(|| format!("cannot carry {} on", earlier.display()))
     }
 
     fn end_job(&mut self, hook: &mut Hook) -> Result {
@@ -130,6 +132,19 @@ impl ParallelOutput for CsvOutput {
 }
 
 impl CsvOutput {
+    /// Starts with the header and the rows of an interrupted attempt.
+    fn copy(&mut self, earlier: &Path) -> Result {
+        let (mut from, to) = (File::open(earlier)?, self.file.as_mut().expect("it was created"));
+        self.text.clear();
+        if self.part.is_none() {
+            return Ok(io::copy(&mut from, to).map(drop)?);
+        }
+        let mut rows = CrcReader::new(from.take(Trailer::of(earlier)?.0));
+        io::copy(&mut BufReader::with_capacity(PIECE, &mut rows), to)?;
+        self.crc.combine(rows.crc());
+        Ok(())
+    }
+
     /// Writes the text that has been held back, and then `more`.
     fn flush(&mut self, more: &[u8]) -> Result {
         let file = self.file.as_mut().expect("begin_job has run");

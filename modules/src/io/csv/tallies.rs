@@ -14,7 +14,7 @@ use beamfence::{OutputFile, Part};
 use flate2::{Crc, CrcWriter};
 use serde::Serialize;
 
-use super::merge::Trailer;
+use super::merge::{Trailer, split_last_line};
 use super::numbers::write_value;
 use super::output::{Params, header, sole_product};
 use crate::io::contents::TallyOutput;
@@ -46,6 +46,7 @@ impl TallyOutput for CsvTally {
     fn new(params: &Params, tallies: &[Tag], setup: &mut Setup) -> Result<Self> {
         let tag = sole_product(tallies)?;
         let (tally, target) = (setup.consumes_tally(tag)?, setup.output_file(&params.file)?);
+        setup.can_resume();
         Ok(Self { label: tag.label().to_owned(), tally, target, part: setup.part() })
     }
 
@@ -127,8 +128,4 @@ fn read_part(path: &Path) -> Result<Exact> {
         bail!("the part lacks its exact sums")
     };
     serde_json::from_slice(json).context(|| "the part's exact sums cannot be read")
-}
-
-fn split_last_line(text: &[u8]) -> (&[u8], &[u8]) {
-    text.split_at(memchr::memrchr(b'\n', text.trim_ascii_end()).map_or(0, |end| end + 1))
 }
