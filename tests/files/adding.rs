@@ -102,6 +102,10 @@ fn what_cannot_be_added_rightly_is_refused() {
         job.fails(&format!("merge --add --out out {files}"), status, &[problem]);
         assert!(!job.path("out").exists());
     }
+    job.write("mc.csv", "run,genEventCount,genEventSumw\n1,2,0.5\n");
+    job.write("more.csv", job.text("mc.csv"));
+    job.succeeds("merge --add --out sums.csv mc.csv more.csv");
+    assert_eq!(job.numbers("sums.csv"), [[1.0, 4.0, 1.0]]);
     job.succeeds("merge --add --out out own.csv other.csv");
     assert_eq!(job.text("out"), "run,n,chi2\n0,3,0.25\n1,2,0.5\n");
 }

@@ -80,6 +80,7 @@ fn insert_output(parts: &mut Parts<'_>, slots: &[Slot], book: Arc<Book>) -> Resu
     let who = Arc::new(Identity::new(parts.modules.len() as u32, &adder_label(&book)));
     let mut module = PlannedModule::new(who.clone(), Action::Select(0), "tally");
     (module.role, module.serial) = (Some(Role::Output), true);
+    module.common.can_resume = true;
     module.place = parts.modules[maker].place.clone();
     module.binding = Binding::new(&who, slots.len() as u32);
     module.binding.add_input(book.tag.clone(), slot, &slots[slot as usize].kind);

@@ -63,6 +63,8 @@ pub(crate) struct Ending<'a> {
     pub plan: &'a Plan,
     pub bookmark: Bookmark,
     pub warmup_left: u64,
+    /// The modules that have an `end_job`.
+    pub with_end_job: Vec<u32>,
 }
 
 type MakeFrame<'a> = dyn FnMut(&Ending<'_>, &mut Summary) -> Result<Frame> + 'a;
@@ -267,11 +269,12 @@ impl Job {
         frame: &mut MakeFrame<'_>,
         save: &dyn Fn(&Summary, &Result) -> Result,
     ) -> Result {
-        let Services { plan, input, status, .. } = self.engine().services();
+        let Services { plan, input, hooks, status, .. } = self.engine().services();
         let committed = match status.failure() {
             None => self.files.commit(|| {
                 let (bookmark, warmup_left) = (input.bookmark(), input.warmup_left());
-                frame(&Ending { plan, bookmark, warmup_left }, summary)
+                let with_end_job = hooks.with_end_job().collect();
+                frame(&Ending { plan, bookmark, warmup_left, with_end_job }, summary)
             }),
             Some(error) => {
                 self.files.abandon();

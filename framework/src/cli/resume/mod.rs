@@ -143,6 +143,7 @@ impl Attempt {
         let builds_on_record = self.earlier.is_some();
         if let Some(earlier) = self.earlier.take() {
             summaries::add_earlier_attempts(summary, earlier)?;
+            warn_of_own_totals(ending);
         }
         let needs_record =
             self.inputs.is_some() || summary.cut_short && !self.facts.files.is_empty();
@@ -217,6 +218,22 @@ impl Attempt {
         if let Some(hold) = self.hold.filter(|_| is_useless) {
             hold.remove();
         }
+    }
+}
+
+/// What a module gathers in its own fields cannot be seen, but it takes an `end_job` to give it out.
+fn warn_of_own_totals(ending: &Ending<'_>) {
+    let modules = ending.with_end_job.iter().map(|&index| &ending.plan.modules[index as usize]);
+    let mut doubtful = modules.filter(|it| {
+        !it.common.can_resume && it.role.is_some_and(|role| role.section() == "modules")
+    });
+    if let Some(first) = doubtful.next() {
+        let more = if doubtful.next().is_some() { ", like that of other modules," } else { "" };
+        tracing::warn!(
+            "the `end_job` of {}{more} has seen only this attempt's events: what it prints or writes \
+             by itself is not of the whole job",
+            first.title()
+        );
     }
 }
 

@@ -125,6 +125,11 @@ impl Hooks {
         Ok(())
     }
 
+    /// After the job's last hooks: the modules whose types have an `end_job`.
+    pub fn with_end_job(&self) -> impl Iterator<Item = u32> {
+        self.defining(Level::Job, false).map(|(module, _)| module)
+    }
+
     /// The modules that may define a hook, each with its node. In a large menu hardly any do.
     fn defining(&self, level: Level, begins: bool) -> impl Iterator<Item = (u32, u32)> {
         let bit = bit_of(level, begins);

@@ -1,6 +1,6 @@
 //! Combining the `Csv` files of a tally, which do not say whether a column is a sum or an extreme.
 //!
-//! A count can be told by its text, and the columns of the bundled `Tally` by their names. Any
+//! A count can be told by its text, and the columns of bundled tallies by their names. Any
 //! other column can be kept only as long as no two files have the same run or block.
 
 use std::collections::BTreeMap;
@@ -17,6 +17,9 @@ use super::numbers::{write_integer, write_value};
 const LARGEST_SUM: f64 = 1e250;
 /// The bundled `Tally` has the first of these columns, and may have the others.
 const BUNDLED_SUMS: [&str; 5] = ["events", "weights", "squared_weights", "rows", "row_weights"];
+/// The sums that the `Root` source takes from NanoAOD's `Runs` tree begin like one of these.
+const SUMS_OF_RUNS: [&str; 5] =
+    ["genEventCount", "genEventSumw", "LHEScaleSumw", "LHEPdfSumw", "PSSumw"];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Rule {
@@ -27,6 +30,16 @@ enum Rule {
 }
 
 impl Rule {
+    /// One name could be a user's by chance, so all must be those of one bundled type.
+    fn of_columns(names: &[String]) -> Vec<Self> {
+        if names.iter().all(|name| SUMS_OF_RUNS.iter().any(|start| name.starts_with(start))) {
+            return vec![Self::Sum; names.len()];
+        }
+        let rules: Option<Vec<Self>> = names.iter().map(|name| Self::of_bundled(name)).collect();
+        let rules = rules.filter(|_| names.first().is_some_and(|name| name == BUNDLED_SUMS[0]));
+        rules.unwrap_or_else(|| vec![Self::Unknown; names.len()])
+    }
+
     fn of_bundled(name: &str) -> Option<Self> {
         match name.split_once('_') {
             Some(("sum" | "squares", _)) => Some(Self::Sum),
@@ -112,9 +125,7 @@ impl Totals {
         let keys =
             ["run", "lumi", "row"].into_iter().filter_map(|key| names.next_if(|it| it == key));
         let (keys, names): (Vec<_>, Vec<_>) = (keys.collect(), names.collect());
-        let rules: Option<Vec<Rule>> = names.iter().map(|name| Rule::of_bundled(name)).collect();
-        let rules = rules.filter(|_| names.first().is_some_and(|name| name == BUNDLED_SUMS[0]));
-        let rules = rules.unwrap_or_else(|| vec![Rule::Unknown; names.len()]);
+        let rules = Rule::of_columns(&names);
         let columns = names.into_iter().zip(rules).collect();
         Self { keys, columns, rows: BTreeMap::new(), last_row: None }
     }
