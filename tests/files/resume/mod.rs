@@ -136,9 +136,11 @@ fn a_job_that_is_interrupted_at_random_writes_the_same() {
 
 #[test]
 fn shards_that_are_interrupted_at_random_merge_to_the_single_job() {
-    let (expected, mut rng) = (uninterrupted(JOB), Rng::from_key(1));
+    // A range warms up on other events than the single job, so the summaries would differ.
+    let config = JOB.replace("process.warmup = 40", "");
+    let (expected, mut rng) = (uninterrupted(&config), Rng::from_key(1));
     for split in ["interleaved", "ranges"] {
-        let job = job(JOB);
+        let job = job(&config);
         for index in 0..2 {
             let shard = format!(" --shard {index}/2 --set input.split={split}");
             interrupt_until_finished(&job, &shard, &format!("s.{index}-of-2.json"), &mut rng);

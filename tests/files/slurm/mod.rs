@@ -19,7 +19,7 @@ fn the_examples_survive_a_warning_and_a_cancelled_task() {
     }
     let config =
         JOB.replace("c.parquet", "selected.parquet").replace("plots.json", "histograms.json");
-    let config = format!("input.split = 'ranges'\n{}", config.replace("in-*", "../in-*"));
+    let config = config.replace("in-*", "../in-*");
     job.write("analysis.toml", &config);
 
     let page = std::fs::read_to_string(support::root().join("docs/clusters.md")).unwrap();

@@ -47,6 +47,8 @@ pub struct BoundedScan {
 impl BoundedScan {
     /// For a list of `items`, whose capacity is the parameter `max_{items}`.
     pub fn new(items: &'static str, capacity: u32, setup: &mut Setup) -> Result<Self> {
+        // The total is only for a warning, and the counter goes on from attempt to attempt.
+        setup.can_resume();
         let label = setup.label().to_owned();
         let report = move |[lost, events]: [u64; 2]| {
             if lost > 0 {
