@@ -12,5 +12,5 @@ pub(super) use self::batches::{Batches, Encoder};
 pub(super) use self::events::{EventColumns, Gatherer};
 pub(super) use self::joined::{Joined, check_columns, starts_with};
 pub(super) use self::metadata::{Metadata, Stored, key};
-pub(super) use self::names::{Field, Naming, homes};
+pub(super) use self::names::{Field, Naming, WrittenAs};
 pub(super) use self::tallies::{Ledgers, Tallies, add_exact_sums, for_each_period};

@@ -8,6 +8,7 @@ use beamfence::{Error, Result};
 
 use super::metadata::{Stored, key};
 use crate::io::input::excerpt;
+use crate::io::parts::POSITION;
 
 /// A column of a file that is written.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -72,9 +73,30 @@ pub(super) fn owner(tag: &str, column: &str) -> String {
     format!("{} of {}", excerpt(column.as_bytes()), excerpt(tag.as_bytes()))
 }
 
-/// For the columns of a file that an output wrote, by their names: their table, and their name in
-/// it. A column is left out if the source's own rules put it where it was.
-pub fn homes(file: &impl Stored) -> Result<HashMap<String, (String, String)>> {
+/// What a source needs to know of a file that an output wrote. The default is for any other file.
+#[derive(Default)]
+pub struct WrittenAs {
+    homes: HashMap<String, (String, String)>,
+    is_part: bool,
+}
+
+impl WrittenAs {
+    pub fn read(file: &impl Stored) -> Result<Self> {
+        Ok(Self { homes: homes(file)?, is_part: file.metadata(key::PART).is_some() })
+    }
+
+    /// A column's table, and its name there. `None` if the source's own rules put it where it was.
+    pub fn home(&self, column: &str) -> Option<(String, String)> {
+        self.homes.get(column).cloned()
+    }
+
+    /// Whether the column is only there for `merge`.
+    pub fn is_position(&self, column: &str) -> bool {
+        self.is_part && column == POSITION
+    }
+}
+
+fn homes(file: &impl Stored) -> Result<HashMap<String, (String, String)>> {
     type ByTag = BTreeMap<String, Vec<String>>;
     let products: ByTag = file.json(key::PRODUCTS)?.unwrap_or_default();
     let names: ByTag = file.json(key::NAMES)?.unwrap_or_default();
@@ -87,8 +109,8 @@ pub fn homes(file: &impl Stored) -> Result<HashMap<String, (String, String)>> {
         for (index, column) in columns.iter().enumerate() {
             let name = names.get(tag).and_then(|names| names.get(index));
             let name = name.cloned().unwrap_or_else(|| prefixed(tag, column));
-            // A list with no prefix is a table by itself, and is in `source` too.
-            if name == *column && (table.is_empty() || table == name) {
+            // The source puts a list with no prefix in `source`, and in a table of its own too.
+            if table.is_empty() && name == *column {
                 homeless.push(name);
             } else {
                 homes.insert(name, (table.clone(), column.clone()));

@@ -6,10 +6,8 @@ use parquet::basic::{ConvertedType, LogicalType, Repetition, Type as Physical};
 use parquet::schema::types::{ColumnDescriptor, Type};
 
 use super::file::ParquetFile;
-use super::key;
-use crate::io::column_output::{Stored, homes};
+use crate::io::column_output::WrittenAs;
 use crate::io::columnar::{FileColumn, Listing};
-use crate::io::parts::POSITION;
 
 /// How to read one column.
 #[derive(Clone, Copy)]
@@ -35,8 +33,7 @@ pub(super) fn list(file: &ParquetFile) -> Result<(Listing, Vec<Leaf>)> {
     for field in file.schema().root_schema().get_fields() {
         walk(field, Place::default(), true, &mut places);
     }
-    let mut homes = homes(file)?;
-    let is_part = file.metadata(key::PART).is_some();
+    let written = WrittenAs::read(file)?;
     let mut listing = Listing { has_events: file.has_rows(), ..Listing::default() };
     let mut leaves = Vec::new();
     for (index, (place, column)) in places.iter().zip(file.schema().columns()).enumerate() {
@@ -51,10 +48,10 @@ pub(super) fn list(file: &ParquetFile) -> Result<(Listing, Vec<Leaf>)> {
             continue;
         };
         let name = place.names.join("_");
-        if is_part && name == POSITION {
+        if written.is_position(&name) {
             continue;
         }
-        let home = place.record_and_member().or_else(|| homes.remove(&name));
+        let home = place.record_and_member().or_else(|| written.home(&name));
         let field = field.to_owned();
         listing.columns.push(FileColumn { name, spelling: None, field, home, kind, is_list });
         leaves.push(Leaf { index, kind: stored, list: place.list.map(|(levels, _)| levels) });

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use beamfence::table::ColumnType;
 use beamfence_root::{Column, Kind, Schema};
 
+use crate::io::column_output::WrittenAs;
 use crate::io::columnar::{FileColumn, Listing, split_prefix};
 
 /// Each number of an array in a list is a column. These bound that, for one array and for a tree.
@@ -55,10 +56,15 @@ pub(super) struct Unsupported {
 
 impl Contents {
     pub fn new(schema: &Schema, has_events: bool) -> Self {
+        Self::as_written(schema, has_events, &WrittenAs::default())
+    }
+
+    /// With the tables that a `Root` output made the file from.
+    pub fn as_written(schema: &Schema, has_events: bool, written: &WrittenAs) -> Self {
         let (mut found, shown) = (Found::default(), shown_columns(schema));
         let neighbours = Neighbours::new(&shown);
-        for named in &shown {
-            found.add(named, neighbours.home(named));
+        for named in shown.iter().filter(|it| !written.is_position(&it.column.name)) {
+            found.add(named, written.home(&named.column.name).or_else(|| neighbours.home(named)));
         }
         for left_out in &schema.left_out {
             found.leave_out(&left_out.name, left_out.reason.clone());

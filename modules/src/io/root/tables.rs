@@ -13,6 +13,7 @@ use super::runs::{RUNS, Sums};
 use crate::io::columnar::{Dataset, EVENT, matches};
 use crate::io::distinct::Distinct;
 use crate::io::input::excerpt;
+use crate::io::root_output::written_as;
 
 /// What a job keeps of each of its files.
 pub(super) struct Header {
@@ -26,7 +27,9 @@ impl Header {
     pub fn read(path: &Path, tree: Option<&str>, distinct: &Distinct<Contents>) -> Result<Self> {
         let trees = Trees::find(path, tree)?;
         let events = trees.events.open()?;
-        let contents = distinct.share(Contents::new(events.schema(), events.entries() > 0));
+        let written = written_as(path, &trees.events)?;
+        let contents = Contents::as_written(events.schema(), events.entries() > 0, &written);
+        let contents = distinct.share(contents);
         let ends = piece_ends(&events.clusters(), events.entries());
         Ok(Self { contents, ends, has_runs: trees.runs.is_some() })
     }

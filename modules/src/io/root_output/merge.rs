@@ -7,7 +7,8 @@ use beamfence::{Chunks, Context, Error, Origin, Part, PartFormat, Result, ensure
 use beamfence_root::write::{self, Entries, FileWriter, Layout, NtupleWriter, Written};
 
 use super::entries::Clusters;
-use super::{EVENTS, Layouts, PERIODS, RootOutput, Texts, finish};
+use super::texts::Texts;
+use super::{EVENTS, Layouts, PERIODS, RootOutput, finish};
 use crate::io::column_output::{Batches, Joined, Stored, check_columns, key, starts_with};
 use crate::io::parts::{Cursor, interleave};
 

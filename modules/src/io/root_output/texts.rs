@@ -1,15 +1,17 @@
 //! A file's metadata, which has a TObjString for each key.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use beamfence::{Result, ensure};
-use beamfence_root::File;
 use beamfence_root::write::{self, FileWriter};
+use beamfence_root::{File, Format, TreeKey};
 
-use crate::io::column_output::{Metadata, Stored, key};
+use super::EVENTS;
+use crate::io::column_output::{Metadata, Stored, WrittenAs, key};
 
 /// The metadata of a file that is read. A file of another program has none.
-pub(crate) struct Texts(BTreeMap<String, String>);
+pub(super) struct Texts(BTreeMap<String, String>);
 
 impl Texts {
     pub fn read(file: &File) -> Result<Self> {
@@ -30,6 +32,16 @@ impl Stored for Texts {
     fn metadata(&self, key: &str) -> Option<&str> {
         self.0.get(key).map(String::as_str)
     }
+}
+
+/// For a source that reads `tree` of the file at `path`.
+pub(crate) fn written_as(path: &Path, tree: &TreeKey) -> Result<WrittenAs> {
+    if tree.format != Format::RNTuple || tree.path != EVENTS {
+        return Ok(WrittenAs::default());
+    }
+    let texts = Texts::read(&File::open(path)?)?;
+    texts.warn_if_interrupted(path);
+    WrittenAs::read(&texts)
 }
 
 pub(super) fn write(file: &mut FileWriter, metadata: &Metadata) -> Result {
