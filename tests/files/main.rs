@@ -20,6 +20,7 @@ mod parquet;
 mod resume;
 mod scratch;
 mod shards;
+mod skims;
 mod slurm;
 #[path = "../support/mod.rs"]
 mod support;

@@ -28,13 +28,13 @@ macro_rules! released {
 
 /// The input is the first of two parts. `merge` starts a thread that listens for signals.
 macro_rules! merge {
-    ($name:literal, $first:literal, $second:literal) => {
+    ($name:literal, $first:expr, $second:expr) => {
         Target {
             name: $name,
             run: |input| in_child(|| command(input)),
             command_line: "merge --force --out merged input second",
-            seeds: &[released!($first)],
-            beside: &[("second", released!($second))],
+            seeds: &[$first],
+            beside: &[("second", $second)],
         }
     };
 }
@@ -96,7 +96,10 @@ pub const TARGETS: &[Target] = &[
     Target {
         name: "parquet",
         run: |input| read(input, "Parquet", &["source:clusters", "source:random", "source:paths"]),
-        seeds: &[released!("stored/events.parquet"), released!("stored/events.0-of-2.parquet")],
+        seeds: &[
+            released!("stored/events.parquet"),
+            released!(released!("stored/events.0-of-2.parquet")),
+        ],
         ..PLAIN
     },
     // These seeds have no compression and no checksums, which would stop nearly every change to a page.
@@ -108,10 +111,27 @@ pub const TARGETS: &[Target] = &[
         seeds: &["tests/fuzz/seeds/dictionary.parquet", "tests/fuzz/seeds/pages-v2.parquet"],
         ..PLAIN
     },
-    merge!("merge-csv", "stored/clusters.0-of-2.csv", "stored/clusters.1-of-2.csv"),
-    merge!("merge-parquet", "stored/events.0-of-2.parquet", "stored/events.1-of-2.parquet"),
-    merge!("merge-histograms", "stored/histograms.0-of-2.json", "stored/histograms.1-of-2.json"),
-    merge!("merge-summaries", "stored/summary.0-of-2.json", "stored/summary.1-of-2.json"),
+    merge!(
+        "merge-csv",
+        released!("stored/clusters.0-of-2.csv"),
+        released!("stored/clusters.1-of-2.csv")
+    ),
+    merge!(
+        "merge-parquet",
+        released!("stored/events.0-of-2.parquet"),
+        released!("stored/events.1-of-2.parquet")
+    ),
+    merge!("merge-root", "tests/fuzz/seeds/skim.0-of-2.root", "tests/fuzz/seeds/skim.1-of-2.root"),
+    merge!(
+        "merge-histograms",
+        released!("stored/histograms.0-of-2.json"),
+        released!("stored/histograms.1-of-2.json")
+    ),
+    merge!(
+        "merge-summaries",
+        released!("stored/summary.0-of-2.json"),
+        released!("stored/summary.1-of-2.json")
+    ),
     Target {
         name: "scan",
         command_line: "compare input input --fail-if-slower",
