@@ -8,8 +8,10 @@ import re
 import shutil
 import statistics
 import subprocess
+import sys
 import threading
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -230,3 +232,24 @@ class Bench:
         mine, theirs = self.best(ours, baseline)
         self.claim(what, mine["rate"] / theirs["rate"], ">=", least)
         return mine
+
+    def run(self, sections: Mapping[str, Callable[["Bench"], None]]) -> int:
+        """Runs each, also after one has failed. Returns the exit status."""
+        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+        start, status = time.monotonic(), 0
+        for name, section in sections.items():
+            print(f"== {name} (at {time.monotonic() - start:.0f} s)")
+            self.section = name
+            try:
+                section(self)
+            except Unavailable as reason:
+                print(f"skipped: {reason}")
+                self.results["problems"][name] = f"skipped: {reason}"
+            except (RuntimeError, OSError, ArithmeticError, subprocess.SubprocessError) as error:
+                print(f"FAILED: {error}")
+                self.results["problems"][name], status = f"failed: {error}", 1
+            if self.options.out:
+                self.options.out.write_text(json.dumps(self.results, indent=1) + "\n")
+        claims = self.results["claims"]
+        print(f"{sum(claim['met'] for claim in claims)} of {len(claims)} targets met")
+        return status

@@ -219,27 +219,10 @@ def options() -> argparse.Namespace:
 
 
 def main() -> int:
-    chosen, status = options(), 0
-    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    chosen = options()
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(chosen, Path(scratch))
-        start = time.monotonic()
-        for name in chosen.sections or SECTIONS:
-            print(f"== {name} (at {time.monotonic() - start:.0f} s)")
-            bench.section = name
-            try:
-                SECTIONS[name](bench)
-            except Unavailable as reason:
-                print(f"skipped: {reason}")
-                bench.results["problems"][name] = f"skipped: {reason}"
-            except (RuntimeError, OSError, ArithmeticError, subprocess.SubprocessError) as error:
-                print(f"FAILED: {error}")
-                bench.results["problems"][name], status = f"failed: {error}", 1
-            if chosen.out:
-                chosen.out.write_text(json.dumps(bench.results, indent=1) + "\n")
-    claims = bench.results["claims"]
-    print(f"{sum(claim['met'] for claim in claims)} of {len(claims)} targets met")
-    return status
+        sections = {name: SECTIONS[name] for name in chosen.sections or SECTIONS}
+        return Bench(chosen, Path(scratch)).run(sections)
 
 
 if __name__ == "__main__":

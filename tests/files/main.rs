@@ -18,6 +18,7 @@ mod limits;
 mod numbers;
 mod parquet;
 mod resume;
+mod root;
 mod scratch;
 mod shards;
 mod skims;

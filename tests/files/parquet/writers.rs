@@ -138,18 +138,16 @@ assert found["source_Jet_p_x"] == [[1.0], [], [1.0]] and found["source_Mu_pt"] =
 }
 
 #[test]
-fn whole_nanoaod_files_converted_as_in_the_manual_are_read_as_uproot_reads_them() {
+fn whole_nanoaod_files_that_uproot_has_converted_are_read_as_it_reads_them() {
     let Some(shared) = support::shared() else { return };
-    let manual = std::fs::read_to_string(support::root().join("docs/parquet.md")).unwrap();
-    let recipe = manual.split("```python").find(|block| block.contains("import uproot")).unwrap();
-    let recipe = recipe.split("```").next().unwrap();
     let script = format!(
         r#"
 import os, awkward as ak, uproot
 for name, tables in [("nano_dy", "Jet MET LHEPdfWeight PSWeight event"), ("pfnano", "PFCands HLT"),
                      ("nanoAOD_2015_CMS_Open_Data_ttbar", "Muon LHEScaleWeight"), ("NanoAODv5_sample", "Electron")]:
     os.symlink(os.path.join({:?}, name + ".root"), "nano.root")
-    exec({recipe:?})
+    whole = uproot.open("nano.root:Events").arrays()
+    pq.write_table(ak.to_arrow_table(whole, extensionarray=False), "nano.parquet")
     tree, tables = uproot.open("nano.root:Events"), tables.split()
     assert len(pq.read_schema("nano.parquet")) == len(tree.keys())
     found = copy(["nano.parquet"], [f"source:{{table}}" for table in tables])
