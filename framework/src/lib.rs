@@ -52,8 +52,8 @@ pub use module::{ColumnPicker, Consumed, Origin, Part, PartFormat, tally};
 pub use module::{InputNames, TableNames};
 pub use module::{NextPiece, Piece, Split};
 pub use product::{
-    AnyToken, DeviceTableToken, Download, Forms, Input, Optional, Product, PutToken, TableToken,
-    Tag, Token, Upload, table,
+    AnyToken, DeviceTableToken, Download, Forms, Input, Optional, Product, PutToken, RowsToken,
+    TableToken, Tag, Token, Upload, table,
 };
 pub use product::{Shareable, spare};
 

@@ -16,5 +16,7 @@ pub(crate) use held::Held;
 pub use held::Shareable;
 pub(crate) use store::{OutputProduct, Settled, Slots, Store};
 pub use tag::Tag;
-pub use token::{AnyToken, DeviceTableToken, Input, Optional, PutToken, TableToken, Token};
+pub use token::{
+    AnyToken, DeviceTableToken, Input, Optional, PutToken, RowsToken, TableToken, Token,
+};
 pub(crate) use token::{Binding, Key};

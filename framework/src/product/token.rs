@@ -193,6 +193,10 @@ pub struct TableToken(pub(crate) Key, pub(crate) Schema);
 #[derive(Clone, Debug)]
 pub struct DeviceTableToken(pub(crate) Key, pub(crate) Schema);
 
+/// An input that is the number of a table's rows, from [`TableToken::rows`].
+#[derive(Clone, Debug)]
+pub struct RowsToken(Key);
+
 /// A token that gives `None` where its product is not in the event.
 #[derive(Clone, Debug)]
 pub struct Optional<I>(I);
@@ -247,6 +251,11 @@ inputs! {
         let schema = schema.get_or_init(|| token.1.clone());
         TableView::new(table, schema, picked.as_deref()).map_err(|error| error.context(tag))
     };
+    impl for RowsToken => usize, |_, found| {
+        let as_table = found.input().as_table.expect("the plan chose a table");
+        // SAFETY: `as_table` belongs to the slot's type, and the value lives during this call.
+        Ok(unsafe { &*as_table(found.required()?) }.row_count())
+    };
     impl for DeviceTableToken => DeviceTableView<'e>, |token, found| {
         let as_table = found.input().as_device_table.expect("the plan chose a device table");
         // SAFETY: `as_table` belongs to the slot's type, and the caller vouches for the lifetime.
@@ -256,6 +265,12 @@ inputs! {
 }
 
 impl TableToken {
+    /// For a module that only counts the table's rows, which is quicker than getting its columns.
+    /// They are consumed all the same.
+    pub fn rows(self) -> RowsToken {
+        RowsToken(self.0)
+    }
+
     /// The table's columns.
     pub fn schema(&self) -> &Schema {
         &self.1

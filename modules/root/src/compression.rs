@@ -1,7 +1,6 @@
 //! ROOT's compressed data: a chain of blocks, each with a header that names its codec and sizes.
 
 use std::cell::RefCell;
-use std::io::Read;
 
 use flate2::{FlushDecompress, Status};
 
@@ -10,9 +9,6 @@ use crate::error::{Error, Place, Result, bail, ensure};
 
 /// No record, basket or page that ROOT writes is larger.
 const MAX_SIZE: usize = 1 << 30;
-
-/// Above the 64 MiB dictionary of LZMA's highest level.
-const XZ_MEMORY_KIB: u32 = 80 << 10;
 
 /// The `size` bytes that `stored` holds. They are compressed unless there are as many.
 pub(crate) fn decompress(stored: Vec<u8>, size: usize) -> Result<Vec<u8>> {
@@ -99,7 +95,7 @@ impl Block<'_> {
     fn decompress(&self, plain: &mut [u8]) -> Result<()> {
         let written = match self.codec {
             Codec::Zlib => zlib(self.stored, plain)?,
-            Codec::Lzma => lzma(self.stored, plain)?,
+            Codec::Lzma => crate::xz::decompress(self.stored, plain)?,
             Codec::Lz4 => lz4(self.stored, plain)?,
             Codec::Zstd => {
                 ZSTD.with_borrow_mut(|zstd| zstd.decompress_to_buffer(self.stored, plain))?
@@ -117,14 +113,6 @@ fn zlib(stored: &[u8], plain: &mut [u8]) -> Result<usize> {
         ensure!(status == Status::StreamEnd, "a block does not end where it should");
         Ok(zlib.total_out() as usize)
     })
-}
-
-fn lzma(stored: &[u8], plain: &mut [u8]) -> Result<usize> {
-    let mut reader = lzma_rust2::XzReader::new_mem_limit(stored, false, XZ_MEMORY_KIB);
-    reader.read_exact(plain)?;
-    // The checksum is compared only on reading past the end.
-    ensure!(reader.read(&mut [0])? == 0, "a block does not end where it should");
-    Ok(plain.len())
 }
 
 fn lz4(stored: &[u8], plain: &mut [u8]) -> Result<usize> {

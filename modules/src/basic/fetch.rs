@@ -1,8 +1,8 @@
 use beamfence::prelude::*;
-use beamfence::{Counter, TableToken};
+use beamfence::{Counter, RowsToken};
 
 pub(super) struct Fetch {
-    tables: Vec<TableToken>,
+    tables: Vec<RowsToken>,
     rows: Counter,
 }
 
@@ -18,16 +18,18 @@ impl Module for Fetch {
 
     fn new(params: &Params, setup: &mut Setup) -> Result<Self> {
         let tags = setup.tables_matching(&params.products)?;
-        let tables = tags.iter().map(|tag| setup.consumes_table(tag));
+        let tables = tags.iter().map(|tag| Ok(setup.consumes_table(tag)?.rows()));
         Ok(Self { tables: tables.collect::<Result<_>>()?, rows: setup.counter("rows") })
     }
 }
 
 impl Analyzer for Fetch {
     fn analyze(&mut self, event: &Event) -> Result {
+        let mut rows = 0;
         for table in &self.tables {
-            self.rows.add(event.get(table)?.len() as u64);
+            rows += event.get(table)?;
         }
+        self.rows.add(rows as u64);
         Ok(())
     }
 }

@@ -73,7 +73,8 @@ fn absurd_sizes_anywhere_give_an_error_with_the_files_name_or_the_right_number_o
         let mut bytes = whole.clone();
         bytes[at..at + 4].copy_from_slice(&i32::MAX.to_be_bytes());
         folder.write("in.root", bytes);
-        let ended = capped(&mut folder.command("run job.toml --force --threads 2 --summary s.json"));
+        let ended =
+            capped(&mut folder.command("run job.toml --force --threads 2 --summary s.json"));
         match ended.status.code() {
             Some(0) => assert_eq!(folder.json("s.json")["events"]["completed"], 30, "byte {at}"),
             status => {

@@ -1,9 +1,11 @@
 //! Putting one value into many events.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::Event;
 use crate::error::Result;
+use crate::product::table::{DynTable, SharedTable};
 use crate::product::{Held, PutToken, Shareable};
 
 impl Event<'_> {
@@ -14,6 +16,20 @@ impl Event<'_> {
         let index = self.binding.check(&token.0)?;
         // SAFETY: the token is this module's, so the plan gave the slot the type `T`.
         unsafe { Held::write_shared(self.room_for(index)?, product) };
+        Ok(())
+    }
+
+    /// Puts a view of some rows of `table`, without a copy. Panics unless it has these rows.
+    #[inline(always)]
+    pub fn put_rows(
+        &mut self,
+        token: &PutToken<DynTable>,
+        table: &SharedTable,
+        rows: Range<usize>,
+    ) -> Result {
+        let (index, make) = (self.binding.check(&token.0)?, table.view_maker(rows));
+        // SAFETY: the token is this module's, so the slot is for a `DynTable`, and `make` cannot panic.
+        unsafe { Held::write(self.room_for(index)?, make()) };
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 
-use super::{Jagged, JaggedColumn};
+use super::{Columns, Jagged, JaggedColumn};
 use crate::error::{Error, Result};
 use crate::product::spare;
 
@@ -222,6 +222,23 @@ macro_rules! elements {
                 }
             }
 
+            /// Adds these rows to `columns` if it is of the type `kind`, and returns whether it is.
+            #[inline(always)]
+            pub(super) fn push_slice<'a>(
+                &'a self,
+                kind: ColumnType,
+                rows: Range<usize>,
+                columns: &mut Columns<'a>,
+            ) -> bool {
+                match (self, kind) {
+                    $((Self::$variant(values), ColumnType::$variant) => {
+                        push_in_place(columns, || Column::$variant(&values[rows]))
+                    })*
+                    _ => return false,
+                }
+                true
+            }
+
             /// Hands its memory to [`spare::give`].
             pub fn recycle(self) {
                 match self {
@@ -306,6 +323,18 @@ macro_rules! elements {
             }
         )*
     };
+}
+
+/// `push` would build the column on the stack in pieces and then copy it whole, which stalls the processor.
+#[inline(always)]
+fn push_in_place<'a>(columns: &mut Columns<'a>, make: impl FnOnce() -> Column<'a>) {
+    let length = columns.len();
+    assert!(length < columns.capacity(), "room has been reserved");
+    // SAFETY: there is room for one more, and it is written before it is counted.
+    unsafe {
+        columns.as_mut_ptr().add(length).write(make());
+        columns.set_len(length + 1);
+    }
 }
 
 fn integer<T: TryFrom<i128>>(number: Number) -> Option<T> {

@@ -50,7 +50,7 @@ impl DynTable {
         Ok(Self { storage: Storage::Own { schema: schema.clone(), columns }, rows })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn view(whole: SharedTable, rows: Range<usize>) -> Self {
         Self { storage: Storage::View { whole, first: rows.start }, rows: rows.len() }
     }
@@ -90,6 +90,13 @@ impl DynTable {
     pub fn values<T: Element>(&self, name: &str) -> Result<Vec<T>> {
         let column = self.column(self.schema().find(name)?.0).expect("it has its schema's columns");
         column.convert().context(|| format!("column `{name}`"))
+    }
+
+    /// If it is a view: of which table, and of which rows.
+    #[inline]
+    pub(super) fn viewed(&self) -> Option<(&SharedTable, Range<usize>)> {
+        let Storage::View { whole, first } = &self.storage else { return None };
+        Some((whole, *first..first + self.rows))
     }
 
     fn columns(&self) -> impl Iterator<Item = Column<'_>> {
@@ -147,6 +154,7 @@ impl Product for DynTable {
         forms.table(Schema::none()).device_form::<DeviceDynTable>().by_column_names();
     }
 
+    #[inline]
     fn discard(table: Self) {
         if let Storage::Own { columns, .. } = table.storage {
             columns.into_iter().for_each(ColumnData::recycle);

@@ -81,13 +81,15 @@ fn position(picked: Option<&[usize]>, index: usize) -> Option<usize> {
     picked.map_or(Some(index), |positions| positions.get(index).copied())
 }
 
+/// A view is moved several times on its way to a module, so room for more would cost more than
+/// allocating does.
+type Columns<'e> = smallvec::SmallVec<[Column<'e>; 3]>;
+
 /// Any table in an event, with columns of equal length that match its schema.
 #[derive(Clone, Debug)]
 pub struct TableView<'e> {
     names: &'e Schema,
-    /// A view is moved several times on its way to a module, so room for more would cost more than
-    /// allocating does.
-    columns: smallvec::SmallVec<[Column<'e>; 3]>,
+    columns: Columns<'e>,
     rows: usize,
 }
 
@@ -99,7 +101,7 @@ impl<'e> TableView<'e> {
         schema: &'e Schema,
         picked: Option<&[usize]>,
     ) -> Result<Self> {
-        let mut view = Self { names: schema, columns: smallvec::SmallVec::new(), rows: 0 };
+        let mut view = Self { names: schema, columns: Columns::new(), rows: 0 };
         view.fill(table, picked)?;
         Ok(view)
     }
@@ -107,7 +109,15 @@ impl<'e> TableView<'e> {
     #[inline(never)]
     fn fill(&mut self, table: &'e dyn Table, picked: Option<&[usize]>) -> Result {
         if self.names.len() > self.columns.capacity() {
-            self.columns.reserve_exact(self.names.len());
+            self.columns = Columns::from_vec(Vec::with_capacity(self.names.len()));
+        }
+        if let Some((whole, rows)) = table.as_dynamic().and_then(DynTable::viewed) {
+            self.rows = rows.len();
+            if whole.pick((self.names, picked), rows, &mut self.columns) {
+                return Ok(());
+            }
+            // What is wrong is found again below, and gets its message there.
+            self.columns.clear();
         }
         while let Some(index) = position(picked, self.columns.len()) {
             let Some(column) = table.column(index) else { break };

@@ -64,6 +64,7 @@ impl Schema {
     }
 
     /// Each column's name and type.
+    #[inline]
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, ColumnType)> {
         self.columns.iter().map(|(name, kind)| (name.as_str(), *kind))
     }

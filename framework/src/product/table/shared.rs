@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Column, ColumnData, DynTable, Schema};
+use super::{Column, ColumnData, Columns, DynTable, Schema, position};
 use crate::error::Result;
 
 /// The rows of several events, end to end. A source makes one of what it has decoded, and puts each
-/// event's [`rows`](Self::rows), which neither copies nor allocates.
+/// event's with [`Event::put_rows`](crate::Event::put_rows), which neither copies nor allocates.
 ///
 /// Its events count their references in one place, so give it a few hundred events at most.
 ///
@@ -49,10 +49,34 @@ impl SharedTable {
     }
 
     /// A view of some rows, which keeps the whole columns alive. Panics unless it has these rows.
-    #[inline]
     pub fn rows(&self, rows: Range<usize>) -> DynTable {
+        self.view_maker(rows)()
+    }
+
+    /// Panics now if [`rows`](Self::rows) would, so that the result never does.
+    #[inline(always)]
+    pub(crate) fn view_maker(&self, rows: Range<usize>) -> impl FnOnce() -> DynTable {
         assert!(rows.start <= rows.end && rows.end <= self.0.rows, "the table lacks these rows");
-        DynTable::view(self.clone(), rows)
+        || DynTable::view(self.clone(), rows)
+    }
+
+    /// Adds `rows` of the picked columns to `columns`, which has room. Returns whether those are as
+    /// `names` says.
+    #[inline]
+    pub(super) fn pick<'t>(
+        &'t self,
+        (names, picked): (&Schema, Option<&[usize]>),
+        rows: Range<usize>,
+        columns: &mut Columns<'t>,
+    ) -> bool {
+        let all = &self.0.columns;
+        picked.map_or(all.len(), <[usize]>::len) == names.len()
+            && names.iter().enumerate().all(|(index, (_, kind))| {
+                let found = position(picked, index).and_then(|index| all.get(index));
+                found.is_some_and(|(column, start)| {
+                    column.push_slice(kind, start + rows.start..start + rows.end, columns)
+                })
+            })
     }
 
     #[inline]

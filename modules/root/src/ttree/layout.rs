@@ -118,6 +118,12 @@ impl Layout {
         let Size { fixed, per_item } = self.entry;
         // Dividing takes longer than all the rest.
         let shift = per_item.is_power_of_two().then(|| per_item.trailing_zeros());
+        if let (Some(shift), 0, Header::None) = (shift, fixed, self.header)
+            && bounds.iter().fold(0, |bits, bound| bits | bound).trailing_zeros() >= shift
+        {
+            // NanoAOD's lists are bare numbers, and this takes several entries in each instruction.
+            return Ok(bounds.iter().map(|bound| bound.checked_shr(shift).unwrap_or(0)).collect());
+        }
         let mut offsets = Vec::with_capacity(bounds.len());
         let mut total = 0;
         offsets.push(0);

@@ -14,7 +14,7 @@ impl Ids {
 
     /// A bad one fails only its own event, so `item` gets the error to keep for `produce`. An event
     /// whose run or block is bad stays in the `last`, so that none is made up for it.
-    #[inline]
+    #[inline(always)]
     pub fn record<T>(self, last: &mut LumiId, item: impl FnOnce(Option<Error>) -> T) -> Record<T> {
         let (has_lumi, mut error) = (self.run.is_some() || self.lumi.is_some(), None);
         match (self.run.unwrap_or(Ok(1)), self.lumi.unwrap_or(Ok(1))) {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use beamfence::table::{ColumnData, ColumnType, DynTable, Element, SharedTable};
-use beamfence::{Context, Error, Result, ensure};
+use beamfence::{Context, Error, Event, PutToken, Result, ensure};
 
 use super::layout::{Layout, Located};
 use super::part::{Decoded, Rows};
@@ -65,14 +65,15 @@ impl Batch {
         }
     }
 
-    /// Each needed table of one event, with its position among the source's.
+    /// Puts the needed tables of the event at `index`. `tokens` are those of all the source's tables.
     #[inline]
-    pub fn tables(&self, event: usize) -> Result<impl Iterator<Item = (usize, DynTable)>> {
-        let tables = self.tables.as_ref().map_err(|error| self.blame(event, error))?;
-        Ok(tables.iter().map(move |table| {
-            let rows = table.rows.of(table.entry + event..table.entry + event + 1);
-            (table.index, table.whole.rows(rows.start - table.row..rows.end - table.row))
-        }))
+    pub fn put(&self, index: usize, tokens: &[PutToken<DynTable>], event: &mut Event) -> Result {
+        for table in self.tables.as_ref().map_err(|error| self.blame(index, error))? {
+            let rows = table.rows.of(table.entry + index..table.entry + index + 1);
+            let rows = rows.start - table.row..rows.end - table.row;
+            event.put_rows(&tokens[table.index], &table.whole, rows)?;
+        }
+        Ok(())
     }
 
     #[cold]

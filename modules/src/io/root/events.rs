@@ -66,7 +66,7 @@ impl Events {
     }
 
     /// The piece's next event.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self) -> Result<Option<Record<Item>>> {
         if self.next == self.numbers.events {
             if self.entries.is_empty() {
@@ -119,7 +119,7 @@ impl Events {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn nth<T: Copy>(numbers: &Option<Result<Vec<T>>>, event: usize) -> Option<Result<T>> {
     numbers.as_ref().map(|all| all.as_ref().map(|all| all[event]).map_err(Error::clone))
 }

@@ -100,7 +100,7 @@ impl Source for RootSource {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(&mut self) -> Result<Option<Record<Item>>> {
         self.events.as_mut().map_or(Ok(None), Events::next)
     }
@@ -109,8 +109,7 @@ impl Source for RootSource {
         if let Some(error) = &item.bad_id {
             return Err(item.batch.blame(item.event, error));
         }
-        let mut tables = item.batch.tables(item.event)?;
-        tables.try_for_each(|(index, table)| event.put(&self.tables[index], table))
+        item.batch.put(item.event, &self.tables, event)
     }
 }
 
