@@ -22,13 +22,20 @@ HAS_UPROOT = importlib.util.find_spec("uproot") is not None
 KINDS = {"adl": (1, 50_000, 0), "narrow": (1, 10_000, 0), "wide": (1, 10_000, 1480)}
 KINDS |= {"large": (20, 50_000, 0)}
 
+# Like uproot's `arrays`, it decodes every value and looks at none.
 JOB = """
 source = {{ type = "Root", files = {files}, columns = {columns} }}
 input.renumber = true
-paths = {{ all = ["fetch"], two_jets = ["cut"] }}
-[modules]
-fetch = {{ type = "Fetch", products = ["source:MET", "source:Jet", "source:*on"] }}
-cut = {{ type = "Cut", src = "source:Jet", where = [{{ column = "pt", min = 40 }}], min_rows = 2 }}
+modules.fetch = {{ type = "Fetch", products = ["source:MET", "source:Jet", "source:*on"] }}
+"""
+# A small selection on top of that.
+CUT = """
+paths.two_jets = ["cut"]
+[modules.cut]
+type = "Cut"
+src = "source:Jet"
+where = [{ column = "pt", min = 40 }]
+min_rows = 2
 """
 
 
@@ -47,11 +54,11 @@ def file(b: Bench, name: str) -> Path:
     return path
 
 
-def job(b: Bench, files: Sequence[Path], *options: object) -> Figures:
+def job(b: Bench, files: Sequence[Path], *options: object, more: str = "") -> Figures:
     """Its times leave out the start of the process."""
     config, out = b.scratch / "job.toml", b.scratch / "summary"
     names = json.dumps([str(path) for path in files])
-    config.write_text(JOB.format(files=names, columns=json.dumps(COLUMNS)))
+    config.write_text(JOB.format(files=names, columns=json.dumps(COLUMNS)) + more)
     out.mkdir(exist_ok=True)
     execute(b.binary, "run", config, "--backend", "cpu", "--summary", out / "s.json", *options)
     (written,) = out.iterdir()
@@ -59,30 +66,27 @@ def job(b: Bench, files: Sequence[Path], *options: object) -> Figures:
     written.unlink()
     return {
         "events": summary["events"]["completed"],
-        "passed": summary["paths"]["two_jets"]["passed"],
+        "rows": sum(it.get("counters", {}).get("rows", 0) for it in summary["modules"].values()),
+        "passed": summary["paths"]["two_jets"]["passed"] if more else 0,
         "seconds": summary["seconds"],
         "cpu_seconds": summary["cpu_seconds"],
         "megabytes": summary["peak_host_bytes"] / 1e6,
     }
 
 
-def agree(*results: Figures) -> None:
+def agree(first: Figures, second: Figures, count: str = "rows") -> None:
     """Each has read the same events a whole number of times."""
-    first = results[0]
-    for other in results:
-        if not other["passed"] or (
-            other["passed"] * first["events"] != first["passed"] * other["events"]
-        ):
-            raise RuntimeError(f"the results differ: {first} and {other}")
+    if not first[count] or second[count] * first["events"] != first[count] * second["events"]:
+        raise RuntimeError(f"the {count} differ: {first} and {second}")
 
 
-def ours(b: Bench, path: Path, times: int, threads: int, clock: str) -> list[Point]:
+def ours(b: Bench, path: Path, times: int, threads: int, clock: str, more: str = "") -> list[Point]:
     def measure() -> Figures:
-        figures = job(b, [path] * times, "--threads", threads)
+        figures = job(b, [path] * times, "--threads", threads, more=more)
         cores = figures["cpu_seconds"] / figures["seconds"]
         return figures | {"rate": figures["events"] / figures[clock], "cores": cores}
 
-    return [Point(f"{path.stem}, {threads} threads", measure)]
+    return [Point(f"{path.stem}, {threads} threads" + ", with a cut" * bool(more), measure)]
 
 
 def uproot(b: Bench) -> None:
@@ -94,12 +98,14 @@ def uproot(b: Bench) -> None:
         path, times = file(b, f"adl-{name}"), b.options.times
 
         def measure(path: Path = path, times: int = times) -> Figures:
-            seconds, events, passed = root_files.read(path, COLUMNS, times)
-            return {"rate": events / seconds, "events": events, "passed": passed}
+            figures = root_files.read(path, COLUMNS, times)
+            return figures | {"rate": figures["events"] / figures["cpu_seconds"]}
 
         peer = [Point(f"{path.stem}, uproot", measure)]
-        mine, theirs = b.best(ours(b, path, times, 1, "cpu_seconds"), peer)
+        sides = [ours(b, path, times, 1, "cpu_seconds", more) for more in ("", CUT)]
+        mine, with_cut, theirs = b.best(*sides, peer)
         agree(mine, theirs)
+        agree(with_cut, theirs, "passed")
         b.claim(f"{name} / uproot, in CPU time", mine["rate"] / theirs["rate"], ">=", 1)
 
 
@@ -115,7 +121,7 @@ def threads(b: Bench) -> None:
 
 
 def wide(b: Bench) -> None:
-    files = [file(b, f"{kind}-ttree-lzma") for kind in ("wide", "narrow")]
+    files = [file(b, f"{kind}-ttree-zstd") for kind in ("wide", "narrow")]
     many, few = b.best(*(ours(b, path, b.options.times, 1, "cpu_seconds") for path in files))
     agree(many, few)
     b.claim("CPU time with 1,500 branches / with 23", few["rate"] / many["rate"], "<=", 1.1)
@@ -137,13 +143,13 @@ def shards(b: Bench) -> None:
 
     def measure(count: int) -> Figures:
         each = [job(b, files, "--threads", 1, "--shard", f"{i}/{count}") for i in range(count)]
-        total = {key: sum(it[key] for it in each) for key in ("events", "passed", "cpu_seconds")}
+        total = {key: sum(it[key] for it in each) for key in ("events", "rows", "cpu_seconds")}
         return total | {"rate": total["events"] / total["cpu_seconds"]}
 
     split, single = b.best(
         [Point("100 shards", lambda: measure(100))], [Point("one job", lambda: measure(1))]
     )
-    if (split["events"], split["passed"]) != (single["events"], single["passed"]):
+    if (split["events"], split["rows"]) != (single["events"], single["rows"]):
         raise RuntimeError(f"the shards have {split}, and one job has {single}")
     b.claim("CPU time of 100 shards / one job", single["rate"] / split["rate"], "<=", 1.2)
 

@@ -55,14 +55,15 @@ def write(
     draft.rename(path)
 
 
-def read(path: Path, columns: list[str], times: int) -> tuple[float, int, int]:
-    """The CPU seconds that it takes, the events, and those that have two jets of 40 GeV."""
-    seconds, events, passed = 0.0, 0, 0
+def read(path: Path, columns: list[str], times: int) -> dict[str, float]:
+    """The rows are those of all tables, and the events that pass have two jets of 40 GeV."""
+    figures = dict.fromkeys(("cpu_seconds", "events", "rows", "passed"), 0.0)
     for _ in range(times):
         start = time.process_time()
         with uproot.open(path, array_cache=None) as file:
             arrays = file["Events"].arrays(columns)
-        seconds += time.process_time() - start
-        events += len(arrays)
-        passed += int(ak.sum(ak.sum(arrays["Jet_pt"] >= 40, axis=1) >= 2))
-    return seconds, events, passed
+        figures["cpu_seconds"] += time.process_time() - start
+        figures["events"] += len(arrays)
+        figures["rows"] += sum(int(ak.count(arrays[f"{it}_pt"])) for it in ("MET", *COLLECTIONS))
+        figures["passed"] += int(ak.sum(ak.sum(arrays["Jet_pt"] >= 40, axis=1) >= 2))
+    return figures

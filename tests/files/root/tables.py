@@ -37,9 +37,9 @@ def tables_are_named_as_physicists_expect() -> None:
     has(EDM4HEP, Jet="momentum_x covMatrix_values_9", _Jet_particles="index")
     has(DATA / "test_FCC_Winter2023.root", EFlowTrack_1="D0", **{"EFlowTrack#1": "index"})
 
-    lists = {"P_one_x": [[1.0]], "P_two_x": [[1.0, 2.0]], "a@b*_c": [[3]]}
+    lists = {"P_one_x": [[1.0]], "P_two_x": [[1.0, 2.0]], "a@b*c_d": [[3]]}
     write("a.root", "rntuple", Events=lists | {"nP_one": [1], "nP_two": [2]})
-    has("a.root", P_one="x", P_two="x", a_b_="c")
+    has("a.root", P_one="x", P_two="x", a="b_c_d")
     write("b.root", "ttree", Events={"x": [[1.0]], "y": [[2.0]]})
     assert products("b.root")["source"] == {"x", "y"}
 

@@ -5,6 +5,7 @@ import re
 
 import awkward as ak
 import numpy as np
+import pyarrow as pa
 import uproot
 import uproot_columns
 from jobs import DATA, attempt, copy, events, write
@@ -19,12 +20,16 @@ def as_columns(name: str, array: ak.Array) -> dict[str, ak.Array]:
     return {"_".join([name, *map(str, at)]): array[(slice(None),) * 2 + at] for at in members}
 
 
-def is_same(ours: ak.Array, theirs: ak.Array) -> bool:
+def is_same(column: pa.ChunkedArray, theirs: ak.Array) -> bool:
+    ours, layout = column.combine_chunks(), theirs.layout
     if theirs.ndim == 2:
-        if ours.ndim != 2 or ak.any(ak.num(ours) != ak.num(theirs)):
+        lists = layout.to_RegularArray() if layout.is_numpy else layout
+        lists = lists.to_ListOffsetArray64(True)
+        if not np.array_equal(ours.offsets, lists.offsets.data):
             return False
-        ours, theirs = ak.flatten(ours), ak.flatten(theirs)
-    return np.array_equal(ak.to_numpy(ours, allow_missing=False), ak.to_numpy(theirs), True)
+        ours, layout = ours.values, lists.content[: lists.offsets[-1]]
+    values = ours.to_numpy(zero_copy_only=False)
+    return np.array_equal(values, layout.to_backend_array(allow_missing=False), equal_nan=True)
 
 
 def every_column_of_the_reference_files_is_in_a_table_and_equals_uproots() -> None:
@@ -42,7 +47,7 @@ def every_column_of_the_reference_files_is_in_a_table_and_equals_uproots() -> No
             if uproot_columns.shape(array.type.content) and not column.startswith("_collection"):
                 column = re.sub(r"\.(\d)$", r"._\1", column)
                 for member, expected in as_columns(column, array).items():
-                    assert is_same(ak.from_arrow(ours[member]), expected), (path, member)
+                    assert is_same(ours[member], expected), (path, member)
                     compared += 1
     assert compared > 10_000, compared
 
