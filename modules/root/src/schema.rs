@@ -48,6 +48,8 @@ impl Shape {
 pub struct LeftOut {
     /// As for a [`Column`].
     pub name: String,
+    /// Likewise.
+    pub path: Vec<String>,
     /// A few printable words, such as "`vector<vector<float> >` is not supported".
     pub reason: String,
 }

@@ -87,6 +87,8 @@ def what_is_not_supported_is_named_when_it_is_asked_for() -> None:
         "AnalysisJetsAuxDyn.m"
         in copy(PHYSLITE, jets, columns=["AnalysisJetsAuxDyn.m"]).schema.names
     )
+    split = [DATA / "uproot-small-evnt-tree-fullsplit.root"]
+    refused(["`Str`", "TString"], split, ["source:evt"], more=cut.format("source:evt", "Str"))
     nested = [DATA / "uproot-vectorVectorDouble.root"]
     refused(["`source:x` is left out", "vector<vector<double>"], nested, ["source:x"])
     refused(["`source:Runs` is left out", "no file has a tree `Runs`"], nested, ["source:Runs"])

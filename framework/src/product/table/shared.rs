@@ -90,3 +90,34 @@ impl SharedTable {
         Some(column.slice(start + first..start + first + rows))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::{ColumnType, TableView};
+    use super::*;
+
+    #[test]
+    fn a_view_has_its_own_rows_and_is_checked_like_any_table() {
+        let schema: Schema = (0..5).map(|at| (format!("c{at}"), ColumnType::U32)).collect();
+        let values = Arc::new(ColumnData::from(Vec::from_iter(0..20u32)));
+        let columns = (0..5).map(|at| (values.clone(), at..at + 10)).collect();
+        let table = SharedTable::new(&schema, columns).unwrap().rows(4..6);
+        let whole = TableView::new(&table, &schema, None).unwrap();
+        assert_eq!((whole.len(), whole.column("c4").unwrap().values()), (2, Some(&[8u32, 9][..])));
+
+        let one = |kind| Schema::from_iter([("c3", kind)]);
+        let (right, wrong) = (one(ColumnType::U32), one(ColumnType::F32));
+        let picked = TableView::new(&table, &right, Some(&[3])).unwrap();
+        assert_eq!(picked.columns()[0].values(), Some(&[7u32, 8][..]));
+        for (schema, picked) in [(&wrong, Some(&[3][..])), (&right, Some(&[5])), (&right, None)] {
+            assert!(TableView::new(&table, schema, picked).is_err());
+        }
+
+        let copy = table.clone();
+        assert_eq!(copy, table);
+        drop(whole);
+        drop(picked);
+        drop(table);
+        assert_eq!(Arc::strong_count(&values), 1, "a clone keeps no other rows alive");
+    }
+}

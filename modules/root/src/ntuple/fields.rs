@@ -101,8 +101,8 @@ impl<'f> Walk<'f> {
                 }
             }
             Err(problem) => {
-                let (name, reason) = (position.names(false).join("."), position.reason(problem));
-                self.left_out.push(LeftOut { name, reason });
+                let (names, reason) = (position.names(false), position.reason(problem));
+                self.left_out.push(LeftOut { name: names.join("."), path: path(&names), reason });
             }
         }
         Ok(())

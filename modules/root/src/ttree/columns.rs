@@ -172,7 +172,8 @@ impl Walk<'_> {
     }
 
     fn leave_out(&mut self, name: &str, reason: impl ToString) {
-        self.found.schema.left_out.push(LeftOut { name: name.into(), reason: reason.to_string() });
+        let (path, reason) = (self.path(name), reason.to_string());
+        self.found.schema.left_out.push(LeftOut { name: name.into(), path, reason });
         self.left_out_prefixes.push(self.prefix());
     }
 

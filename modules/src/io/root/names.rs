@@ -67,7 +67,7 @@ impl Contents {
             found.add(named, written.home(&named.column.name).or_else(|| neighbours.home(named)));
         }
         for left_out in &schema.left_out {
-            found.leave_out(&left_out.name, left_out.reason.clone());
+            found.leave_out(&left_out.name, &left_out.path, left_out.reason.clone());
         }
         let stated_ids = Some(IDS.map(|names| found.find_id(names)));
         let Found { columns, places, unsupported, .. } = found;
@@ -92,7 +92,7 @@ impl Found {
         let width: usize = sizes.iter().product();
         if width > WIDEST_ARRAY || (width > 1 && self.places.len() > MOST_COLUMNS) {
             let reason = format!("a list of arrays of {width} numbers would be too many columns");
-            return self.leave_out(&column.name, reason);
+            return self.leave_out(&column.name, &column.path, reason);
         }
         let home = home.or_else(|| (!sizes.is_empty()).then(|| home_by_prefix(name)));
         for member in 0..width {
@@ -114,8 +114,8 @@ impl Found {
         }
     }
 
-    fn leave_out(&mut self, spelling: &str, reason: String) {
-        let path = plain_path(spelling.split('.'));
+    fn leave_out(&mut self, spelling: &str, path: &[String], reason: String) {
+        let path = plain_path(path);
         let name = path.join("_");
         let home = match path.len() {
             1 => home_by_prefix(&name),
@@ -165,16 +165,16 @@ fn shown_columns(schema: &Schema) -> Vec<Named<'_>> {
     };
     let shown = schema.columns.iter().enumerate().filter(|(_, column)| !is_shown_again(column));
     let named = shown.map(|(index, column)| {
-        let path = plain_path(column.path.iter().map(String::as_str));
+        let path = plain_path(&column.path);
         Named { index, column, name: path.join("_"), path }
     });
     named.collect()
 }
 
 /// Without what has a meaning in a tag, and without the suffix of an ATLAS container's stores.
-fn plain_path<'n>(path: impl Iterator<Item = &'n str>) -> Vec<String> {
+fn plain_path(path: &[String]) -> Vec<String> {
     let is_special = |it: char| it.is_control() || "@*?!".contains(it);
-    let parts = path.flat_map(|part| part.split(['.', ':'])).filter(|part| !part.is_empty());
+    let parts = path.iter().flat_map(|part| part.split(['.', ':'])).filter(|part| !part.is_empty());
     let mut parts: Vec<String> = parts.map(|part| part.replace(is_special, "_")).collect();
     match &mut parts[..] {
         [] => parts.push("_".to_owned()),
