@@ -24,11 +24,9 @@ pub(crate) fn decompress_blocks(stored: &[u8], size: usize) -> Result<Vec<u8>> {
     // Memory is taken for one block at a time, so a false claim costs 16 MiB at most.
     let mut plain = Vec::new();
     for block in blocks {
-        let start = plain.len();
         plain.try_reserve(block.size)?;
-        plain.resize(start + block.size, 0);
         block
-            .decompress(&mut plain[start..])
+            .append_to(&mut plain)
             .place(|| format!("its {} data is damaged", block.codec.name()))?;
     }
     Ok(plain)
@@ -92,16 +90,25 @@ thread_local! {
 }
 
 impl Block<'_> {
-    fn decompress(&self, plain: &mut [u8]) -> Result<()> {
+    /// `plain` has room for it.
+    fn append_to(&self, plain: &mut Vec<u8>) -> Result<()> {
+        let start = plain.len();
+        let mut fill = |decompress: fn(&[u8], &mut [u8]) -> Result<usize>| {
+            plain.resize(start + self.size, 0);
+            decompress(self.stored, &mut plain[start..])
+        };
         let written = match self.codec {
-            Codec::Zlib => zlib(self.stored, plain)?,
-            Codec::Lzma => crate::xz::decompress(self.stored, plain)?,
-            Codec::Lz4 => lz4(self.stored, plain)?,
+            Codec::Zlib => fill(zlib)?,
+            Codec::Lzma => fill(crate::xz::decompress)?,
+            Codec::Lz4 => fill(lz4)?,
+            // It is quick enough for clearing the room first to matter.
             Codec::Zstd => {
-                ZSTD.with_borrow_mut(|zstd| zstd.decompress_to_buffer(self.stored, plain))?
+                let mut room = std::io::Cursor::new(plain);
+                room.set_position(start as u64);
+                ZSTD.with_borrow_mut(|zstd| zstd.decompress_to_buffer(self.stored, &mut room))?
             }
         };
-        ensure!(written == plain.len(), "a block holds {written} bytes and not {}", plain.len());
+        ensure!(written == self.size, "a block holds {written} bytes and not {}", self.size);
         Ok(())
     }
 }

@@ -76,9 +76,18 @@ impl Events {
         }
         let (event, numbers) = (self.next, &self.numbers);
         self.next += 1;
+        let batch = self.batch.clone().expect("it has events left");
+        // The usual case is apart, since carrying three possible errors costs more than the rest.
+        if let (Some(Ok(run)), Some(Ok(lumi)), Some(Ok(number))) =
+            (&numbers.run, &numbers.lumi, &numbers.event)
+        {
+            let (lumi, number) = (LumiId { run: run[event], lumi: lumi[event] }, number[event]);
+            self.lumi = lumi;
+            let record = Record::new(Item { batch, event, bad_id: None });
+            return Ok(Some(record.with_lumi(lumi).with_number(number)));
+        }
         let (run, lumi) = (nth(&numbers.run, event), nth(&numbers.lumi, event));
         let ids = Ids { run, lumi, event: nth(&numbers.event, event) };
-        let batch = self.batch.clone().expect("it has events left");
         Ok(Some(ids.record(&mut self.lumi, |bad_id| Item { batch, event, bad_id })))
     }
 
