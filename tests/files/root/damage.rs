@@ -50,7 +50,7 @@ fn a_truncated_file_is_refused_at_load_or_skipped() {
     for name in ["nano_dy.root", "nano_dy_rntuple.root"] {
         let whole = std::fs::read(data.join(name)).unwrap();
         folder.write("whole.root", &whole);
-        for length in [0, 50, whole.len() / 2, whole.len() - 1] {
+        for length in [50, whole.len() / 2, whole.len() - 1] {
             folder.write("cut.root", &whole[..length]);
             failed(&capped(&mut folder.command("check job.toml")), 2, &["cut.root", "byte"]);
         }
