@@ -117,8 +117,7 @@ impl Run {
             && let Remaining::Nothing(summary) = attempt.resume(&mut blueprint, registry)?
         {
             tracing::info!("the job is finished already");
-            let both = summary_file.as_ref().zip(summary);
-            return both.map_or(Ok(()), |(file, summary)| file.restore(&summary));
+            return summary_file.as_ref().map_or(Ok(()), |file| file.restore(summary.as_deref()));
         }
         let job = Job::of(blueprint).inspect_err(save_refusal)?;
         let mut files = job.files().all().to_vec();

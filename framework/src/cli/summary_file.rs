@@ -49,10 +49,16 @@ impl SummaryFile {
     }
 
     /// Saves the summary of a finished job, if the job was killed before it could, or was not asked to.
-    pub fn restore(&self, summary: &Summary) -> Result {
-        let is_whole = |found: Summary| found.error.is_none() && !found.cut_short;
-        let is_there = || summaries::read(self.file.path()).ok().flatten().is_some_and(is_whole);
-        if self.file.is_renamed() && is_there() { Ok(()) } else { self.save(summary, &Ok(())) }
+    pub fn restore(&self, summary: Option<&Summary>) -> Result {
+        let (file, is_whole) = (&self.file, |it: Summary| it.error.is_none() && !it.cut_short);
+        if file.is_renamed() && summaries::read(file.path()).ok().flatten().is_some_and(is_whole) {
+            return Ok(());
+        }
+        let Some(summary) = summary else {
+            tracing::warn!("the job has left no record to write {} from", file.path().display());
+            return Ok(());
+        };
+        self.save(summary, &Ok(()))
     }
 
     fn commit(&self, failure: Option<&Error>) -> Result {

@@ -149,6 +149,7 @@ fn process(table: &Table, batch: usize) -> Process {
         events: number("events"),
         warmup,
         own_warmup: super::share(warmup, shard),
+        is_resumed: false,
         duration: span("duration"),
         settle: span("settle").unwrap_or_default(),
         seed: number("seed").unwrap_or(1),

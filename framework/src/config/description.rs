@@ -47,6 +47,8 @@ pub(crate) struct Process {
     /// This shard's share of `warmup`.
     pub own_warmup: u64,
     pub duration: Option<Duration>,
+    /// Whether it carries an earlier attempt on.
+    pub is_resumed: bool,
     /// The time after warm-up that the steady rate leaves out.
     pub settle: Duration,
     pub seed: u64,

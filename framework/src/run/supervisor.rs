@@ -61,7 +61,11 @@ pub(super) fn supervise(
         if let (None, Some(duration), Some(measured)) =
             (deadline, process.duration, observer.clock.measured())
         {
-            deadline = Some(now.saturating_sub(measured) + duration);
+            deadline = match process.is_resumed {
+                false => Some(now.saturating_sub(measured) + duration),
+                // It could spend every attempt's time on passing over the earlier events.
+                true => (observer.events_begun() > 0).then(|| now + duration),
+            };
         }
         let left = deadline.map(|it: Duration| it.saturating_sub(now)).or(process.duration);
         if left == Some(Duration::ZERO) {

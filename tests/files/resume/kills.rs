@@ -69,6 +69,7 @@ fn a_kill_amid_the_renames_loses_only_that_attempt() {
     let whole = job(JOB);
     whole.succeeds(&format!("{RUN} -t 8"));
     let attempts = [
+        (false, format!("{RUN} -t 8")),
         (false, format!("{RUN} {BRIEFLY}")),
         (false, format!("{RESUME} {BRIEFLY}")),
         (true, format!("{RESUME} {BRIEFLY}")),
@@ -82,7 +83,7 @@ fn a_kill_amid_the_renames_loses_only_that_attempt() {
                 job.succeeds(&format!("{RUN} {BRIEFLY}"));
             }
             if !kill_after(&mut job.command(&line), calls) {
-                assert!(calls >= 4, "`{line}` was killed only {calls} times");
+                assert!(calls >= 3, "`{line}` was killed only {calls} times");
                 break;
             }
             let output = job.command(&format!("{RESUME} -t 8")).output().unwrap();

@@ -214,6 +214,32 @@ fn a_job_with_only_a_summary_is_resumed_too() {
 }
 
 #[test]
+fn the_last_summary_has_the_bad_files_of_all_attempts() {
+    let config =
+        format!("input.bad_files = 'skip'\n{}", JOB.replace("'in-*.csv'", "'gone', 'in-*'"));
+    let job = job(&config);
+    let rows = String::from_iter((1001..1005).map(|event| format!("{event},0,0,1\n")));
+    let packed = zstd::encode_all(format!("event,x,y,weight\n{rows}").as_bytes(), 1).unwrap();
+    job.write("in-0.csv", [&packed[..], &packed[..9]].concat());
+    job.succeeds(&format!("{RUN} -t 8"));
+    let expected = (results(&job), job.json("s.json")["skipped_files"].take());
+    assert_eq!(expected.1.as_array().unwrap().len(), 2);
+    job.succeeds(&format!("{RUN} --force {BRIEFLY}"));
+    job.fails(&format!("{RESUME} -t 8"), 0, &["resuming after"]);
+    assert_eq!((results(&job), job.json("s.json")["skipped_files"].take()), expected);
+}
+
+#[test]
+fn passing_over_earlier_events_does_not_use_up_the_duration() {
+    let job = Scratch::new("source.type = 'Empty'");
+    let read = || job.json("s.json")["events"]["read"].as_u64().unwrap();
+    job.succeeds(&format!("{RESUME} --duration 200ms"));
+    let before = read();
+    job.succeeds(&format!("{RESUME} --duration 1us"));
+    assert!(read() > before);
+}
+
+#[test]
 fn of_two_attempts_at_once_the_second_is_refused() {
     let expected = uninterrupted(JOB);
     for has_begun in [false, true] {

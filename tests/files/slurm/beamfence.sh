@@ -6,5 +6,6 @@ fi
 log=slurm-${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID.out
 exec "$BINARY" "$@" --rendezvous < <(
   trap '' USR1 TERM
+  exec 2>/dev/null
   until grep -q 'stopping after' "$log"; do sleep 0.1; done
 )

@@ -118,6 +118,7 @@ impl Attempt {
 
     fn carry_on(&mut self, job: &mut Blueprint, progress: Progress, mut rest: Rest) -> Result {
         (job.input.resume, job.process.own_warmup) = (Some(rest.bookmark), rest.warmup);
+        job.process.is_resumed = true;
         for book in &self.facts.books {
             let saved = rest.tallies.remove(book.tag.as_str());
             let restored = saved.ok_or_else(|| Error::new("it is not in the record"));

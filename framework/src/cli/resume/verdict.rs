@@ -90,6 +90,7 @@ pub(super) fn by_files(facts: &Facts, registry: &Registry) -> Result<Verdict> {
             }
         }
     }
+    killed |= facts.summary.as_ref().is_some_and(|file| Leftovers::of(file).has_newer_draft());
     let summary = facts.summary.as_ref().map(|file| file.path());
     let summary = summary.and_then(|path| Some((path, summaries::read(path).ok()??)));
     // A job that failed has replaced nothing but its summary.
