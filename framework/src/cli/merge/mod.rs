@@ -4,7 +4,7 @@ mod parts;
 mod wholes;
 
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -54,7 +54,7 @@ impl Merge {
         Ok(())
     }
 
-    fn identify<'a>(&self, path: &'a PathBuf, registry: &'a Registry) -> Result<Identified<'a>> {
+    fn identify<'a>(&self, path: &'a Path, registry: &'a Registry) -> Result<Identified<'a>> {
         let problem = match self.add {
             true => "not a file that an output or --summary wrote",
             false => "not a part that a job with --shard wrote",

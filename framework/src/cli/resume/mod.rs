@@ -117,6 +117,9 @@ impl Attempt {
     }
 
     fn carry_on(&mut self, job: &mut Blueprint, progress: Progress, mut rest: Rest) -> Result {
+        let done =
+            progress.summary.events.read + job.process.own_warmup.saturating_sub(rest.warmup);
+        job.plan.inputs.events = job.plan.inputs.events.map(|all| all.saturating_sub(done));
         (job.input.resume, job.process.own_warmup) = (Some(rest.bookmark), rest.warmup);
         job.process.is_resumed = true;
         for book in &self.facts.books {
