@@ -12,24 +12,28 @@ const MAX_SIZE: usize = 1 << 30;
 
 /// The `size` bytes that `stored` holds. They are compressed unless there are as many.
 pub(crate) fn decompress(stored: Vec<u8>, size: usize) -> Result<Vec<u8>> {
-    if stored.len() == size { Ok(stored) } else { decompress_blocks(&stored, size) }
+    if stored.len() == size {
+        return Ok(stored);
+    }
+    let mut plain = Vec::new();
+    append_blocks(&stored, size, &mut plain)?;
+    Ok(plain)
 }
 
-pub(crate) fn decompress_blocks(stored: &[u8], size: usize) -> Result<Vec<u8>> {
+pub(crate) fn append_blocks(stored: &[u8], size: usize, plain: &mut Vec<u8>) -> Result<()> {
     ensure!(size <= MAX_SIZE, "it claims to hold {size} bytes, which is more than ROOT writes");
     let blocks = blocks(stored)?;
     let held: usize = blocks.iter().map(|block| block.size).sum();
     ensure!(held == size, "it claims to hold {size} bytes, but its compressed blocks hold {held}");
 
     // Memory is taken for one block at a time, so a false claim costs 16 MiB at most.
-    let mut plain = Vec::new();
     for block in blocks {
         plain.try_reserve(block.size)?;
         block
             .append_to(&mut plain)
             .place(|| format!("its {} data is damaged", block.codec.name()))?;
     }
-    Ok(plain)
+    Ok(())
 }
 
 #[derive(Clone, Copy)]

@@ -66,17 +66,22 @@ impl File {
     }
 
     pub(crate) fn read(&self, start: u64, count: u64) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.read_into(start, count, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// `bytes` must be empty.
+    pub(crate) fn read_into(&self, start: u64, count: u64, bytes: &mut Vec<u8>) -> Result<()> {
         ensure!(
             start.checked_add(count).is_some_and(|end| end <= self.length),
             "{count} bytes at byte {start} are past the file's end at {}",
             self.length
         );
-        let mut bytes = Vec::new();
         bytes.try_reserve_exact(count as usize)?;
         bytes.resize(count as usize, 0);
-        let read = self.file.read_exact_at(&mut bytes, start);
-        read.map_err(Into::into).place(|| format!("cannot read {count} bytes at byte {start}"))?;
-        Ok(bytes)
+        let read = self.file.read_exact_at(bytes, start);
+        read.map_err(Into::into).place(|| format!("cannot read {count} bytes at byte {start}"))
     }
 
     /// For a header whose size is known only once it is read.

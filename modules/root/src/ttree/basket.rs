@@ -1,7 +1,8 @@
 //! A basket: some entries of one branch, in a record of their own or within the tree's.
 
+use super::scratch::Scratch;
 use crate::File;
-use crate::compression::decompress_blocks;
+use crate::compression::append_blocks;
 use crate::cursor::{Cursor, Number};
 use crate::error::{Result, bail, ensure, quoted};
 use crate::key::Key;
@@ -11,7 +12,7 @@ const NO_OFFSETS: u8 = 1;
 
 pub(super) struct Basket {
     pub entries: usize,
-    pub data: Vec<u8>,
+    pub data: Scratch,
     /// Where each entry starts in `data`, and then its length. They begin with zero and never fall.
     pub bounds: Option<Vec<u32>>,
 }
@@ -68,7 +69,10 @@ impl Header {
             bounds.extend(stored.map(|start| start.wrapping_sub(self.key.header_size.into())));
         }
         bounds.push(self.data_size as u32);
-        ensure!(bounds[0] == 0 && bounds.is_sorted(), "its table of entries is damaged");
+        // Without an early exit the loop is vectorized.
+        let falls =
+            bounds.iter().zip(&bounds[1..]).fold(false, |falls, (one, next)| falls | (one > next));
+        ensure!(bounds[0] == 0 && !falls, "its table of entries is damaged");
         Ok(bounds)
     }
 }
@@ -76,7 +80,8 @@ impl Header {
 impl Basket {
     /// The record of `size` bytes at `seek`, which must have so many `entries`.
     pub fn read(file: &File, seek: u64, size: u64, entries: u64) -> Result<Self> {
-        let record = file.read(seek, size)?;
+        let mut record = Scratch::empty();
+        file.read_into(seek, size, &mut record)?;
         let header = Header::parse(&mut Cursor::new(&record), entries)?;
         let key = &header.key;
         ensure!(
@@ -87,11 +92,12 @@ impl Basket {
         );
         let stored = &record[record.len() - key.stored_size()? as usize..];
         let plain_size = key.object_size as usize;
-        let mut data = if stored.len() == plain_size {
-            stored.to_vec()
+        let mut data = Scratch::empty();
+        if stored.len() == plain_size {
+            data.extend_from_slice(stored);
         } else {
-            decompress_blocks(stored, plain_size)?
-        };
+            append_blocks(stored, plain_size, &mut data)?;
+        }
         let bounds = match data.get(header.data_size..) {
             None => bail!("it claims {} bytes of data, but has {plain_size}", header.data_size),
             Some([]) => None,
@@ -119,6 +125,10 @@ impl Basket {
             cursor.take(4 * count)?;
         }
         let _room_for_the_key = cursor.take(header.key.header_size.into())?;
-        Ok(Self { entries: header.entries, data: cursor.take(header.data_size)?.to_vec(), bounds })
+        Ok(Self {
+            entries: header.entries,
+            data: Scratch::copy_of(cursor.take(header.data_size)?),
+            bounds,
+        })
     }
 }

@@ -3,6 +3,7 @@
 use super::basket::Basket;
 use super::buffer::{BYTE_COUNT, IS_REFERENCED};
 use super::encoding::Encoding;
+use super::scratch::Scratch;
 use crate::cursor::{Cursor, Number};
 use crate::error::{Result, bail, ensure};
 use crate::{Chunk, Shape};
@@ -177,7 +178,7 @@ impl Header {
 fn drop_references(basket: &mut Basket) -> Result<()> {
     let mut whole = [0, basket.data.len() as u32];
     let bounds = basket.bounds.as_deref_mut().unwrap_or(&mut whole);
-    let mut kept = Vec::with_capacity(basket.data.len());
+    let mut kept = Scratch::empty();
     let mut start = 0;
     for end in &mut bounds[1..] {
         let mut entry = Cursor::new(&basket.data[start..*end as usize]);

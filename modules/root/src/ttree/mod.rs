@@ -12,6 +12,7 @@ mod contents;
 mod encoding;
 mod layout;
 mod objects;
+mod scratch;
 mod stored;
 mod streamers;
 
