@@ -4,6 +4,9 @@ Each record is a line of JSON. A column's is followed by its lists' lengths, as 
 then by its values, all little-endian.
 """
 
+# uproot raises errors of any type for what it cannot read.
+# ruff: noqa: BLE001
+
 import collections
 import gc
 import json
