@@ -29,9 +29,7 @@ pub(crate) fn append_blocks(stored: &[u8], size: usize, plain: &mut Vec<u8>) -> 
     // Memory is taken for one block at a time, so a false claim costs 16 MiB at most.
     for block in blocks {
         plain.try_reserve(block.size)?;
-        block
-            .append_to(&mut plain)
-            .place(|| format!("its {} data is damaged", block.codec.name()))?;
+        block.append_to(plain).place(|| format!("its {} data is damaged", block.codec.name()))?;
     }
     Ok(())
 }
