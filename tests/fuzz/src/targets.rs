@@ -146,6 +146,7 @@ pub const TARGETS: &[Target] = &[
         beside: &[("flow.graphml", GRAPH)],
         ..PLAIN
     },
+    Target { name: "ttree", run: ttree, seeds: &["modules/root/tests/data/trees.root"], ..PLAIN },
     Target { name: "kernel", run: kernel, seeds: &["tests/fuzz/seeds/kernel.txt"], ..PLAIN },
 ];
 
@@ -231,6 +232,17 @@ fn read(input: &[u8], source: &str, products: &[&str]) {
         "source = {{ type = '{source}', files = ['input'] }}
         modules.user = {{ type = 'Fetch', products = {products:?} }}"
     ));
+}
+
+fn ttree(input: &[u8]) {
+    save(input);
+    for tree in ["offsets", "no_offsets"] {
+        run(&format!(
+            "source = {{ type = 'Root', files = ['input'], tree = '{tree}' }}
+            modules.user.type = 'Fetch'
+            modules.user.products = ['source:hits', 'source:tracks', 'source:list', 'source:event']"
+        ));
+    }
 }
 
 fn gains(input: &[u8]) {

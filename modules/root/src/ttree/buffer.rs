@@ -131,6 +131,8 @@ impl<'b> Buffer<'b> {
             word => self.end(word)?,
         };
         let class = match self.big()? {
+            // go-hep counts the bytes of a reference too.
+            known @ 1..CLASS_TAG => return Ok(Pointer::Known(known)),
             NEW_CLASS => {
                 let class = self.class_at(self.position() - 4)?;
                 self.take(class.len() + 1)?;
