@@ -5,6 +5,7 @@
 //! and hands libFuzzer's over in the environment.
 
 mod forked;
+mod rntuple;
 mod targets;
 
 use std::ffi::{CString, c_char, c_int};

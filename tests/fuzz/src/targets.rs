@@ -96,10 +96,7 @@ pub const TARGETS: &[Target] = &[
     Target {
         name: "parquet",
         run: |input| read(input, "Parquet", &["source:clusters", "source:random", "source:paths"]),
-        seeds: &[
-            released!("stored/events.parquet"),
-            released!(released!("stored/events.0-of-2.parquet")),
-        ],
+        seeds: &[released!("stored/events.parquet"), released!("stored/events.0-of-2.parquet")],
         ..PLAIN
     },
     // These seeds have no compression and no checksums, which would stop nearly every change to a page.
@@ -109,6 +106,12 @@ pub const TARGETS: &[Target] = &[
             read(input, "Parquet", &["source:Jet", "source:Muon", "source:MET", "source:event"])
         },
         seeds: &["tests/fuzz/seeds/dictionary.parquet", "tests/fuzz/seeds/pages-v2.parquet"],
+        ..PLAIN
+    },
+    Target {
+        name: "rntuple",
+        run: crate::rntuple::read,
+        seeds: &["modules/root/tests/data/ntuples-plain.root"],
         ..PLAIN
     },
     merge!(
