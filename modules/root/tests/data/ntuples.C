@@ -51,6 +51,10 @@ void shapes(TFile &file, ROOT::RNTupleWriteOptions options)
    auto &atomic = add<std::atomic<std::uint32_t>>(*model, "atomic");
    add<std::array<std::vector<float>, 2>>(*model, "lists");
    add<std::variant<int, float>>(*model, "either");
+   using Count = ROOT::RField<ROOT::RNTupleCardinality<std::uint64_t>>;
+   model->AddProjectedField(std::make_unique<Count>("n_tracks"), [](auto &) { return "tracks"; }).ThrowOnError();
+   auto source = [](auto &name) { return name == "xs" ? "tracks" : "tracks._0.at.x"; };
+   model->AddProjectedField(std::make_unique<ROOT::RField<ROOT::RVec<float>>>("xs"), source).ThrowOnError();
    options.SetInitialUnzippedPageSize(16);
    options.SetMaxUnzippedPageSize(64);
    auto writer = RNTupleWriter::Append(std::move(model), "shapes", file, options);

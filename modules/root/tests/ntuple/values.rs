@@ -50,9 +50,16 @@ fn records_arrays_and_collections_are_columns() {
         ("maybe: f32[]", |i| of((i % 2 == 1).then_some(i))),
         ("flags: bool[5]", |i| of((0..5).map(|bit| i >> bit & 1))),
         ("atomic: u32", |i| of([4e9 + f64::from(i)])),
+        ("n_tracks: u64", |i| of([i % 4])),
+        ("xs: f32[]", |i| items(i, |n| [f64::from(n) + 0.5])),
     ];
     for file in [COMPRESSED, PLAIN] {
-        assert_columns(&*open(file, "shapes").unwrap(), 60, expected);
+        let tree = open(file, "shapes").unwrap();
+        assert_columns(&*tree, 60, expected);
+        for Column { name, counter, .. } in &tree.schema().columns {
+            let is_counted = name.starts_with("tracks.") || name == "xs";
+            assert_eq!(counter.as_deref(), is_counted.then_some("n_tracks"), "{name}");
+        }
     }
 }
 
