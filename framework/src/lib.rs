@@ -41,6 +41,7 @@ pub use backend::Backend;
 pub use config::Config;
 pub use error::{Context, Error, ErrorKind, Result};
 pub use id::{EventId, LumiId};
+pub use module::inspect;
 pub use module::{
     Acquire, Analyzer, Conditions, Counter, Event, ExternalFilter, ExternalWork, Filter, Hook,
     Instances, JobInfo, Merged, Module, NoParams, Output, OutputFile, Producer, Promise, Record,

@@ -77,7 +77,7 @@ fn every_key_command_and_option_is_documented() {
     {
         assert!(commands.contains(&format!("| `{command}")), "{command} is not in commands.md");
     }
-    for command in ["run", "check", "graph", "init", "new"] {
+    for command in ["run", "check", "graph", "inspect", "init", "new"] {
         let help = folder.run(&format!("{command} --help")).out;
         for option in help.split([' ', '\n', ';', ')', '[']).filter(|word| word.starts_with("--")) {
             assert!(commands.contains(option), "{command} {option} is not in commands.md");

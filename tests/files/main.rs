@@ -13,6 +13,7 @@ mod datasets;
 mod event_numbers;
 mod hepmc;
 mod histograms;
+mod inspect;
 mod jets;
 mod limits;
 mod numbers;

@@ -18,6 +18,7 @@ mod figures;
 mod formats;
 mod import;
 mod init;
+mod inspect;
 mod launcher;
 mod layout;
 mod logging;
@@ -81,6 +82,8 @@ enum Command {
     Check(check::Check),
     /// Prints a pipeline's plan as DOT or SVG, inserted copies included
     Graph(check::Graph),
+    /// Shows the trees, tables and columns that a job would see in input files
+    Inspect(inspect::Inspect),
     /// Lists the module types, or describes one
     Modules(modules::Modules),
     /// Shows the driver, the compiler and the GPUs, or why there are none
@@ -141,6 +144,8 @@ pub fn main_with(registry: Registry, bundle: Option<Bundle>) -> ExitCode {
     logging::start(match (line.quiet, line.verbose) {
         (true, _) => Level::WARN,
         (_, true) => Level::DEBUG,
+        // Its sources would log what it prints anyway.
+        _ if matches!(line.command, Command::Inspect(_)) => Level::WARN,
         _ => Level::INFO,
     });
     let Err(error) = dispatch(line.command, &registry, bundle) else { return ExitCode::SUCCESS };
@@ -162,6 +167,7 @@ fn dispatch(command: Command, registry: &Registry, bundle: Option<Bundle>) -> Re
         Command::Compare(compare) => compare.run(),
         Command::Check(check) => check.run(registry),
         Command::Graph(graph) => graph.run(registry),
+        Command::Inspect(inspect) => inspect.run(registry),
         Command::Modules(modules) => modules.run(registry),
         Command::Devices => devices::run(),
         Command::Import(import) => terminal::print(import.configuration()?),

@@ -231,7 +231,7 @@ fn with_columns(name: &str, schema: Option<&Schema>) -> String {
 /// real inputs or files; its description must then do.
 fn declarations(kind: &ModuleType, schema: &Value) -> Option<String> {
     let params = toml::Table::try_from(stand_in(schema, "", schema, 8)?).ok()?;
-    let (declared, kernels) = kind.probe(&params).ok()?;
+    let (declared, _, kernels) = kind.probe(&params).ok()?;
     let product = |product: &ProductType| with_columns(&product.name(), product.schema.as_ref());
     let inputs = declared.inputs.iter().map(|(tag, want)| {
         let what = match want {

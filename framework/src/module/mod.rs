@@ -12,6 +12,7 @@ mod hook;
 mod in_place;
 mod input_files;
 mod input_names;
+pub mod inspect;
 mod instance;
 #[cfg(feature = "cli")]
 mod leftovers;

@@ -41,7 +41,7 @@ impl ModuleType {
     pub(crate) fn probe(
         &self,
         params: &toml::Table,
-    ) -> Result<(Declarations, Vec<Arc<KernelCode>>)> {
+    ) -> Result<(Declarations, Common, Vec<Arc<KernelCode>>)> {
         let environment = NoJob(JobInfo {
             version: env!("CARGO_PKG_VERSION"),
             backend: Backend::Cuda,
@@ -60,6 +60,7 @@ impl ModuleType {
             declared: Declarations::default(),
         };
         Error::catch(|| (self.build)(&*(self.parse)(params, &[])?, &mut setup))?;
-        Ok((setup.declared, kernels))
+        let declared = setup.declared;
+        Ok((declared, common, kernels))
     }
 }

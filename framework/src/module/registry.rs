@@ -135,6 +135,8 @@ impl ModuleType {
 pub struct Registry {
     types: BTreeMap<(&'static str, String), ModuleType>,
     pub(crate) part_formats: BTreeMap<String, super::part::AnyPartFormat>,
+    /// By their sources' names, in the order of registration.
+    pub(crate) inspectors: Vec<(String, super::inspect::Inspector)>,
     repeats: Vec<Repeat>,
 }
 
@@ -155,6 +157,9 @@ impl Registry {
 
     fn add(&mut self, kind: ModuleType) -> &mut Self {
         if let Some(earlier) = self.insert(kind) {
+            if earlier.role == Role::Source {
+                self.inspectors.retain(|(name, _)| *name != earlier.name);
+            }
             self.note_repeat(earlier);
         }
         self

@@ -149,6 +149,11 @@ pub struct Record<T> {
 }
 
 impl<T> Record<T> {
+    /// What [`Source::produce`] will be given.
+    pub fn item(&self) -> &T {
+        &self.item
+    }
+
     /// An event that is numbered by its position in the input, from 1.
     pub fn new(item: T) -> Self {
         Self { item, number: None, lumi: None }

@@ -30,13 +30,15 @@ pub use self::particles::{DeviceParticles, Particles};
 pub use self::weights::{DeviceWeights, Weights};
 
 pub(crate) fn register(registry: &mut Registry) {
-    registry.source::<csv::CsvSource>("Csv");
+    registry.source::<csv::CsvSource>("Csv").inspector::<csv::CsvSource>("Csv");
     registry.parallel_output::<Contents<csv::CsvOutput, csv::CsvTally>>("Csv");
     registry.part_format::<csv::CsvOutput>("Csv");
-    registry.source::<hepmc::HepMc>("HepMC");
+    registry.source::<hepmc::HepMc>("HepMC").inspector::<hepmc::HepMc>("HepMC");
     #[cfg(feature = "parquet")]
     {
-        registry.source::<parquet::ParquetSource>("Parquet");
+        registry
+            .source::<parquet::ParquetSource>("Parquet")
+            .inspector::<parquet::ParquetSource>("Parquet");
         registry.parallel_output::<Contents<parquet::ParquetOutput, parquet::ParquetTallies>>(
             "Parquet",
         );
@@ -44,7 +46,7 @@ pub(crate) fn register(registry: &mut Registry) {
     }
     #[cfg(feature = "root")]
     {
-        registry.source::<root::RootSource>("Root");
+        registry.source::<root::RootSource>("Root").inspector::<root::RootSource>("Root");
         registry.parallel_output::<root_output::RootOutput>("Root");
         registry.part_format::<root_output::RootOutput>("Root");
     }

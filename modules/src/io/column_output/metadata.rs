@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use beamfence::inspect::Description;
 use beamfence::{Context, Hook, Origin, Part, Result, Setup, ensure};
 use serde::de::DeserializeOwned;
 
@@ -72,6 +73,21 @@ pub trait Stored {
     fn origin(&self) -> Origin {
         let fingerprint = self.metadata(key::FINGERPRINT).map(str::to_owned);
         Origin::new(fingerprint, self.metadata(key::INTERRUPTED).is_some())
+    }
+
+    /// For `inspect`.
+    fn describe_job(&self, description: &mut Description) {
+        if let Some(version) = self.metadata(key::VERSION) {
+            let configuration = self.metadata(key::CONFIGURATION).unwrap_or_default();
+            description.written_by(
+                version,
+                configuration,
+                self.metadata(key::INTERRUPTED).is_some(),
+            );
+        }
+        if let Ok(Some(jobs)) = self.json::<Vec<serde::de::IgnoredAny>>(key::ADDED) {
+            description.fact("Jobs added together", jobs.len());
+        }
     }
 
     /// For a source.

@@ -5,6 +5,7 @@ mod dataset;
 mod grouping;
 mod ids;
 mod input_names;
+mod inspect;
 mod numbers;
 
 use beamfence::Error;
@@ -16,6 +17,7 @@ pub(super) use self::dataset::{Dataset, Needs};
 #[cfg(feature = "root")]
 pub(super) use self::grouping::{EVENT, split_prefix};
 pub(super) use self::ids::Ids;
+pub(super) use self::inspect::add_unused;
 pub(super) use self::numbers::converted;
 
 /// The names that the run, the block and the event number may have.

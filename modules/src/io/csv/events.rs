@@ -14,7 +14,7 @@ use crate::calo::Hits;
 /// The most hits in one event.
 const MAX_HITS: usize = 1 << 24;
 
-const COLUMNS: [Column; 7] = [
+pub(super) const COLUMNS: [Column; 7] = [
     Column::required(&["x", "x0"]),
     Column::required(&["y", "x1"]),
     Column::required(&["weight"]),

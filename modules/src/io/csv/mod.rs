@@ -4,6 +4,7 @@ mod add;
 mod add_tallies;
 mod events;
 mod fields;
+mod inspect;
 mod lines;
 mod marks;
 mod merge;

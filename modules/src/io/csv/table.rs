@@ -73,6 +73,11 @@ impl CsvTable {
         Ok(Self::at_header(Text::open(path)?, columns)?.0)
     }
 
+    /// The names in the header that are none of `columns`.
+    pub(super) fn unused_columns(path: &Path, columns: &[Column]) -> Result<Vec<String>> {
+        Ok(Self::at_header(Text::open(path)?, columns)?.1)
+    }
+
     /// Also returns the names of the file's other columns.
     fn at_header(text: Text, columns: &[Column]) -> Result<(Self, Vec<String>)> {
         let mut table = Self {

@@ -6,6 +6,15 @@ pub(crate) enum Format {
     GenEvent,
 }
 
+impl Format {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Asciiv3 => "Asciiv3",
+            Self::GenEvent => "IO_GenEvent",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
     /// Starts with `HepMC::`.

@@ -1,6 +1,7 @@
 //! The `HepMC` source.
 
 mod extent;
+mod inspect;
 mod line;
 mod names;
 mod parse;

@@ -18,9 +18,9 @@ const MAX_EVENT: usize = 256 << 20;
 /// How far the end of a longer event is sought, in bytes, so that the job can go on after it.
 const MAX_SKIPPED: usize = 1 << 30;
 /// The longest line outside an event, in bytes.
-const MAX_LINE: usize = 16 << 20;
+pub(super) const MAX_LINE: usize = 16 << 20;
 /// The most lines of other text, such as a generator's banner, before a file's first listing.
-const MAX_BANNER: u64 = 10_000;
+pub(super) const MAX_BANNER: u64 = 10_000;
 
 /// One event, not yet parsed.
 pub(crate) struct EventText {

@@ -8,6 +8,7 @@ mod column;
 mod fields;
 mod file;
 mod groups;
+mod inspect;
 mod leaves;
 mod lengths;
 mod merge;

@@ -4,6 +4,7 @@ mod batch;
 mod decoding;
 mod events;
 mod file;
+mod inspect;
 mod layout;
 mod names;
 mod part;

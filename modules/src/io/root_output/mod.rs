@@ -11,7 +11,7 @@ use beamfence_root::write::{FileWriter, Layout};
 
 use self::entries::{Clusters, entry};
 pub(super) use self::output::RootOutput;
-pub(super) use self::texts::written_as;
+pub(super) use self::texts::{Texts, written_as};
 use super::column_output::{Batches, Ledgers, Metadata, add_exact_sums, for_each_period};
 
 /// The RNTuples have the names of NanoAOD's trees.

@@ -11,7 +11,7 @@ use super::EVENTS;
 use crate::io::column_output::{Metadata, Stored, WrittenAs, key};
 
 /// The metadata of a file that is read. A file of another program has none.
-pub(super) struct Texts(BTreeMap<String, String>);
+pub(crate) struct Texts(BTreeMap<String, String>);
 
 impl Texts {
     pub fn read(file: &File) -> Result<Self> {
