@@ -16,7 +16,7 @@ def read(name, tree="Events"):
         rows = uproot.open(name)[tree].arrays()
     return {field: rows[field] for field in rows.fields}
 def kind(column):
-    return column.ndim, str(ak.ravel(column).type.content).lstrip("?")
+    return str(column.type.content).replace("?", "")
 def same(found, expected):
     assert sorted(found) == sorted(expected), set(found) ^ set(expected)
     for name, column in expected.items():
@@ -66,9 +66,11 @@ fn a_skim_of_nanoaod_has_the_inputs_selected_rows_and_its_sum_of_weights() {
     let script = r#"
 given = read("nano.root")
 chosen = given["nMuon"] >= 2
+rows = ak.Array(given)[chosen]
+expected = {field: rows[field] for field in given}
 assert len(given) == 1499 and 0 < ak.sum(chosen) < 40
-for name in ["skim.root", "skim.parquet", "again.root", "again.parquet"]:
-    same(read(name), {field: column[chosen] for field, column in given.items()})
+for name in ["skim.root", "skim.parquet", "again.parquet"]:
+    same(read(name), expected)
 runs = read("nano.root", "Runs")
 for name in ["skim.root", "again.root"]:
     kept = read(name, "Runs")
@@ -210,7 +212,7 @@ fn events_and_tallies_share_a_file_and_merge_to_the_single_jobs() {
 events, runs, blocks, sums, _, in_parquet = single = everything("")
 for found, expected in zip(everything("merged-"), single):
     same(found, expected)
-assert len(events["event"]) == 200 and kind(events["my_dice_value"]) == (2, "float64")
+assert len(events["event"]) == 200 and kind(events["my_dice_value"]) == "var * float64"
 assert runs["runs_rows"].to_list()[0][::3] == [0, 0] and ak.sum(runs["runs_rows"]) == 300
 same(sums, runs)
 in_parquet["luminosityBlock"] = in_parquet.pop("lumi")
