@@ -5,6 +5,7 @@
 It needs uproot, and `root` and `hadd` on the path. A warning about the file is a failure.
 """
 
+import re
 import subprocess
 import sys
 import tempfile
@@ -15,13 +16,13 @@ import awkward as ak
 import numpy as np
 import uproot
 
-# hadd gives this warning for any RNTuple.
-HARMLESS = ("Info in", "Warning in <TFileMerger::MergeRecursive>: Merging RNTuples is experimental")
+# Beside its notes, hadd warns of any RNTuple, and of any empty one.
+HARMLESS = re.compile("^Info in|Merging RNTuples is experimental|has no entries")
 
 
 def run(*command: str) -> str:
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    log = [line for line in done.stderr.splitlines() if not line.startswith(HARMLESS)]
+    log = [line for line in done.stderr.splitlines() if not HARMLESS.search(line)]
     assert done.returncode == 0 and not log, f"{command}: {done.stdout}{done.stderr}"
     return done.stdout
 

@@ -8,7 +8,7 @@ use crate::support;
 
 /// `read` gives a file's columns by name, and `same` compares names, types and values.
 const READERS: &str = r#"
-import json, awkward as ak, pyarrow.parquet as pq, uproot
+import json, re, awkward as ak, pyarrow.parquet as pq, uproot
 def read(name, tree="Events"):
     if name.endswith(".parquet"):
         rows = ak.from_arrow(pq.read_table(name))
@@ -16,7 +16,7 @@ def read(name, tree="Events"):
         rows = uproot.open(name)[tree].arrays()
     return {field: rows[field] for field in rows.fields}
 def kind(column):
-    return str(column.type.content).replace("?", "")
+    return re.sub(r"option\[|]|\?", "", str(column.type.content))
 def same(found, expected):
     assert sorted(found) == sorted(expected), set(found) ^ set(expected)
     for name, column in expected.items():
@@ -261,16 +261,17 @@ for name in ["all-out.root", "all-out.parquet"]:
 
 #[test]
 fn a_resumed_job_writes_the_uninterrupted_jobs_rows() {
-    let job = Scratch::new(&format!("{DICE}\n[modules.nap]\ntype = 'Sleep'\nmicros = 1000"));
-    job.succeeds("run job.toml");
+    let dice = DICE.replace("['!third']", "['nap', '!third']");
+    let job = Scratch::new(&format!("{dice}\n[modules.nap]\ntype = 'Sleep'\nmicros = 20000"));
+    job.succeeds("run job.toml -t 32");
     for file in DICE_FILES {
         std::fs::rename(job.path(file), job.path(&format!("whole-{file}"))).unwrap();
     }
-    // On one stream the job takes 0.3 s, so each of these attempts is cut short.
+    // On one stream the job takes 6 s, so each of these attempts is cut short.
     for attempt in ["--force", "--resume", "--resume"] {
         job.succeeds(&format!("run job.toml {attempt} -t 1 -s 1 --duration 20ms"));
     }
-    let last = job.command("run job.toml --resume").output().unwrap();
+    let last = job.command("run job.toml --resume -t 32").output().unwrap();
     failed(&last, 0, &["resuming after"]);
     let script = r#"
 for found, expected in zip(everything(""), everything("whole-")):
