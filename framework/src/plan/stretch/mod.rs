@@ -151,8 +151,9 @@ impl Stretch {
         };
         let (own, is_last) = (boundary(index)..boundary(index + 1), index + 1 == count);
         let events = self.events.map(|_| own.end - own.start);
-        let positions = own.start..if is_last { self.positions.end } else { own.end };
-        let positions = positions.start.max(self.positions.start)..positions.end;
+        // `skip` may be past the input's end.
+        let [start, end] = [own.start, own.end].map(|it| it.max(self.positions.start));
+        let positions = start..if is_last { self.positions.end } else { end };
         let mut stretch = Self { events, ..self }.confined(starts, positions);
         // Where pieces are not counted, the last shard reads all that any does.
         if starts.is_none() && !is_last {

@@ -23,7 +23,7 @@ fn shards_have_each_event_and_each_piece_of_the_single_job_once() {
         let total: u64 = events.iter().sum();
         let positions = |stretch: &Stretch| {
             assert_eq!(stretch.start, events[..stretch.pieces.start].iter().sum::<u64>());
-            let end = stretch.start + stretch.pieces.clone().map(|it| events[it]).sum::<u64>();
+            let end = stretch.start + events[stretch.pieces.clone()].iter().sum::<u64>();
             let own = (stretch.start..end).filter(|it| stretch.positions.contains(it));
             let own: Vec<u64> = own.collect();
             assert_eq!(stretch.events, Some(own.len() as u64));
