@@ -327,3 +327,19 @@ fn parts_of_other_files_masks_or_splits_are_not_merged() {
     refuses(ranges, &|| job.write("in/c.csv", job.text("in/a.csv")), ranges);
     refuses("", &|| fs::remove_file(job.path("in/c.csv")).unwrap(), "");
 }
+
+#[test]
+fn a_shard_does_not_read_the_merged_file_of_its_own_output() {
+    let job = dataset();
+    let line = "run job.toml --shard 0/2 --set outputs.o.file=in/e.csv";
+    job.fails(line, 2, &["is a part of in/e.csv, which is an input"]);
+    job.succeeds(&line.replace("in/e.csv", "e.csv"));
+}
+
+#[test]
+fn a_range_may_skip_past_an_empty_last_file() {
+    let job = dataset();
+    let options = " --set source={type='Parquet',files='in/[a-c].parquet'} --set input.skip=99";
+    assert_eq!(shards(&job, options, 2), [[0; 0]; 2]);
+    job.succeeds(&format!("run job.toml{options} --set input.split=ranges --shard 0/3 --resume"));
+}

@@ -11,7 +11,7 @@ use super::summary_file::SummaryFile;
 use super::{cut_flow, figures, progress, terminal};
 use crate::config::Process;
 use crate::error::{Error, Result};
-use crate::run::{Ending, blueprint};
+use crate::run::{Ending, blueprint, check_trace_name};
 use crate::{Config, Job, OutputFile, Registry, Summary};
 
 #[derive(clap::Args, Debug)]
@@ -108,7 +108,10 @@ impl Run {
         };
 
         let stopper = Stopper::listen()?;
-        // Which files it may replace is for `Attempt::resume` to say.
+        if self.resume && !process.force {
+            check_trace_name(&process).inspect_err(save_refusal)?;
+        }
+        // Which other files it may replace is for `Attempt::resume` to say.
         description.process.force |= self.resume;
         let mut blueprint = blueprint(registry, description).inspect_err(save_refusal)?;
         summary_target.map_or(Ok(()), |file| blueprint.check_unused(file, "--summary"))?;

@@ -27,7 +27,9 @@ pub(super) fn read(path: &Path) -> Result<Option<Summary>> {
 
 impl PartFormat for Summaries {
     fn part(path: &Path) -> Result<Option<Part>> {
-        let Some(Summary { shard, fingerprint, input_digest, error, cut_short, .. }) = read(path)?
+        let Some(Summary {
+            shard, fingerprint, input_digest, range_digest, error, cut_short, ..
+        }) = read(path)?
         else {
             return Ok(None);
         };
@@ -41,6 +43,7 @@ impl PartFormat for Summaries {
             count,
             fingerprint,
             inputs: input_digest,
+            ranges: range_digest,
             output: String::new(),
             whole,
         }))
@@ -57,7 +60,7 @@ impl PartFormat for Summaries {
             return Err(Error::config(format_args!("its job failed: {error}")));
         }
         let fingerprint = Some(summary.fingerprint).filter(|it| !it.is_empty());
-        Ok(Some(Origin::new(fingerprint, summary.interrupted)))
+        Ok(Some(Origin::new(fingerprint, summary.input_digest, summary.interrupted)))
     }
 
     fn add(files: &[PathBuf], out: File) -> Result {
@@ -83,7 +86,8 @@ fn sum(paths: &[PathBuf]) -> Result<Summary> {
             path.display()
         );
     }
-    (total.shard, total.steady, total.timeline) = (None, None, Vec::new());
+    (total.shard, total.range_digest) = (None, None);
+    (total.steady, total.timeline) = (None, Vec::new());
     set_throughput(&mut total);
     Ok(total)
 }

@@ -50,7 +50,9 @@ impl SummaryFile {
 
     /// Saves the summary of a finished job, if the job was killed before it could, or was not asked to.
     pub fn restore(&self, summary: Option<&Summary>) -> Result {
-        let (file, is_whole) = (&self.file, |it: Summary| it.error.is_none() && !it.cut_short);
+        let is_own = |it: &Summary| summary.is_none_or(|own| own.fingerprint == it.fingerprint);
+        let is_whole = |it: Summary| it.error.is_none() && !it.cut_short && is_own(&it);
+        let file = &self.file;
         if file.is_renamed() && summaries::read(file.path()).ok().flatten().is_some_and(is_whole) {
             return Ok(());
         }

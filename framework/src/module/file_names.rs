@@ -52,7 +52,8 @@ fn is_there(path: &Path) -> bool {
 /// The files that match `name`, sorted, or that one name if it has no wildcards or exists as written.
 fn matches(folder: &Path, name: &str) -> Result<Vec<PathBuf>> {
     let as_written = folder.join(name);
-    if !name.contains(['*', '?', '[']) || is_there(&as_written) {
+    // A URL is refused later, as one.
+    if !name.contains(['*', '?', '[']) || name.contains("://") || is_there(&as_written) {
         return Ok(vec![as_written]);
     }
     let pattern = Path::new(&Pattern::escape(&folder.to_string_lossy())).join(name);

@@ -49,6 +49,7 @@ pub struct Hook<'h> {
     pub(crate) chunk_helpers: &'h ChunkHelpers,
     pub(crate) stream: Option<usize>,
     pub(crate) input_digest: Option<&'h str>,
+    pub(crate) range_digest: Option<&'h str>,
     pub(crate) ends_job: bool,
     pub(crate) cut_short: bool,
     pub(crate) interrupted: bool,
@@ -77,6 +78,12 @@ impl<'h> Hook<'h> {
     /// An output whose format has metadata notes this in `end_job`.
     pub fn interrupted(&self) -> bool {
         self.interrupted
+    }
+
+    /// Stands for what the [fingerprint](crate::JobInfo::fingerprint) leaves out: the files that
+    /// wildcards and lists gave, less the bad ones, and the mask. `None` if the job has none of those.
+    pub fn input_digest(&self) -> Option<&str> {
+        self.input_digest
     }
 
     /// The queue for device work, which ends before the hook counts as done. Its buffers outlive

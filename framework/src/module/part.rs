@@ -19,6 +19,9 @@ pub struct Part {
     /// The digest of the job's inputs, if it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) inputs: Option<String>,
+    /// That of the lengths behind its range, if it takes one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) ranges: Option<String>,
     /// The output's label.
     pub(crate) output: String,
     /// Whether the shard got to the end of its input.
@@ -29,7 +32,8 @@ impl Part {
     /// The part as it is at `end_job`, whose hook knows whether the job was cut short.
     #[must_use]
     pub fn ended(self, hook: &Hook<'_>) -> Self {
-        Self { whole: !hook.cut_short(), inputs: hook.input_digest.map(Into::into), ..self }
+        let [inputs, ranges] = [hook.input_digest, hook.range_digest].map(|it| it.map(Into::into));
+        Self { whole: !hook.cut_short(), inputs, ranges, ..self }
     }
 }
 
@@ -40,7 +44,7 @@ impl Setup<'_> {
         let (index, count) = job.shard?;
         self.common.has_asked_for_part.store(true, Ordering::Relaxed);
         let (fingerprint, output) = (job.fingerprint.clone(), self.label().to_owned());
-        Some(Part { index, count, fingerprint, inputs: None, output, whole: false })
+        Some(Part { index, count, fingerprint, inputs: None, ranges: None, output, whole: false })
     }
 }
 
@@ -50,14 +54,20 @@ impl Setup<'_> {
 pub struct Origin {
     /// The job's [fingerprint](crate::JobInfo::fingerprint), if the file has one.
     pub fingerprint: Option<String>,
+    /// That of [`Hook::input_digest`]. A format that keeps the fingerprint must keep this too.
+    pub input_digest: Option<String>,
     /// Whether the file is marked as that of an [interrupted](Hook::interrupted) job.
     pub interrupted: bool,
 }
 
 impl Origin {
     /// With these fields.
-    pub fn new(fingerprint: Option<String>, interrupted: bool) -> Self {
-        Self { fingerprint, interrupted }
+    pub fn new(
+        fingerprint: Option<String>,
+        input_digest: Option<String>,
+        interrupted: bool,
+    ) -> Self {
+        Self { fingerprint, input_digest, interrupted }
     }
 }
 

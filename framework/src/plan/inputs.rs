@@ -23,15 +23,17 @@ pub(crate) struct Inputs {
     pub stretch: Stretch,
     /// How many events the job takes, warm-up included, if that is known and the input lasts.
     pub events: Option<u64>,
-    /// Of all that the fingerprint leaves out and shards must agree on: the expanded names, the mask,
-    /// and what ranges were made of. `None` if there is no such thing.
+    /// Of the expanded names and the mask, which the fingerprint leaves out. `None` if the configuration
+    /// tells all.
     pub digest: Option<String>,
+    /// Of the lengths that a shard's range was made of, if it takes one.
+    pub range_digest: Option<String>,
 }
 
 impl Default for Inputs {
     fn default() -> Self {
-        let stretch = Stretch::replayed(None, None);
-        Self { files: Vec::new(), pieces: Vec::new(), stretch, events: None, digest: None }
+        let (files, pieces, stretch) = (Vec::new(), Vec::new(), Stretch::replayed(None, None));
+        Self { files, pieces, stretch, events: None, digest: None, range_digest: None }
     }
 }
 
@@ -60,8 +62,9 @@ impl Inputs {
         };
         let files = &source.common.input_files;
         let is_ranged = split == Split::Ranges && shard.is_some();
-        let digest = digest(files, input, is_ranged.then_some(&pieces));
-        Ok(Self { files: files.paths.clone(), pieces, stretch, events, digest })
+        let (digest, range_digest) =
+            (digest(files, input), is_ranged.then(|| range_digest(&pieces)));
+        Ok(Self { files: files.paths.clone(), pieces, stretch, events, digest, range_digest })
     }
 }
 
@@ -82,18 +85,22 @@ fn most_kept(input: &Input, process: &Process, is_endless: bool) -> Option<u64> 
     kept.into_iter().chain(process.last_position()).min()
 }
 
-fn digest(files: &InputFiles, input: &Input, ranged: Option<&[Extent]>) -> Option<String> {
+fn digest(files: &InputFiles, input: &Input) -> Option<String> {
     let is_plain = !files.is_indirect && files.skipped.is_empty();
-    if is_plain && input.lumi_mask.is_none() && ranged.is_none() {
+    if is_plain && input.lumi_mask.is_none() {
         return None;
     }
     let names: Vec<_> = files.names.iter().map(|name| name.to_string_lossy()).collect();
     let ranges = input.lumi_mask.iter().flat_map(|mask| &mask.ranges);
     let mask: Vec<_> = ranges.map(|(first, last)| [first.run, first.lumi, last.lumi]).collect();
-    let lengths = ranged.map(|pieces| {
-        let counts: Option<Vec<u64>> = pieces.iter().map(|piece| piece.events).collect();
-        counts.unwrap_or_else(|| sizes(pieces))
-    });
-    let digest = Sha256::digest(serde_json::json!([names, mask, lengths]).to_string());
-    Some(digest[..16].iter().map(|byte| format!("{byte:02x}")).collect())
+    Some(hash(&serde_json::json!([names, mask])))
+}
+
+fn range_digest(pieces: &[Extent]) -> String {
+    let counts: Option<Vec<u64>> = pieces.iter().map(|piece| piece.events).collect();
+    hash(&counts.unwrap_or_else(|| sizes(pieces)).into())
+}
+
+fn hash(value: &serde_json::Value) -> String {
+    Sha256::digest(value.to_string())[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -40,7 +40,7 @@ pub use observe::{
     Summary,
 };
 #[cfg(feature = "cli")]
-pub(crate) use observe::{SPAN_TARGET, log_origin};
+pub(crate) use observe::{SPAN_TARGET, check_trace_name, log_origin};
 #[cfg(feature = "cli")]
 pub(crate) use {
     input::is_pipe,

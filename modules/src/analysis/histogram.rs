@@ -96,7 +96,8 @@ impl Module for Histograms {
         let target = setup.output_file(&params.file)?;
         setup.can_resume();
         let JobInfo { version, fingerprint, .. } = setup.job();
-        let job = Job { version: (*version).into(), fingerprint: fingerprint.clone(), part: None };
+        let (version, fingerprint) = ((*version).into(), fingerprint.clone());
+        let job = Job { version, fingerprint, inputs: None, part: None };
         let (definitions, filling) =
             (Arc::new(Definitions { weight, histograms }), Some(Filling::new(&totals)));
         Ok(Self { target, file: None, job, part: setup.part(), definitions, totals, filling })
@@ -117,6 +118,7 @@ impl Module for Histograms {
     fn end_job(&mut self, hook: &mut Hook) -> Result {
         let part = self.part.take().map(|part| part.ended(hook));
         self.job.part = part.as_ref().map(serde_json::to_string).transpose()?;
+        self.job.inputs = hook.input_digest().map(str::to_owned);
         self.filling.take().expect("a job ends once").finish(&mut self.totals);
         if hook.cut_short() {
             self.target.save_state(&Vec::from_iter(self.totals.iter().map(Exact)))?;

@@ -31,7 +31,7 @@ impl PartFormat for Histograms {
 
     fn origin(path: &Path) -> Result<Option<Origin>> {
         Ok(stored::job_of(path)?.map(|(job, interrupted)| {
-            Origin::new(Some(job.fingerprint).filter(|it| !it.is_empty()), interrupted)
+            Origin::new(Some(job.fingerprint).filter(|it| !it.is_empty()), job.inputs, interrupted)
         }))
     }
 
@@ -84,7 +84,7 @@ impl Totals {
         self.versions.insert(added.job.version.clone());
         let Some(total) = self.histograms.get_mut(name) else {
             // The sum is of no one configuration.
-            added.job.fingerprint.clear();
+            (added.job.fingerprint, added.job.inputs) = (String::new(), None);
             added.job.version = env!("CARGO_PKG_VERSION").to_owned();
             self.histograms.insert(name.to_owned(), added);
             return Ok(());

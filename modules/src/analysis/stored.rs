@@ -61,6 +61,7 @@ struct WriterInfo<T> {
 pub(super) struct Identity {
     format: u32,
     pub fingerprint: String,
+    pub inputs: Option<String>,
     pub part: Option<String>,
 }
 
@@ -77,6 +78,7 @@ struct Share {
 struct Writer {
     version: String,
     fingerprint: String,
+    inputs: Option<String>,
     /// Only a part has these two.
     part: Option<String>,
     exact: Option<ExactText>,
@@ -111,7 +113,7 @@ struct Storage {
 impl Share {
     /// Exact sums must agree with the rounded ones, which shows a change to either.
     fn checked(self) -> Result<Stored> {
-        let Writer { version, fingerprint, part, exact } = self.writer_info.beamfence;
+        let Writer { version, fingerprint, inputs, part, exact } = self.writer_info.beamfence;
         let axes = self.axes.as_array().map_or(&[][..], Vec::as_slice);
         let shape = axes.iter().map(extent).collect::<Option<Vec<usize>>>().unwrap_or_default();
         let contents = match exact {
@@ -128,7 +130,7 @@ impl Share {
         let variances_agree =
             contents.squares.as_ref().map_or(variances.is_empty(), |it| agree(variances, it));
         ensure!(agree(values, &contents.sums) && variances_agree, "its bins have been changed");
-        let job = Job { version, fingerprint, part: None };
+        let job = Job { version, fingerprint, inputs, part: None };
         Ok(Stored { job, metadata: self.metadata, axes: self.axes, contents })
     }
 }

@@ -29,6 +29,8 @@ pub(super) struct Stored {
 pub(super) struct Job {
     pub version: String,
     pub fingerprint: String,
+    /// The job's digest of them, if it has one.
+    pub inputs: Option<String>,
     /// A [`Part`](beamfence::Part), as JSON.
     pub part: Option<String>,
 }
@@ -68,6 +70,9 @@ impl Serialize for WriterInfo<'_> {
         map.serialize_entry("format", &FORMAT)?;
         map.serialize_entry("version", &job.version)?;
         map.serialize_entry("fingerprint", &job.fingerprint)?;
+        if let Some(inputs) = &job.inputs {
+            map.serialize_entry("inputs", inputs)?;
+        }
         if let Some(part) = &job.part {
             map.serialize_entry("part", part)?;
             map.serialize_entry("exact", &Exact(contents))?;

@@ -254,3 +254,21 @@ fn of_two_attempts_at_once_the_second_is_refused() {
         assert_eq!(results(&job), expected);
     }
 }
+
+#[test]
+fn a_signal_is_answered_with_how_to_go_on() {
+    let job = job(JOB);
+    let child = set_up(&job, &format!("{RUN} --set modules.nap.micros=100000"));
+    support::send(&child, libc::SIGTERM);
+    failed(&child.wait_with_output().unwrap(), 130, &["run it again with --resume"]);
+}
+
+#[test]
+fn a_finished_job_puts_its_summary_in_the_place_of_another_job_s() {
+    let job = job(JOB);
+    job.succeeds(&format!("{RESUME} -t 8"));
+    let own = job.json("s.json")["events"].take();
+    job.succeeds(&format!("{RUN} --set outputs={{}} --events 1"));
+    job.succeeds(RESUME);
+    assert_eq!(job.json("s.json")["events"], own);
+}

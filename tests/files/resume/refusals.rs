@@ -78,3 +78,48 @@ fn a_job_that_starts_afresh_removes_the_record() {
     job.succeeds(&format!("{RUN} -t 8 --force"));
     assert!(!job.path("a.csv.resume").exists());
 }
+
+#[test]
+fn each_format_tells_that_a_finished_job_had_other_files() {
+    for (output, name) in [
+        ("type='Parquet',products='source'", "o.parquet"),
+        ("type='Root',products='source'", "o.root"),
+        (
+            "type='Histogram',histograms.x={src='source',axes=[{column='x',bins=1,range=[0,9]}]}",
+            "o.json",
+        ),
+    ] {
+        let source = "source = { type = 'Csv', files = 'in-*.csv' }\ninput.split = 'ranges'";
+        let job = job(&format!("{source}\noutputs.o = {{ {output}, file = '{name}' }}"));
+        let [first, second] = [0, 1].map(|it| name.replace('.', &format!(".{it}-of-2.")));
+        (0..2).for_each(|it| _ = job.succeeds(&format!("run job.toml --shard {it}/2")));
+        for line in ["run job.toml --force", &format!("merge --force -o {name} {first} {second}")] {
+            job.succeeds(line);
+            job.fails("run job.toml --resume", 0, &["finished already"]);
+            job.write("in-4.csv", job.bytes("in-0.csv"));
+            job.fails("run job.toml --resume", 2, &[name, "other inputs"]);
+            fs::remove_file(job.path("in-4.csv")).unwrap();
+        }
+    }
+}
+
+#[test]
+fn an_input_that_is_newer_than_a_job_without_a_record_gets_a_warning() {
+    let job = job(JOB);
+    job.succeeds(&format!("{RUN} -t 8"));
+    let log = job.command(RESUME).output().unwrap().stderr;
+    assert!(!String::from_utf8(log).unwrap().contains("newer"));
+    let later = std::time::SystemTime::now() + std::time::Duration::from_secs(60);
+    fs::File::open(job.path("in-2.csv")).unwrap().set_modified(later).unwrap();
+    job.fails(RESUME, 0, &["in-2.csv is newer", "finished already"]);
+}
+
+#[test]
+fn a_trace_replaces_only_a_trace() {
+    let job = job(JOB);
+    job.write("mine.json", "{}");
+    job.fails(&format!("{RESUME} --trace mine.json"), 2, &["`mine.json` exists"]);
+    assert_eq!(job.text("mine.json"), "{}");
+    job.succeeds(&format!("{RESUME} --trace trace.json {BRIEFLY}"));
+    job.fails(&format!("{RESUME} --trace trace.json -t 8"), 0, &["resuming after"]);
+}

@@ -39,7 +39,7 @@ fn check_set(found: &[Found]) -> Result {
             "are parts of different outputs; merge one output at a time".to_owned()
         } else if a.fingerprint != b.fingerprint {
             "come from different configurations".to_owned()
-        } else if a.inputs != b.inputs {
+        } else if a.inputs != b.inputs || a.ranges != b.ranges {
             "come from different inputs: their wildcards or lists gave other files, one skipped a file \
              that the other could read, or their masks, ranges or `input.split` differ"
                 .to_owned()

@@ -10,7 +10,7 @@ use crate::error::Result;
 
 /// Their paths, in the order given.
 pub(super) fn checked(files: &[Identified]) -> Result<Vec<PathBuf>> {
-    let (mut by_inode, mut by_fingerprint) = (HashMap::new(), HashMap::new());
+    let (mut by_inode, mut by_job) = (HashMap::new(), HashMap::new());
     let (mut unfinished, mut twins) = (Unfinished::default(), None);
     for Identified { path, name, kind, .. } in files {
         let shown = path.display();
@@ -42,7 +42,8 @@ pub(super) fn checked(files: &[Identified]) -> Result<Vec<PathBuf>> {
         if record.is_some() {
             tracing::warn!("{shown} is from a job that `duration` stopped before its last event");
         }
-        let twin = origin.fingerprint.as_ref().and_then(|it| by_fingerprint.insert(it, path));
+        let job = origin.fingerprint.as_ref().map(|it| (it, &origin.input_digest));
+        let twin = job.and_then(|job| by_job.insert(job, path));
         twins = twins.or(twin.zip(Some(path)));
     }
     if let Some((one, other)) = twins {

@@ -26,6 +26,7 @@ impl Written {
 pub(super) struct Facts {
     pub fingerprint: String,
     pub input_digest: Option<String>,
+    pub range_digest: Option<String>,
     pub shard: Option<(u32, u32)>,
     /// By name.
     pub files: Vec<Written>,
@@ -50,6 +51,7 @@ impl Facts {
         Self {
             fingerprint: job.info.fingerprint.clone(),
             input_digest: job.plan.inputs.digest.clone(),
+            range_digest: job.plan.inputs.range_digest.clone(),
             shard: job.info.shard,
             files,
             summary: summary.filter(|file| file.is_renamed()).cloned(),
@@ -65,6 +67,11 @@ impl Facts {
     pub fn record_path(&self) -> Option<PathBuf> {
         let first = self.files.first().map(|it| &it.file).or(self.summary.as_ref());
         first.map(|file| Record::beside(file.path()))
+    }
+
+    /// Whether these digests are the job's own.
+    pub fn has_inputs(&self, inputs: &Option<String>, ranges: &Option<String>) -> bool {
+        *inputs == self.input_digest && *ranges == self.range_digest
     }
 
     pub fn has_some_file(&self) -> bool {

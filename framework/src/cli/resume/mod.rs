@@ -75,7 +75,12 @@ impl Attempt {
             files.filter(OutputFile::is_renamed).for_each(|file| Leftovers::of(&file).clear());
         }
         match verdict {
-            Verdict::Finished(summary) => return Ok(Remaining::Nothing(summary)),
+            Verdict::Finished(summary) => {
+                if summary.is_none() {
+                    verdict::warn_of_newer_input(&job.plan, &self.facts);
+                }
+                return Ok(Remaining::Nothing(summary));
+            }
             Verdict::CarryOn(progress, rest) => self.carry_on(job, *progress, rest)?,
             Verdict::Start(Some(why)) => {
                 tracing::warn!("starting again from the first event, since {why}");
@@ -215,6 +220,13 @@ impl Attempt {
     /// Removes a record that says only that the job has begun, unless there are files that it makes void.
     pub fn end(self, outcome: &Result) {
         let has_failed = outcome.as_ref().is_err_and(|it| it.kind() != ErrorKind::Interrupted);
+        if outcome.is_err()
+            && !has_failed
+            && self.has_written_record
+            && self.facts.obstacle.is_none()
+        {
+            tracing::info!("to finish the job, run it again with --resume");
+        }
         let is_useless = match has_failed {
             true => self.has_claimed && (self.inputs.is_none() || !self.facts.has_some_file()),
             false => !self.has_written_record,

@@ -10,6 +10,7 @@ use crate::cli::formats::{Identified, Kind};
 use crate::cli::summaries;
 use crate::error::Result;
 use crate::module::Leftovers;
+use crate::plan::Plan;
 use crate::{Registry, Summary};
 
 const OTHER_CONFIGURATION: &str = "another configuration";
@@ -41,7 +42,8 @@ pub(super) fn by_record(record: Record, facts: &Facts, inputs: &[InputStamp]) ->
     }
     crate::ensure!(record.fingerprint == facts.fingerprint, "it had {OTHER_CONFIGURATION}");
     let Some(mut progress) = record.progress else { return Ok(Verdict::Start(None)) };
-    crate::ensure!(progress.summary.input_digest == facts.input_digest, "it had {OTHER_INPUTS}");
+    let Summary { input_digest, range_digest, .. } = &progress.summary;
+    crate::ensure!(facts.has_inputs(input_digest, range_digest), "it had {OTHER_INPUTS}");
     compare_inputs(&progress.inputs, inputs)?;
     if let Some(path) = changed.iter().find(|path| path.exists()) {
         crate::bail!("{} has been changed since the job wrote it", path.display());
@@ -96,7 +98,8 @@ pub(super) fn by_files(facts: &Facts, registry: &Registry) -> Result<Verdict> {
     // A job that failed has replaced nothing but its summary.
     let summary = summary.filter(|(_, it)| it.error.is_none() || it.interrupted);
     if let Some((path, summary)) = summary.filter(|_| present == facts.files.len()) {
-        check_job(path, &summary.fingerprint, Some(&summary.input_digest), facts)?;
+        let has_same_inputs = facts.has_inputs(&summary.input_digest, &summary.range_digest);
+        check_job(path, &summary.fingerprint, has_same_inputs, facts)?;
         cut_short = cut_short.or(summary.cut_short.then_some(path));
         (present, unknown) = (present + 1, None);
     }
@@ -121,32 +124,46 @@ pub(super) fn by_files(facts: &Facts, registry: &Registry) -> Result<Verdict> {
     Ok(Verdict::Finished(None))
 }
 
+/// For a finished job without a record. Copying changes times too, so they are no ground for a refusal.
+pub(super) fn warn_of_newer_input(plan: &Plan, facts: &Facts) {
+    let time = |path: &Path| path.metadata().ok().filter(|it| it.is_file())?.modified().ok();
+    let files = facts.files.iter().map(|it| &it.file).chain(&facts.summary);
+    let Some(written) = files.filter_map(|file| time(file.path())).min() else { return };
+    let mut inputs = plan.modules.iter().flat_map(|module| &module.reads).chain(&plan.plugins);
+    if let Some(input) = inputs.find(|path| time(path) > Some(written)) {
+        tracing::warn!(
+            "{} is newer than the job's files, and there is no record to tell whether it has \
+             changed; if so, give --force in the place of --resume",
+            input.display()
+        );
+    }
+}
+
 /// `None` if the file does not say which job it is from. It is an error if that is another.
 fn is_whole(path: &Path, facts: &Facts, registry: &Registry) -> Result<Option<bool>> {
     match Identified::of(path, registry)?.map(|file| file.kind) {
         Some(Kind::Part(part)) => {
-            check_job(path, &part.fingerprint, Some(&part.inputs), facts)?;
+            check_job(
+                path,
+                &part.fingerprint,
+                facts.has_inputs(&part.inputs, &part.ranges),
+                facts,
+            )?;
             let is_own = facts.shard == Some((part.index, part.count));
             crate::ensure!(is_own, "{} is the part of another shard", path.display());
             Ok(Some(part.whole))
         }
         Some(Kind::Whole(origin)) => {
             let Some(fingerprint) = origin.fingerprint else { return Ok(None) };
-            check_job(path, &fingerprint, None, facts).map(|()| Some(!origin.interrupted))
+            check_job(path, &fingerprint, origin.input_digest == facts.input_digest, facts)?;
+            Ok(Some(!origin.interrupted))
         }
         None => Ok(None),
     }
 }
 
-/// `digest` is `None` if the file's format does not keep that of the inputs.
-fn check_job(
-    path: &Path,
-    fingerprint: &str,
-    digest: Option<&Option<String>>,
-    facts: &Facts,
-) -> Result {
+fn check_job(path: &Path, fingerprint: &str, has_same_inputs: bool, facts: &Facts) -> Result {
     let path = path.display();
-    let has_same_inputs = digest.is_none_or(|digest| *digest == facts.input_digest);
     crate::ensure!(fingerprint == facts.fingerprint, "{path} is from {OTHER_CONFIGURATION}");
     crate::ensure!(has_same_inputs, "{path} is from a job with {OTHER_INPUTS}");
     Ok(())

@@ -30,5 +30,7 @@ pub use summary::{
     Summary,
 };
 pub(super) use timeline::{Call, Phase};
+#[cfg(feature = "cli")]
+pub(crate) use trace::check_trace_name;
 pub(super) use trace::{trace_file, write_trace};
 pub(super) use watchdog::{Watchdog, work_in_flight};

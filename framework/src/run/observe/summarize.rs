@@ -43,6 +43,7 @@ pub fn summarize(observer: &Observer, info: &JobInfo) -> Summary {
         shard: info.shard,
         fingerprint: info.fingerprint.clone(),
         input_digest: plan.inputs.digest.clone(),
+        range_digest: plan.inputs.range_digest.clone(),
         events: EventCounts { read, completed, failed: read.saturating_sub(completed) },
         seconds,
         cpu_seconds,

@@ -30,10 +30,12 @@ pub struct Summary {
     pub shard: Option<(u32, u32)>,
     /// Equal for jobs that compute the same thing, whatever their threads, streams, device or shard.
     pub fingerprint: String,
-    /// Stands for what shards must agree on beside that: the files that wildcards and lists gave, the mask,
-    /// and the lengths that ranges were made of.
+    /// Stands for what that leaves out: the files that wildcards and lists gave, and the mask.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input_digest: Option<String>,
+    /// In a shard that takes a range: stands for the lengths that all shards must make theirs of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub range_digest: Option<String>,
     /// The files that `input.bad_files = "skip"` has left out.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub skipped_files: Vec<SkippedFile>,

@@ -16,11 +16,25 @@ use crate::config::Process;
 use crate::error::{Context, Result};
 use crate::module::{JobInfo, OutputFile};
 
+const START: &str = r#"{"displayTimeUnit":"ns","otherData":"#;
+
 /// Where the trace goes, if one was asked for.
 pub fn trace_file(process: &Process) -> Option<OutputFile> {
     let path = process.trace.as_ref()?;
     let path = process.shard.map_or(path.clone(), |shard| OutputFile::part_name(path, shard));
     Some(OutputFile::new(path, false))
+}
+
+/// Refuses a name that any file but an earlier trace has.
+#[cfg(feature = "cli")]
+pub fn check_trace_name(process: &Process) -> Result {
+    use std::io::Read;
+
+    let Some(file) = trace_file(process).filter(OutputFile::is_renamed) else { return Ok(()) };
+    let mut start = [0; START.len()];
+    let read = std::fs::File::open(file.path()).and_then(|mut it| it.read_exact(&mut start));
+    let checked = file.check(read.is_ok() && start == START.as_bytes());
+    checked.map_err(|error| error.context("the trace").with_kind(crate::ErrorKind::Config))
 }
 
 /// What a span is shown on. The order is that of the tracks.
@@ -94,7 +108,7 @@ fn write_slices(
     about: &serde_json::Value,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    write!(out, r#"{{"displayTimeUnit":"ns","otherData":{about},"traceEvents":["#)?;
+    write!(out, r#"{START}{about},"traceEvents":["#)?;
     let mut separator = "\n";
     let mut entry = |entry: std::fmt::Arguments| {
         write!(out, "{}{entry}", std::mem::replace(&mut separator, ",\n"))

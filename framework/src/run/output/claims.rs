@@ -1,6 +1,6 @@
 //! Who reads and writes which file, so that nothing a job writes replaces another of its files.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::extensions::warn_if_misnamed;
@@ -59,7 +59,13 @@ impl Claims {
     /// Refuses a job that would write over one of its own files.
     pub fn of(plan: &Plan, process: &Process) -> Result<Self> {
         let mut claims = Self::of_inputs(plan);
-        for Written { file, writer, .. } in written(plan, process) {
+        let written = written(plan, process);
+        if let Some(shard) = process.shard
+            && plan.modules[0].common.input_files.is_indirect
+        {
+            claims.read_merged(&plan.inputs.files, shard, &written);
+        }
+        for Written { file, writer, .. } in written {
             claims.write(&file, &writer)?;
         }
         Ok(claims)
@@ -80,6 +86,17 @@ impl Claims {
             }
         }
         claims
+    }
+
+    /// A wildcard that finds the merged file of an earlier job would give its events a second time.
+    fn read_merged(&mut self, inputs: &[PathBuf], shard: (u32, u32), written: &[Written]) {
+        let names: HashSet<_> = written.iter().map(|it| it.file.path().file_name()).collect();
+        for input in inputs {
+            let part = OutputFile::part_name(input, shard);
+            if names.contains(&part.file_name()) {
+                self.read(&part, format!("is a part of {}, which is an input", input.display()));
+            }
+        }
     }
 
     fn read(&mut self, path: &Path, claim: String) {

@@ -192,6 +192,7 @@ impl Hooks {
             queue: Queue::new(&scope, &module.who, true),
             run: &run,
             input_digest: self.plan.inputs.digest.as_deref(),
+            range_digest: self.plan.inputs.range_digest.as_deref(),
             totals,
             chunk_helpers: &self.chunk_helpers,
             stream: stream.map(|stream| stream as usize),

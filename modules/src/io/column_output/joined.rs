@@ -37,7 +37,7 @@ impl Joined {
             if let Some(process) = configuration.get_mut("process").and_then(Value::as_object_mut) {
                 process.shift_remove("shard");
             }
-            metadata.extend(copy(key::FINGERPRINT));
+            metadata.extend([key::FINGERPRINT, key::INPUTS].into_iter().filter_map(copy));
             metadata.push((key::CONFIGURATION, configuration.to_string()));
         }
         Ok(Self { metadata, jobs: (!are_parts).then(Vec::new), ledgers: None })

@@ -14,6 +14,8 @@ pub mod key {
     pub const VERSION: &str = "beamfence.version";
     pub const CONFIGURATION: &str = "beamfence.configuration";
     pub const FINGERPRINT: &str = "beamfence.fingerprint";
+    /// Only there if the job has a digest of them.
+    pub const INPUTS: &str = "beamfence.inputs";
     /// For each product's tag, the names of its columns.
     pub const PRODUCTS: &str = "beamfence.products";
     /// For each product's tag, the file's names for those columns, if they need not be `TAG_COLUMN`.
@@ -49,6 +51,7 @@ pub fn add_ending(metadata: &mut Metadata, part: Option<Part>, hook: &Hook) -> R
     if let Some(part) = part {
         metadata.push((key::PART, serde_json::to_string(&part.ended(hook))?));
     }
+    metadata.extend(hook.input_digest().map(|digest| (key::INPUTS, digest.to_owned())));
     if hook.interrupted() {
         metadata.push((key::INTERRUPTED, "true".to_owned()));
     }
@@ -71,8 +74,12 @@ pub trait Stored {
     }
 
     fn origin(&self) -> Origin {
-        let fingerprint = self.metadata(key::FINGERPRINT).map(str::to_owned);
-        Origin::new(fingerprint, self.metadata(key::INTERRUPTED).is_some())
+        let text = |key| self.metadata(key).map(str::to_owned);
+        Origin::new(
+            text(key::FINGERPRINT),
+            text(key::INPUTS),
+            self.metadata(key::INTERRUPTED).is_some(),
+        )
     }
 
     /// For `inspect`.
