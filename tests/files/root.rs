@@ -50,6 +50,7 @@ scripts! {
     ]
     sums: [
         each_files_sums_count_once_at_any_shards,
+        each_files_sums_count_once_in_a_resumed_job,
         sums_that_would_be_wrong_are_refused_only_if_consumed,
     ]
 }

@@ -51,6 +51,17 @@ def each_files_sums_count_once_at_any_shards() -> None:
     assert found["LHEPdfSumw_undivided"] == pdf.tolist()
 
 
+def each_files_sums_count_once_in_a_resumed_job() -> None:
+    write("a.root", "ttree", Events=events(1, 60), Runs=runs((1, 60, 4.0, [1, 2])))
+    write("b.root", "ttree", Events=events(61, 2), Runs=runs((1, 2, 0.5, [1, 2])))
+    files, slow = ["a.root", "b.root"], "modules.nap = { type = 'Sleep', micros = 20000 }"
+    for options in (["--duration", "1ms", "-t", 1, "-s", 1], ["-t", 16]):
+        done = attempt(files, TALLIES, "--resume", *options, more=f"{slow}\npaths.p = ['nap']")
+        assert done.returncode == 0, done.stderr
+    assert "resuming after" in done.stderr
+    assert pq.read_table("out.parquet")["genEventSumw"].to_pylist() == [4.5]
+
+
 def sums_that_would_be_wrong_are_refused_only_if_consumed() -> None:
     write("a.root", "ttree", Events=events(1, 3), Runs=runs((1, 1, 1.0, [1, 2])))
     write("none.root", "ttree", Events=events(4, 3))
