@@ -68,7 +68,7 @@ impl Instance for Giver {
     }
 
     fn read(&mut self) -> Result<Option<crate::Record<crate::module::Item>>> {
-        Ok(Some(crate::Record::new(Box::new(()))))
+        Ok(Some(crate::Record::new(crate::module::erase_item(()))))
     }
 
     fn unpack(&mut self, _: &crate::module::Item, event: &mut Event<'_>) -> Result {

@@ -7,7 +7,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::Pipeline;
 use crate::error::{Error, Result};
-use crate::module::{Instance, Item, Role};
+use crate::module::{Instance, Item, Role, erase_item};
 use crate::{Control, Event, Product, PutToken, Record};
 
 /// The values that may wait for a stream before `send` blocks.
@@ -79,7 +79,7 @@ impl<T: Product> Instance for Fed<T> {
     fn read(&mut self) -> Result<Option<Record<Item>>> {
         let value = self.channel.state.lock().0.pop_front();
         self.channel.has_room.notify_one();
-        Ok(value.map(|value| Record::new(Box::new(Mutex::new(Some(value))) as Item)))
+        Ok(value.map(|value| Record::new(erase_item(Mutex::new(Some(value))))))
     }
 
     fn unpack(&mut self, item: &Item, event: &mut Event<'_>) -> Result {

@@ -3,6 +3,9 @@
 use std::any::{Any, TypeId};
 use std::ops::RangeInclusive;
 
+use smallbox::space::S4;
+use smallbox::{SmallBox, smallbox};
+
 use super::trips::{AsyncEvent, Lender, LentModule, ModuleFuture};
 use super::{
     Acquire, Consumed, Event, Hook, Level, NextPiece, Piece, Record, Rng, Split, ThreadPart,
@@ -14,7 +17,13 @@ use crate::id::{EventId, LumiId};
 use crate::product::Boxed;
 
 pub(crate) type State = Box<dyn Any + Send>;
-pub(crate) type Item = Boxed;
+/// What a source has read for one event. A small one needs no allocation.
+pub(crate) type Item = SmallBox<dyn Any + Send + Sync, S4>;
+
+#[inline(always)]
+pub(crate) fn erase_item(item: impl Any + Send + Sync) -> Item {
+    smallbox!(item)
+}
 
 /// What `acquire` gives back.
 pub(crate) enum Acquired {
@@ -144,7 +153,7 @@ adapters! {
             self.0.begin_piece(piece)
         }
         fn read(&mut self) -> Result<Option<Record<Item>>> {
-            let erase = |Record { item, number, lumi }| Record { item: Box::new(item) as Item, number, lumi };
+            let erase = |Record { item, number, lumi }| Record { item: erase_item(item), number, lumi };
             Ok(self.0.read()?.map(erase))
         }
         fn preload(&mut self, item: &mut Item, id: EventId, rng: Rng) -> Result {

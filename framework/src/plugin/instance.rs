@@ -13,6 +13,7 @@ use crate::device::{Device, Done};
 use crate::error::Result;
 use crate::module::{
     Acquire, Acquired, Event, Hook, Instance, Item, Level, OWN_TYPE, Record, State, Transition,
+    erase_item,
 };
 
 /// `&mut self` is what entitles a method to call the C++ instance. Others only keep it alive.
@@ -114,7 +115,7 @@ impl Instance for PluginInstance {
         let item = Object::new(Owned::new(record.item), device, module.clone());
         outcome?;
         Ok((!item.pointer().is_null()).then(|| Record {
-            item: Box::new(item) as Item,
+            item: erase_item(item),
             number: (record.has_number != 0).then_some(record.number),
             lumi: (record.has_lumi != 0).then_some(record.lumi.into()),
         }))

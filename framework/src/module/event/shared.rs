@@ -27,7 +27,8 @@ impl Event<'_> {
         table: &SharedTable,
         rows: Range<usize>,
     ) -> Result {
-        let (index, make) = (self.binding.check(&token.0)?, table.view_maker(rows));
+        let index = self.binding.check(&token.0)?;
+        let make = table.view_maker(rows, index);
         // SAFETY: the token is this module's, so the slot is for a `DynTable`, and `make` cannot panic.
         unsafe { Held::write(self.room_for(index)?, make()) };
         Ok(())

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::{
     Column, ColumnData, ColumnType, DeviceColumns, DeviceTable, Element, FromDeviceColumns, Schema,
-    SharedTable, Table,
+    SharedTable, Table, handles,
 };
 use crate::device::{Buffer, Pending, Queue, Rows, View, ViewMut};
 use crate::error::{Context, Result};
@@ -156,8 +156,9 @@ impl Product for DynTable {
 
     #[inline]
     fn discard(table: Self) {
-        if let Storage::Own { columns, .. } = table.storage {
-            columns.into_iter().for_each(ColumnData::recycle);
+        match table.storage {
+            Storage::Own { columns, .. } => columns.into_iter().for_each(ColumnData::recycle),
+            Storage::View { whole, .. } => handles::give(whole),
         }
     }
 }

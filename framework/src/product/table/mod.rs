@@ -9,6 +9,7 @@ mod column;
 mod declare;
 mod device_source;
 mod dynamic;
+mod handles;
 mod jagged;
 mod on_device;
 mod partial;

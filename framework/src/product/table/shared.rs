@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Column, ColumnData, Columns, DynTable, Schema, position};
+use super::{Column, ColumnData, Columns, DynTable, Schema, handles, position};
 use crate::error::Result;
 
 /// The rows of several events, end to end. A source makes one of what it has decoded, and puts each
@@ -30,6 +32,8 @@ struct Parts {
     /// Each with the position in it of the table's first row.
     columns: Vec<(Arc<ColumnData>, usize)>,
     rows: usize,
+    /// That of the product which it was last put as, so that the next batch takes its place.
+    place: AtomicUsize,
 }
 
 impl SharedTable {
@@ -40,24 +44,46 @@ impl SharedTable {
         schema.check(&stretches.collect::<Vec<_>>())?;
         let rows = columns.first().map_or(0, |(_, rows)| rows.len());
         let columns = columns.into_iter().map(|(column, rows)| (column, rows.start)).collect();
-        Ok(Self(Arc::new(Parts { schema: schema.clone(), columns, rows })))
+        Ok(Self(Arc::new(Parts { schema: schema.clone(), columns, rows, place: 0.into() })))
     }
 
     /// A table whose rows are only counted, like [`DynTable::without_columns`].
     pub fn without_columns(rows: usize) -> Self {
-        Self(Arc::new(Parts { schema: Schema::none(), columns: Vec::new(), rows }))
+        Self(Arc::new(Parts { schema: Schema::none(), columns: Vec::new(), rows, place: 0.into() }))
     }
 
     /// A view of some rows, which keeps the whole columns alive. Panics unless it has these rows.
     pub fn rows(&self, rows: Range<usize>) -> DynTable {
-        self.view_maker(rows)()
+        self.check_rows(&rows);
+        DynTable::view(self.clone(), rows)
     }
 
-    /// Panics now if [`rows`](Self::rows) would, so that the result never does.
+    /// Like [`rows`](Self::rows), for the product at `index` among its module's. It panics now, if at
+    /// all, and the result never does.
     #[inline(always)]
-    pub(crate) fn view_maker(&self, rows: Range<usize>) -> impl FnOnce() -> DynTable {
+    pub(crate) fn view_maker(&self, rows: Range<usize>, index: usize) -> impl FnOnce() -> DynTable {
+        self.check_rows(&rows);
+        if self.place() != index {
+            self.0.place.store(index, Relaxed);
+        }
+        let whole = handles::take(self);
+        || DynTable::view(whole, rows)
+    }
+
+    #[inline(always)]
+    fn check_rows(&self, rows: &Range<usize>) {
         assert!(rows.start <= rows.end && rows.end <= self.0.rows, "the table lacks these rows");
-        || DynTable::view(self.clone(), rows)
+    }
+
+    /// Where threads keep their references to it.
+    #[inline(always)]
+    pub(super) fn place(&self) -> usize {
+        self.0.place.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     /// Adds `rows` of the picked columns to `columns`, which has room. Returns whether those are as

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::ended::EndedEvent;
 use super::failures::Failures;
 use super::services::Services;
-use super::stream::{CurrentEvent, Stream};
+use super::stream::{BetweenEvents, CurrentEvent, Stream};
 use super::task::{Task, Waiter};
 use super::walk::Walk;
 use crate::device::EventMemory;
@@ -30,7 +30,7 @@ pub(super) struct Ending<'a> {
 
 impl Ending<'_> {
     /// Takes the event off the stream. Returns the time of its end, whether next to nothing has been
-    /// done since, and whether the stream has a backlog.
+    /// done since, and whether the stream has a backlog. If it has, the time may be a few tiny events old.
     ///
     /// # Safety
     /// The caller was the event's last holder.
@@ -39,14 +39,13 @@ impl Ending<'_> {
         let Services { observer, input, pool, .. } = self.services;
         // SAFETY: the last holder has the stream.
         let (between, event) = unsafe { (&mut *stream.between.get(), &mut *stream.event.get()) };
-        let current = event.as_ref().expect("an event has begun");
+        let current = event.as_mut().expect("an event has begun");
         // SAFETY: the caller was the last holder.
         between.last_nodes = unsafe { self.end_walk(stream, current.header.id) };
         let has_recorded = stream.has_recorded.load(Relaxed);
         stream.has_recorded.store(false, Relaxed);
         if has_recorded || self.needs_order {
-            let now = Instant::now();
-            between.last_took = now - current.watch.began;
+            let now = self.read_clock(stream.index, between, current);
             if has_recorded && current.watch.is_timed() {
                 between.last_worked =
                     Some(Duration::from_nanos(stream.timed_nanos.swap(0, Relaxed)));
@@ -58,14 +57,36 @@ impl Ending<'_> {
         // Nothing of it has to wait, so it is written and counted where it is.
         // SAFETY: the last holder has the stream, and every node has finished.
         let has_failed = unsafe { self.write_in_place(stream, current) };
-        let now = Instant::now();
-        between.last_took = now - current.watch.began;
-        observer.end_event((stream.index, current.header.id), current.watch.began, now, has_failed);
+        let history = (&mut between.unclocked, between.last_took);
+        let may_spare_clock = between.has_backlog && !has_failed;
+        let mut now = current.watch.began;
+        if !(may_spare_clock && observer.end_unclocked(stream.index, &current.watch, history)) {
+            now = self.read_clock(stream.index, between, current);
+            let which = (stream.index, current.header.id);
+            observer.end_event(which, current.watch.began, now, has_failed);
+        }
         if let Some(stalled) = input.release(stream.index, current.sequence, 0) {
             pool.post_idle([stalled]);
         }
         *event = None;
         (now, true, between.has_backlog)
+    }
+
+    /// For an event whose host work has ended. It takes the unclocked events' time out of that one's.
+    #[inline]
+    fn read_clock(
+        &self,
+        stream: u32,
+        between: &mut BetweenEvents,
+        event: &mut CurrentEvent,
+    ) -> Instant {
+        let now = Instant::now();
+        if !between.unclocked.is_empty() {
+            let history = (&mut between.unclocked, between.last_took);
+            event.watch.began = self.services.observer.clock_events(stream, history, now, true);
+        }
+        between.last_took = now - event.watch.began;
+        now
     }
 
     /// Gives an event to the outputs, none of which needs an order, and drops their products. Returns

@@ -128,7 +128,7 @@ impl Schedule {
     unsafe fn begin_event(
         &self,
         stream: &Stream,
-        just_ended: Option<Instant>,
+        mut just_ended: Option<Instant>,
         worker: &Worker<'_>,
     ) -> Option<bool> {
         let Services { input, observer, status, roster, pool, .. } = &self.services;
@@ -152,6 +152,12 @@ impl Schedule {
                 // SAFETY: the caller has the stream.
                 unsafe { self.put_on_stream(stream, &mut event, has_more, now) };
                 return Some(false);
+            }
+            // Its backlog has been taken from it.
+            if !between.unclocked.is_empty() {
+                let (history, now) = ((&mut between.unclocked, between.last_took), Instant::now());
+                let began = observer.clock_events(stream.index, history, now, false);
+                (between.last_took, just_ended) = (now - began, Some(now));
             }
             Request {
                 stream: stream.index,
@@ -219,6 +225,9 @@ impl Schedule {
             (between.events, between.last_worked.unwrap_or(between.last_took), between.last_nodes);
         let watch = self.services.observer.begin_event(stream.index, header.id, began, history);
         put(current, Some(CurrentEvent { header, sequence, stamp, watch }));
+        if let Some(event) = current.as_mut().filter(|event| event.watch.is_watched) {
+            event.watch.open_span(event.header.id, stream.index);
+        }
         // SAFETY: the caller has the stream.
         unsafe { stream.progress.reset() };
     }

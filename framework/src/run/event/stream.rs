@@ -26,7 +26,7 @@ use crate::own_lines::OwnLines;
 use crate::plan::Plan;
 use crate::product::Store;
 use crate::run::input::Payload;
-use crate::run::observe::EventWatch;
+use crate::run::observe::{EventWatch, Unclocked};
 use crate::run::periods::{Period, StreamInstances};
 
 /// A stream starts no event while this many of its own wait for their fences. So its next event's
@@ -81,6 +81,7 @@ pub(super) struct BetweenEvents {
     /// Once events use the device, most of that may be waiting. This is how long the modules ran in
     /// the last such event that was timed.
     pub last_worked: Option<Duration>,
+    pub unclocked: Unclocked,
     /// How many nodes ran in it.
     pub last_nodes: u32,
     /// Whether it had events left that it has read ahead.
@@ -210,6 +211,7 @@ impl Stream {
             last_sequence: None,
             last_took: Duration::MAX,
             last_worked: None,
+            unclocked: Unclocked::default(),
             last_nodes: 0,
             has_backlog: false,
             may_have_parked: false,

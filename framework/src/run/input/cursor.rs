@@ -152,32 +152,34 @@ impl Cursor {
         Ok(Step::Moved)
     }
 
-    /// Counts an event, and gives it its id if it is this job's.
+    /// Counts an event, and returns whether it is this job's. If so, it has got its `id`.
     #[inline(always)]
-    pub fn choose(&mut self, Given { number, lumi }: Given) -> Result<Option<EventId>> {
+    pub fn choose(&mut self, Given { number, lumi }: Given, id: &mut EventId) -> Result<bool> {
         let position = self.position;
         self.position += 1;
         if position < self.first || self.is_counting {
-            return Ok(None);
+            return Ok(false);
         }
-        let id = identify(&self.input, position, number, lumi)?;
+        // Field by field: a wider copy would wait for the stores that it reads across.
+        let EventId { run, lumi, event } = identify(&self.input, position, number, lumi)?;
+        *id = EventId { run, lumi, event };
         if self.filter.is_some() && !self.admits(id) {
-            return Ok(None);
+            return Ok(false);
         }
         // Before the turns of shards, which would part an event from its repeat. A replay numbers anew.
         if number.is_some() && !self.input.renumber && !self.input.replay {
-            self.repeats.note(id, self.events_seen() - 1);
+            self.repeats.note(EventId { run, lumi, event }, self.events_seen() - 1);
         }
         let chosen = self.chosen;
         self.chosen += 1;
         let is_own = |(index, count)| chosen % u64::from(count) == u64::from(index);
-        Ok(self.stretch.turn.is_none_or(is_own).then_some(id))
+        Ok(self.stretch.turn.is_none_or(is_own))
     }
 
     #[inline(never)]
-    fn admits(&mut self, id: EventId) -> bool {
+    fn admits(&mut self, id: &EventId) -> bool {
         let Some(filter) = &mut self.filter else { return true };
-        let admits = filter.admits(id);
+        let admits = filter.admits(*id);
         // A file can have an event twice, but nothing else would end an endless source.
         if self.plan.endless_source && filter.is_satisfied() {
             self.stretch.positions.end = self.position;

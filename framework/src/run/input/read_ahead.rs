@@ -21,6 +21,7 @@ use parking_lot::Mutex;
 
 use super::backlog::Backlog;
 use super::reader::InputEvent;
+use crate::run::observe::TINY_EVENT;
 use crate::run::periods::Period;
 
 /// A stream reads as many events as it would run in this time, up to a limit.
@@ -28,8 +29,6 @@ const TIME_AHEAD: Duration = Duration::from_micros(100);
 /// The limit is as many as the source reads in that time, within this range. So many events are held
 /// only if there is next to nothing in them.
 const LIMITS: RangeInclusive<u64> = 64..=512;
-/// For an event that takes less, the reader's lock and a look at the clock are worth sparing.
-pub(super) const TINY_EVENT: Duration = Duration::from_micros(2);
 /// Reading ahead that takes this long has waited for something.
 const SLOW_READING: Duration = Duration::from_millis(2);
 /// The events read one at a time after that. It grows eightfold whenever the next try is slow too.

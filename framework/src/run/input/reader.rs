@@ -19,7 +19,9 @@ pub enum Payload {
     Replayed(usize),
 }
 
-/// An event that has been read and has not started.
+/// An event that has been read and has not started. It is aligned as its copies are made, 16 bytes at
+/// a time: a processor waits when it reads across two stores that it has only just made.
+#[repr(align(16))]
 pub struct InputEvent {
     pub payload: Payload,
     pub header: Header,
@@ -92,25 +94,25 @@ impl Reader {
                 }
                 None => self.cursor.step(&mut *self.source, |item| begin(Payload::Read(item)))?,
             };
-            let chosen = match step {
-                Step::Event(given) => self.cursor.choose(given),
-                Step::Moved => continue,
-                Step::End => return Ok(false),
+            let (given, id) = match (step, &mut *into) {
+                (Step::Event(given), Some(event)) => (given, &mut event.header.id),
+                (Step::End, _) => return Ok(false),
+                _ => continue,
             };
-            if let (Ok(Some(id)), Some(event)) = (&chosen, &mut *into) {
-                self.take(&mut event.header, *id);
+            let is_chosen = self.cursor.choose(given, id);
+            if let Ok(true) = is_chosen {
+                self.count_in(LumiId { run: id.run, lumi: id.lumi });
                 break;
             }
             *into = None;
-            chosen?;
+            is_chosen?;
         }
         Ok(true)
     }
 
+    /// Counts an event of the job's own, which is in the block `at`.
     #[inline(always)]
-    fn take(&mut self, header: &mut Header, EventId { run, lumi, event }: EventId) {
-        header.id = EventId { run, lumi, event };
-        let at = LumiId { run, lumi };
+    fn count_in(&mut self, at: LumiId) {
         if self.lumi.as_ref().is_none_or(|lumi| lumi.at() != at) {
             self.enter_lumi(at);
         }

@@ -36,16 +36,16 @@ impl Loader<'_> {
         let mut items = Vec::new();
         let growth = Growth::from_now();
         while !cursor.is_at_limit() && !self.status.is_stopping() {
-            let mut item = None;
-            let id = match cursor.step(source, |read| item = Some(read)) {
-                Ok(Step::Event(given)) => cursor.choose(given)?,
+            let (mut item, mut id) = (None, EventId::default());
+            let is_chosen = match cursor.step(source, |read| item = Some(read)) {
+                Ok(Step::Event(given)) => cursor.choose(given, &mut id)?,
                 Ok(Step::Moved) => continue,
                 Ok(Step::End) => break,
                 Err(error) if is_stop(&error, self.status) => break,
                 Err(error) => return Err(error),
             };
             let before = items.len() as u64;
-            items.extend(item.zip(id));
+            items.extend(item.filter(|_| is_chosen).map(|item| (item, id)));
             // A file may end long before the most that is kept.
             if let Some(most) = self.plan.inputs.stretch.events
                 && self.plan.endless_source

@@ -5,6 +5,7 @@ mod activity;
 mod awake;
 mod clock;
 mod cut_flow;
+mod lives;
 mod logging;
 mod nvtx;
 mod observer;
@@ -19,6 +20,7 @@ mod watchdog;
 pub(super) use activity::{Activity, Heartbeat, WaitId, Waiting};
 pub(super) use awake::AwakeClock;
 pub(super) use clock::peak_resident_bytes;
+pub(super) use lives::{TINY_EVENT, Unclocked};
 #[cfg(feature = "cli")]
 pub(crate) use logging::{SPAN_TARGET, log_origin};
 pub(super) use logging::{Visit, module_span, name_this_worker};

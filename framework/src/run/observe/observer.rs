@@ -9,6 +9,7 @@ use tracing::Span;
 
 use super::activity::Activity;
 use super::clock::{Clock, Moment};
+use super::lives::{Lives, Unclocked};
 use super::logging;
 use super::nvtx::Started;
 use super::ranges::Ranges;
@@ -69,6 +70,12 @@ pub struct EventWatch {
 }
 
 impl EventWatch {
+    /// Apart from [`Observer::begin_event`], so that other events need not copy a span into place.
+    #[cold]
+    pub fn open_span(&mut self, id: EventId, stream: u32) {
+        self.span = logging::event_span(id, stream);
+    }
+
     #[inline]
     pub fn is_timed(&self) -> bool {
         self.weight > 0
@@ -117,7 +124,8 @@ impl Observer {
             return 0;
         }
         let totals = self.statistics.streams.iter().map(|stream| stream.events.lock());
-        totals.map(|totals| totals.completed + totals.failed).sum()
+        let clocked: u64 = totals.map(|totals| totals.completed + totals.failed).sum();
+        clocked + self.statistics.unclocked_events()
     }
 
     /// The events that have begun, since warm-up if that has ended.
@@ -153,8 +161,7 @@ impl Observer {
             false => drawn_weight(hash, last_took / last_nodes.max(1)),
         };
         let is_watched = weight > 0 || logging::spans_are_on();
-        let span = logging::event_span(id, stream);
-        EventWatch { began, span, weight, is_watched, _range: range }
+        EventWatch { began, span: Span::none(), weight, is_watched, _range: range }
     }
 
     /// Counts an event whose device work has ended too.
@@ -174,6 +181,42 @@ impl Observer {
             let call = Call { phase: Phase::Event, module: 0, stream, event, thread: None };
             timeline.add(call, began, now - began);
         }
+    }
+
+    /// Counts a completed event without reading the clock, if that is worth it and nobody needs its own
+    /// time. The stream's next event must then follow at once, and count from the same `watch.began`.
+    #[inline]
+    pub fn end_unclocked(
+        &self,
+        stream: u32,
+        watch: &EventWatch,
+        (unclocked, last_took): (&mut Unclocked, Duration),
+    ) -> bool {
+        let is_counted =
+            !watch.is_watched && self.late.is_none() && unclocked.add(watch.began, last_took);
+        if is_counted {
+            self.statistics.streams[stream as usize].unclocked.add(1);
+        }
+        is_counted
+    }
+
+    /// Records the lives of the stream's unclocked events. Returns when the last event began, which is
+    /// one of them unless the stream `has_another` that ends `now`.
+    #[inline(never)]
+    pub fn clock_events(
+        &self,
+        stream: u32,
+        (unclocked, last_took): (&mut Unclocked, Duration),
+        now: Instant,
+        has_another: bool,
+    ) -> Instant {
+        let Some(lives) = unclocked.take(now, has_another.into(), last_took) else { return now };
+        let (statistics, began) = (&self.statistics.streams[stream as usize], lives.ended());
+        statistics.record_lives(lives, &self.clock);
+        if !has_another {
+            statistics.record_lives(Lives { count: 1, began, each: now - began }, &self.clock);
+        }
+        began
     }
 
     /// Whether every node's readiness is to be reported with [`note_ready`](Self::note_ready).

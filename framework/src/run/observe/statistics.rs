@@ -10,6 +10,7 @@ use hdrhistogram::Histogram;
 use parking_lot::Mutex;
 
 use super::clock::Clock;
+use super::lives::Lives;
 use crate::config::Process;
 use crate::own_lines::OwnLines;
 use crate::plan::Plan;
@@ -118,6 +119,13 @@ impl EventTotals {
         Self { completed: 0, failed: 0, steady_events: 0.0, latency }
     }
 
+    #[inline]
+    fn record(&mut self, events: u32, life: Duration, steady_share: f64) {
+        let life = (life.as_nanos() as u64).div_ceil(LATENCY_UNIT_NANOS);
+        let _ = self.latency.record_n(life, events.into());
+        self.steady_events += steady_share * f64::from(events);
+    }
+
     pub fn add(&mut self, other: &Self) {
         self.completed += other.completed;
         self.failed += other.failed;
@@ -132,6 +140,8 @@ pub struct StreamStatistics {
     /// Empty if the job has no timeline.
     pub(super) ready_at: Box<[AtomicU64]>,
     pub(super) events: Mutex<EventTotals>,
+    /// The completed events that `events` leaves out. Only whoever has the stream adds to it.
+    pub(super) unclocked: Sum,
     is_busy: AtomicBool,
 }
 
@@ -140,6 +150,7 @@ impl StreamStatistics {
         Self {
             ready_at: (0..noted_nodes).map(|_| 0.into()).collect(),
             events: Mutex::new(EventTotals::new()),
+            unclocked: Sum::default(),
             is_busy: false.into(),
         }
     }
@@ -153,9 +164,13 @@ impl StreamStatistics {
             return;
         }
         totals.completed += 1;
-        let life = (ended - began).as_nanos() as u64;
-        let _ = totals.latency.record(life.div_ceil(LATENCY_UNIT_NANOS));
-        totals.steady_events += clock.steady_share(began, ended);
+        totals.record(1, ended - began, clock.steady_share(began, ended));
+    }
+
+    /// For events that are counted already.
+    pub(super) fn record_lives(&self, lives: Lives, clock: &Clock) {
+        let steady_share = clock.steady_share(lives.began, lives.ended());
+        self.events.lock().record(lives.count, lives.each, steady_share);
     }
 
     /// An output has failed an event that was counted as completed.
@@ -216,9 +231,15 @@ impl Statistics {
         }
     }
 
+    /// The completed events that are in no stream's totals.
+    pub(super) fn unclocked_events(&self) -> u64 {
+        self.streams.iter().map(|stream| stream.unclocked.get()).sum()
+    }
+
     /// Forgets all events so far. None may be in flight.
     pub(super) fn reset(&self) {
         self.streams.iter().for_each(|stream| *stream.events.lock() = EventTotals::new());
+        self.streams.iter().for_each(|stream| stream.unclocked.reset());
         self.threads.iter().for_each(|thread| thread.reset());
         self.outputs.iter().flat_map(|it| [&it.events, &it.nanos]).for_each(Sum::reset);
         self.read_nanos.reset();

@@ -21,6 +21,7 @@ pub fn summarize(observer: &Observer, info: &JobInfo) -> Summary {
     }
     let mut totals = EventTotals::new();
     statistics.streams.iter().for_each(|stream| totals.add(&stream.events.lock()));
+    totals.completed += statistics.unclocked_events();
     // After those, so that no event is seen to have completed without having been read.
     let read = observer.events_begun();
     let completed = totals.completed;

@@ -1,0 +1,28 @@
+//! References to shared tables that a thread has finished with, kept for its next events.
+//!
+//! Counting a reference up and down takes two atomic instructions for each table of each event, which
+//! on some processors is a tenth of a light job. Events that follow each other view the same tables.
+
+use std::cell::Cell;
+
+use super::SharedTable;
+
+/// Each place keeps the columns of one batch of events alive, until a later one takes it.
+const PLACES: usize = 16;
+
+thread_local! {
+    static KEPT: [Cell<Option<SharedTable>>; PLACES] = const { [const { Cell::new(None) }; PLACES] };
+}
+
+/// Like `table.clone()`.
+#[inline(always)]
+pub(super) fn take(table: &SharedTable) -> SharedTable {
+    let kept = KEPT.try_with(|kept| kept[table.place() % PLACES].take()).ok().flatten();
+    kept.filter(|kept| kept.is(table)).unwrap_or_else(|| table.clone())
+}
+
+/// Like `drop(table)`.
+#[inline]
+pub(super) fn give(table: SharedTable) {
+    _ = KEPT.try_with(|kept| kept[table.place() % PLACES].set(Some(table)));
+}
