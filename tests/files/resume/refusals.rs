@@ -92,7 +92,7 @@ fn each_format_tells_that_a_finished_job_had_other_files() {
         let source = "source = { type = 'Csv', files = 'in-*.csv' }\ninput.split = 'ranges'";
         let job = job(&format!("{source}\noutputs.o = {{ {output}, file = '{name}' }}"));
         let [first, second] = [0, 1].map(|it| name.replace('.', &format!(".{it}-of-2.")));
-        (0..2).for_each(|it| _ = job.succeeds(&format!("run job.toml --shard {it}/2")));
+        (0..2).for_each(|it| job.succeeds(&format!("run job.toml --shard {it}/2")));
         for line in ["run job.toml --force", &format!("merge --force -o {name} {first} {second}")] {
             job.succeeds(line);
             job.fails("run job.toml --resume", 0, &["finished already"]);
