@@ -41,16 +41,21 @@ scripts! {
         every_column_of_the_reference_files_is_in_a_table_and_equals_uproots,
         ttree_and_rntuple_with_other_types_are_one_input,
         a_bad_list_or_number_fails_only_its_event,
+        a_skims_counter_is_the_inputs,
     ]
     tables: [
         tables_are_named_as_physicists_expect,
         events_have_the_numbers_that_their_files_give_them,
+        a_job_can_choose_the_branches_that_number_its_events,
+        lists_of_one_prefix_and_other_lengths_can_be_separated,
+        a_record_called_event_hides_no_other_column,
         the_tree_is_the_usual_one_or_is_asked_for,
         what_is_not_supported_is_named_when_it_is_asked_for,
     ]
     sums: [
         each_files_sums_count_once_at_any_shards,
         each_files_sums_count_once_in_a_resumed_job,
+        a_skim_has_nanoaods_quotients_also_after_adding,
         sums_that_would_be_wrong_are_refused_only_if_consumed,
     ]
 }

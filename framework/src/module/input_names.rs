@@ -25,8 +25,8 @@ pub struct TableNames {
     pub columns: Vec<String>,
     /// Whether they are single values, so that the table has one row in every event.
     pub is_one_row: bool,
-    /// The name and type of a column that has the number of rows, as `nMuon` does in NanoAOD.
-    pub counter: Option<(String, ColumnType)>,
+    /// The table and the position in it of a column that goes with these, as `nMuon` does in NanoAOD.
+    pub counter: Option<(Tag, usize)>,
 }
 
 impl Setup<'_> {

@@ -22,7 +22,7 @@ pub struct File {
 }
 
 impl File {
-    /// Reads the header, and checks that the file is as long as that says.
+    /// Reads the header, and checks that the file is as long as that says, and no more was written.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         // Asked first, since opening a pipe waits for its writer.
         ensure!(
@@ -52,6 +52,12 @@ impl File {
         self.streamers = cursor.seek(is_wide)?;
         self.directory = u64::from(begin) + u64::from(name_size);
         ensure!(end <= self.length, "the file is truncated: it has {} bytes of {end}", self.length);
+        // After an `AutoSave` the header describes only what was written until then.
+        let is_data = |key: Key| matches!(&*key.class, "TBasket" | "RBlob");
+        ensure!(
+            end == self.length || !self.key_at(end).is_ok_and(is_data),
+            "data follows its end at byte {end}: the program that wrote the file did not close it"
+        );
         Ok(())
     }
 

@@ -12,6 +12,8 @@ mod csv;
 mod distinct;
 mod hepmc;
 mod input;
+#[cfg(feature = "root")]
+mod nano_sums;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod particles;

@@ -62,6 +62,22 @@ def each_files_sums_count_once_in_a_resumed_job() -> None:
     assert pq.read_table("out.parquet")["genEventSumw"].to_pylist() == [4.5]
 
 
+def a_skim_has_nanoaods_quotients_also_after_adding() -> None:
+    write("a.root", "ttree", Events=events(1, 3), Runs=runs((1, 3, 4.0, [0.5, 2])))
+    write("b.root", "ttree", Events=events(4, 3), Runs=runs((1, 3, 12.0, [1, 1])))
+
+    def skim(source: str, target: str) -> None:
+        output = f"outputs.skim = {{ type = 'Root', file = '{target}', products = ['source:*'] }}"
+        copy([source], TALLIES, more=output)
+
+    skim("a.root", "c.root")
+    skim("b.root", "d.root")
+    assert beamfence("merge", "--add", "--out", "e.root", "c.root", "d.root").returncode == 0
+    skim("e.root", "f.root")
+    for name, ratios in (("c", [0.5, 2]), ("e", [0.875, 1.25]), ("f", [0.875, 1.25])):
+        assert uproot.open(f"{name}.root")["Runs"].arrays().LHEScaleSumw.tolist() == [ratios], name
+
+
 def sums_that_would_be_wrong_are_refused_only_if_consumed() -> None:
     write("a.root", "ttree", Events=events(1, 3), Runs=runs((1, 1, 1.0, [1, 2])))
     write("none.root", "ttree", Events=events(4, 3))

@@ -2,6 +2,7 @@
 
 import json
 
+import awkward as ak
 import numpy as np
 import uproot
 from jobs import DATA, copy, events, refused, write
@@ -64,6 +65,37 @@ def events_have_the_numbers_that_their_files_give_them() -> None:
     found = copy(["a.root", "b.root", "c.root"], ["source:MET"]).to_pydict()
     numbers = [found[name] for name in ("run", "luminosityBlock", "event")]
     assert numbers == [[7, 8, 1], [1, 3, 1], [70, 80, 3]], numbers
+
+
+def a_job_can_choose_the_branches_that_number_its_events() -> None:
+    write("a.root", "ttree", Events={"run": [-1, -1], "event": [-5, 7], "Evt": [30, 40]})
+    refused(["`run`", "-1"], ["a.root"], ["source:*"])
+    found = copy(["a.root"], ["source:*"], more="source.ids = {}").to_pydict()
+    assert found == {"luminosityBlock": [1, 1], "run": [-1, -1], "event": [-5, 7], "Evt": [30, 40]}
+    only = "source.ids.event = 'Evt'\ninput.only = ['1:1:40']"
+    assert copy(["a.root"], ["source:*"], more=only)["event"].to_pylist() == [7]
+    refused(["a.root", "`ids` has `Run`"], ["a.root"], ["source:*"], more="source.ids.run = 'Run'")
+
+
+def lists_of_one_prefix_and_other_lengths_can_be_separated() -> None:
+    lists = {"jet_pt": [[1.0, 2.0]], "jet_eta": [[3.0, 4.0]], "jet_truth_pt": [[5.0]]}
+    write("a.root", "rntuple", Events=lists)
+    refused(["differ in length"], ["a.root"], ["source:*"])
+    for separate in (["*"], ["jet_truth_*"]):
+        found = copy(["a.root"], ["source:*"], separate=separate)
+        assert found.select(list(lists)).to_pydict() == lists
+    tables = json.loads(found.schema.metadata[b"beamfence.products"])
+    assert set(tables["source:jet"]) == {"pt", "eta"}
+    assert tables["source:jet_truth_pt"] == ["jet_truth_pt"]
+
+
+def a_record_called_event_hides_no_other_column() -> None:
+    write("a.root", "rntuple", Events={"event": ak.Array([{"x": 1.0}]), "x": [2.0]})
+    has("a.root", event="x event_x")
+    found = copy(["a.root"], ["source:*"]).to_pydict()
+    assert (found["event.x"], found["x"]) == ([1.0], [2.0])
+    write("b.root", "rntuple", Events={"event": ak.Array([[{"x": 1.0}]]), "x": [2.0]})
+    has("b.root", event="x", event_="x")
 
 
 def the_tree_is_the_usual_one_or_is_asked_for() -> None:

@@ -86,3 +86,9 @@ def a_bad_list_or_number_fails_only_its_event() -> None:
         for chosen, bad in ((["Jet_*"], {101, 102, 401}), (["Jet_eta"], {401})):
             found = copy(["a.root"], ["source:Jet"], *skip, columns=chosen)["event"].to_pylist()
             assert found == [number for number in range(1, 601) if number not in bad]
+
+
+def a_skims_counter_is_the_inputs() -> None:
+    write("a.root", "ttree", Events={"nJet": [1, 3], "Jet_pt": np.ones((2, 4)), "other": [0, 0]})
+    found = copy(["a.root"], ["source:Jet"]).to_pydict()
+    assert found["nJet"] == [1, 3] and "other" not in found, found

@@ -71,6 +71,15 @@ fn a_truncated_file_is_refused() {
 }
 
 #[test]
+fn a_file_that_went_on_after_its_header_was_saved_is_refused() {
+    const BYTES_BEFORE_CLASS: usize = 34;
+    let class = TREES.windows(8).position(|bytes| bytes == b"\x07TBasket").unwrap();
+    let end = (class - BYTES_BEFORE_CLASS) as u32;
+    is_refused(&changed(TREES, 12, &end.to_be_bytes()), "did not close it");
+    assert_eq!(read(&[TREES, &[1; 70]].concat()).len(), read(TREES).len());
+}
+
+#[test]
 fn a_truncated_file_whose_header_hides_it_changes_no_number() {
     let intact = read(TREES);
     for_all(100, 64..TREES.len(), |length| {

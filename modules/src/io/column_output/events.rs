@@ -34,8 +34,6 @@ enum Number {
     Run,
     Lumi,
     Event,
-    /// Of the table at this index.
-    Rows(usize),
 }
 
 #[derive(Clone)]
@@ -54,6 +52,9 @@ impl EventColumns {
         let mut chosen = Chosen::default();
         for tag in in_order(tags, &input_names, setup) {
             chosen.add(&tag, input_names.tables.get(&tag), naming, setup)?;
+        }
+        for counter in tags.iter().filter_map(|tag| input_names.tables.get(tag)?.counter.as_ref()) {
+            chosen.add_counter(counter, &input_names, naming, setup)?;
         }
         let (mut fields, mut numbers) = (Fields::default(), Vec::new());
         for (number, name, kind) in chosen.numbers(&input_names, naming, setup.part().is_some()) {
@@ -130,9 +131,33 @@ impl Chosen {
         Ok(())
     }
 
+    /// It is read and not counted here: `nJet` may say how much of a fixed array `Jet_pt` is filled.
+    fn add_counter(
+        &mut self,
+        (tag, index): &(Tag, usize),
+        input_names: &InputNames,
+        naming: Naming,
+        setup: &mut Setup,
+    ) -> Result {
+        let mut picker = setup.pick_columns(tag)?;
+        let schema = picker.schema().clone();
+        let name = input_names.tables.get(tag).and_then(|names| names.columns.get(*index));
+        let Some((name, (column, kind))) = name.zip(schema.iter().nth(*index)) else {
+            bail!("the source names column {index} of `{tag}` as a counter, and has no such column")
+        };
+        if self.kept.insert(name.clone()) {
+            let field = Field { name: naming.allowed(name), kind, is_list: false };
+            self.fields.push((field, owner(tag.as_str(), column)));
+            picker.pick(column)?;
+            let token = setup.consumes_columns(picker).optional();
+            self.tables.push(Table { tag: tag.clone(), token, is_one_row: true });
+        }
+        Ok(())
+    }
+
     /// With their names and types. One that a table has as a column is left to that table.
     fn numbers(
-        &mut self,
+        &self,
         input_names: &InputNames,
         naming: Naming,
         is_part: bool,
@@ -149,18 +174,9 @@ impl Chosen {
             _ => kind,
         };
         for ((number, name, usual), input) in ids.into_iter().zip(&input_names.ids) {
-            match input {
-                None => numbers.push((number, name.to_owned(), usual)),
-                Some((name, _)) if self.kept.contains(name) => {}
-                Some((name, kind)) => numbers.push((number, name.clone(), integer(*kind, usual))),
-            }
-        }
-        for (index, table) in self.tables.iter().enumerate() {
-            if let Some(TableNames { counter: Some((name, kind)), .. }) =
-                input_names.tables.get(&table.tag)
-                && self.kept.insert(name.clone())
-            {
-                numbers.push((Number::Rows(index), name.clone(), integer(*kind, ColumnType::U32)));
+            let (name, kind) = input.clone().unwrap_or((name.to_owned(), usual));
+            if !self.kept.contains(&name) {
+                numbers.push((number, name, integer(kind, usual)));
             }
         }
         numbers
@@ -174,7 +190,6 @@ impl Number {
             Self::Run => "the run",
             Self::Lumi => "the luminosity block",
             Self::Event => "the event's number",
-            Self::Rows(_) => "a table's number of rows",
         }
     }
 }
@@ -193,7 +208,6 @@ impl Gatherer {
                 Number::Run => event.id().run.into(),
                 Number::Lumi => event.id().lumi.into(),
                 Number::Event => event.id().event,
-                Number::Rows(table) => rows(table) as u64,
             };
             if set(room, value).is_none() {
                 let (what, kind) = (number.describe(), room.as_column().kind());

@@ -35,7 +35,8 @@ impl Inspect for RootSource {
         description.parameter("files", [path])?.parameter("tree", tree)?;
         description.events(events.entries()).fact("Clusters", events.clusters().len());
         Texts::read(&file)?.describe_job(&mut description);
-        let contents = Contents::new(events.schema(), events.entries() > 0);
+        let (written, rules) = Default::default();
+        let contents = Contents::new(events.schema(), events.entries() > 0, &written, &rules)?;
         for unsupported in &contents.unsupported {
             description.left_out(&unsupported.spelling, &unsupported.reason);
         }

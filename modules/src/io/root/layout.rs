@@ -9,7 +9,9 @@ use beamfence::{Result, ensure};
 use super::file::Trees;
 use super::names::{Contents, Place};
 use super::part::Branch;
+use super::rules::Rules;
 use super::runs::{RunShare, Sums};
+use crate::io::column_output::WrittenAs;
 use crate::io::columnar::Needs;
 
 /// What the job reads of each file.
@@ -17,6 +19,7 @@ use crate::io::columnar::Needs;
 pub(super) struct Request {
     /// The parameter `tree`.
     pub tree: Option<String>,
+    pub rules: Rules,
     pub needs: Arc<Needs>,
     /// The consumed tallies, each with its position among the source's.
     pub sums: Vec<(usize, Sums)>,
@@ -60,7 +63,8 @@ impl Request {
         let tree = trees.events.open()?;
         let now = tree.entries();
         ensure!(now == entries, "it has {now} entries, but had {entries} when the job began");
-        let Contents { listing, places, .. } = Contents::new(tree.schema(), true);
+        let Contents { listing, places, .. } =
+            Contents::new(tree.schema(), true, &WrittenAs::default(), &self.rules)?;
         // A branch is read once, however many columns of however many tables come from it.
         let (mut read, mut positions) = (Vec::<(usize, Vec<usize>)>::new(), HashMap::new());
         let mut locate = |column: usize| {

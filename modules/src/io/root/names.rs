@@ -1,15 +1,17 @@
-//! Which table each column of a tree belongs to, and what it is called there.
-//!
-//! It follows from names and shapes alone, so a TTree and an RNTuple of the same data agree.
+//! The columns that a tree offers to a job, and where their numbers are.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use beamfence::table::ColumnType;
-use beamfence_root::{Column, Kind, Schema};
+use beamfence::{Error, Result};
+use beamfence_root::{Kind, Schema};
 
+use super::homes::{Home, Named, Neighbours, home_by_prefix, plain_path, shown_columns};
+use super::rules::Rules;
 use crate::io::column_output::WrittenAs;
-use crate::io::columnar::{FileColumn, Listing, split_prefix};
+use crate::io::columnar::{EVENT, FileColumn, Listing, matches};
+use crate::io::input::excerpt;
 
 /// Each number of an array in a list is a column. These bound that, for one array and for a tree.
 const WIDEST_ARRAY: usize = 1024;
@@ -21,9 +23,6 @@ const IDS: [&[&str]; 3] = [
     &["luminosityBlock", "lumi", "EventInfo_lumiBlock"],
     &["event", "EventInfo_eventNumber", "EventHeader_eventNumber"],
 ];
-
-/// A table, and a column's name in it.
-type Home = (String, String);
 
 /// What a tree offers to a job.
 #[derive(PartialEq, Eq, Hash)]
@@ -55,25 +54,39 @@ pub(super) struct Unsupported {
 }
 
 impl Contents {
-    pub fn new(schema: &Schema, has_events: bool) -> Self {
-        Self::as_written(schema, has_events, &WrittenAs::default())
-    }
-
-    /// With the tables that a `Root` output made the file from.
-    pub fn as_written(schema: &Schema, has_events: bool, written: &WrittenAs) -> Self {
+    /// `written` has the tables that a `Root` output made the file from.
+    pub fn new(
+        schema: &Schema,
+        has_events: bool,
+        written: &WrittenAs,
+        rules: &Rules,
+    ) -> Result<Self> {
         let (mut found, shown) = (Found::default(), shown_columns(schema));
         let neighbours = Neighbours::new(&shown);
         for named in shown.iter().filter(|it| !written.is_position(&it.column.name)) {
-            found.add(named, written.home(&named.column.name).or_else(|| neighbours.home(named)));
+            let names = [&named.column.name, &named.name, &named.path[0]];
+            let is_meant = |pattern: &String| names.iter().any(|name| matches(pattern, name));
+            let home = if named.is_list() && rules.separate.iter().any(is_meant) {
+                Some((named.name.clone(), named.name.clone()))
+            } else {
+                written.home(&named.column.name).or_else(|| neighbours.home(named))
+            };
+            found.add(named, home);
         }
         for left_out in &schema.left_out {
             found.leave_out(&left_out.name, &left_out.path, left_out.reason.clone());
         }
-        let stated_ids = Some(IDS.map(|names| found.find_id(names)));
+        let mut ids = IDS.map(|names| found.find_id(names));
+        if let Some(chosen) = rules.ids.as_ref().filter(|_| has_events) {
+            for (id, name) in ids.iter_mut().zip(chosen.names()) {
+                *id = name.map(|name| found.chosen_id(name)).transpose()?;
+            }
+        }
+        let stated_ids = Some(ids);
         let Found { columns, places, unsupported, .. } = found;
         let left_out = unsupported.iter().map(|it| (it.name.clone(), Some(it.reason.clone())));
         let listing = Listing { columns, left_out: left_out.collect(), stated_ids, has_events };
-        Self { listing: listing.into(), places, unsupported }
+        Ok(Self { listing: listing.into(), places, unsupported })
     }
 }
 
@@ -94,7 +107,11 @@ impl Found {
             let reason = format!("a list of arrays of {width} numbers would be too many columns");
             return self.leave_out(&column.name, &column.path, reason);
         }
-        let home = home.or_else(|| (!sizes.is_empty()).then(|| home_by_prefix(name)));
+        let mut home = home.or_else(|| (!sizes.is_empty()).then(|| home_by_prefix(name)));
+        // The single values have that table.
+        if let Some((table, _)) = home.as_mut().filter(|it| it.0 == EVENT && named.is_list()) {
+            table.push('_');
+        }
         for member in 0..width {
             let mut suffix = member_suffix(member, sizes);
             let spelling = format!("{}{suffix}", column.name);
@@ -124,6 +141,14 @@ impl Found {
         self.unsupported.push(Unsupported { spelling: spelling.to_owned(), name, home, reason });
     }
 
+    fn chosen_id(&self, name: &str) -> Result<usize> {
+        let index = self.columns.iter().position(|it| [it.spelling(), &it.name].contains(&name));
+        index.ok_or_else(|| {
+            let name = excerpt(name.as_bytes());
+            Error::parameter("ids", format_args!("has {name}, but the file has no such numbers"))
+        })
+    }
+
     fn find_id(&self, names: &[&str]) -> Option<usize> {
         let can_identify = |column: &FileColumn| match column.name.as_str() {
             // As a float it is a luminosity.
@@ -136,62 +161,6 @@ impl Found {
     }
 }
 
-/// A column of the tree, with names that tags can hold.
-struct Named<'s> {
-    index: usize,
-    column: &'s Column,
-    /// It is never empty.
-    path: Vec<String>,
-    /// The path, joined by `_`.
-    name: String,
-}
-
-impl Named<'_> {
-    fn rows(&self) -> Option<usize> {
-        (!self.column.shape.is_list).then(|| self.column.shape.width())
-    }
-
-    fn is_list(&self) -> bool {
-        self.column.shape.is_list || !self.column.shape.dimensions.is_empty()
-    }
-}
-
-/// All but those that ROOT's importer has put in `_collection0` and shows again under their own names.
-fn shown_columns(schema: &Schema) -> Vec<Named<'_>> {
-    let names: HashSet<&str> = schema.columns.iter().map(|it| it.name.as_str()).collect();
-    let is_shown_again = |column: &Column| match &column.path[..] {
-        [record, member] => record.starts_with("_collection") && names.contains(&**member),
-        _ => false,
-    };
-    let shown = schema.columns.iter().enumerate().filter(|(_, column)| !is_shown_again(column));
-    let named = shown.map(|(index, column)| {
-        let path = plain_path(&column.path);
-        Named { index, column, name: path.join("_"), path }
-    });
-    named.collect()
-}
-
-/// Without what has a meaning in a tag, and without the suffix of an ATLAS container's stores.
-fn plain_path(path: &[String]) -> Vec<String> {
-    let is_special = |it: char| it.is_control() || "@*?!".contains(it);
-    let parts = path.iter().flat_map(|part| part.split(['.', ':'])).filter(|part| !part.is_empty());
-    let mut parts: Vec<String> = parts.map(|part| part.replace(is_special, "_")).collect();
-    match &mut parts[..] {
-        [] => parts.push("_".to_owned()),
-        [_] => {}
-        [store, ..] => {
-            let container = store.strip_suffix("AuxDyn").or_else(|| store.strip_suffix("Aux"));
-            store.truncate(container.filter(|it| !it.is_empty()).unwrap_or(store).len());
-        }
-    }
-    parts
-}
-
-fn home_by_prefix(name: &str) -> Home {
-    let (table, member) = split_prefix(name).unwrap_or((name, name));
-    (table.to_owned(), member.to_owned())
-}
-
 /// `_1_2` for the last number of an array of these `sizes`: `[2, 3]`.
 fn member_suffix(mut member: usize, sizes: &[usize]) -> String {
     let mut suffix = String::new();
@@ -200,63 +169,6 @@ fn member_suffix(mut member: usize, sizes: &[usize]) -> String {
         member /= size;
     }
     suffix
-}
-
-/// What a tree's other columns say of where a list belongs.
-#[derive(Default)]
-struct Neighbours<'n> {
-    /// Whether each outermost record has a single value.
-    records: HashMap<&'n str, bool>,
-    /// `Jet` for the counter `nJet`, unless that counts a list `Jet`.
-    counted: HashSet<&'n str>,
-    /// For each prefix of lists, the rows that all of them have in every event, if they do.
-    fixed_rows: HashMap<&'n str, Option<usize>>,
-}
-
-impl<'n> Neighbours<'n> {
-    fn new(columns: &'n [Named]) -> Self {
-        let mut found = Self::default();
-        for named in columns {
-            if named.path.len() > 1 {
-                *found.records.entry(&named.path[0]).or_default() |= !named.is_list();
-            } else if !named.is_list() {
-                found.counted.extend(named.name.strip_prefix('n'));
-            } else if let Some((prefix, _)) = split_prefix(&named.name) {
-                let rows = found.fixed_rows.entry(prefix).or_insert(named.rows());
-                *rows = rows.filter(|_| *rows == named.rows());
-            }
-        }
-        for list in columns.iter().filter(|it| it.is_list()) {
-            found.counted.remove(list.name.as_str());
-        }
-        found
-    }
-
-    /// `None` leaves it to the rules for any format.
-    fn home(&self, named: &Named) -> Option<Home> {
-        let joined = |parts: &[String]| parts.join("_");
-        match &named.path[..] {
-            [name] if named.is_list() => self.home_of_list(name, named.rows()),
-            [] | [_] => None,
-            // In a record that is one object, such as an event, each list has a length of its own.
-            path @ [record, ..] if named.is_list() && self.records[&**record] => {
-                Some((joined(&path[..2]), joined(&path[2.min(path.len() - 1)..])))
-            }
-            [record, members @ ..] => Some((record.clone(), joined(members))),
-        }
-    }
-
-    fn home_of_list(&self, name: &str, rows: Option<usize>) -> Option<Home> {
-        let (prefix, _) = split_prefix(name)?;
-        // `Proton_multiRP_xi` and `Proton_singleRP_xi` have a counter each.
-        let splits = name.rmatch_indices('_').map(|(at, _)| (&name[..at], &name[at + 1..]));
-        let mut longer = splits.filter(|(table, rest)| *table != prefix && !rest.is_empty());
-        if let Some((table, member)) = longer.find(|(table, _)| self.counted.contains(table)) {
-            return Some((table.to_owned(), member.to_owned()));
-        }
-        let is_apart = self.records.contains_key(prefix) || self.fixed_rows[prefix] != rows;
-        is_apart.then(|| (name.to_owned(), name.to_owned()))
-    }
 }
 
 fn column_type(kind: Kind) -> ColumnType {

@@ -11,15 +11,9 @@ use beamfence_root::{Tree, TreeKey};
 use super::part::Branch;
 use crate::io::columnar::in_column;
 use crate::io::input::excerpt;
+use crate::io::nano_sums::{COUNT, SUM, UNDIVIDED, divisor_of};
 
 pub(super) const RUNS: &str = "Runs";
-/// How the names of the tree's columns begin. A model's name may follow, or in old files a `_`.
-const COUNT: &str = "genEventCount";
-const SUM: &str = "genEventSumw";
-/// These are stored divided by the sum of weights, so those of two files cannot be added as they are.
-const ARRAYS: [&str; 3] = ["LHEScaleSumw", "LHEPdfSumw", "PSSumw"];
-/// Ends an array's name in its tally, and so in a skim, where nobody must take it for the quotient.
-const UNDIVIDED: &str = "_undivided";
 /// The most numbers that are read of one column.
 const MOST_VALUES: usize = 1 << 22;
 /// The most that a tally takes.
@@ -58,7 +52,7 @@ impl Sums {
             }
             if name.starts_with(COUNT) || name.starts_with(SUM) {
                 single.push(name.to_owned());
-            } else if ARRAYS.iter().any(|array| name.starts_with(array)) {
+            } else if divisor_of(name).is_some() {
                 let lists = runs.lists::<f64>(&column.name)?;
                 let length = lists.iter().map(Vec::len).find(|length| *length > 0);
                 found.extend(length.map(|length| Self::Array { name: name.to_owned(), length }));
@@ -138,9 +132,7 @@ impl Runs {
             let ones = vec![1.0; lists.len()];
             (lists, ones)
         } else {
-            let model =
-                ARRAYS.iter().find_map(|array| name.strip_prefix(array)).unwrap_or_default();
-            (self.lists(name)?, self.single::<f64>(&format!("{SUM}{model}"))?)
+            (self.lists(name)?, self.single::<f64>(&divisor_of(name).unwrap_or_default())?)
         };
         let rows = |(entry, (list, factor)): (usize, (Vec<f64>, f64))| {
             // A job that ran no events stores no array, or one of 0 / 0.

@@ -12,6 +12,7 @@ use beamfence::{Consumed, NextPiece, Piece, Split};
 use super::decoding::{Span, arrivals};
 use super::events::{Events, Item};
 use super::layout::Request;
+use super::rules::{IdBranches, Rules};
 use super::runs::RunShare;
 use super::tables::{Files, Header, Products};
 use crate::io::distinct::Distinct;
@@ -26,11 +27,16 @@ pub(crate) struct Params {
     tree: Option<String>,
     /// The columns that tables are made of, where `Jet_*` is all that start so. The default is all.
     columns: Option<Vec<String>>,
+    /// The lists that are each a table of their own, such as `jet_truth_*`. The default is none.
+    separate: Option<Vec<String>>,
+    /// The branches with the run, the block and the event number. The default is the usual names.
+    ids: Option<IdBranches>,
 }
 
 pub(crate) struct RootSource {
     files: Files,
     tree: Option<String>,
+    rules: Rules,
     products: Arc<Products>,
     /// One for each of the products' tables, and one for each of their sums.
     tables: Vec<PutToken<DynTable>>,
@@ -46,7 +52,12 @@ impl Module for RootSource {
 
     fn new(params: &Params, setup: &mut Setup) -> Result<Self> {
         let (tree, distinct) = (params.tree.as_deref(), Distinct::default());
-        let look = |path: &Path| Header::read(path, tree, &distinct).context(|| path.display());
+        let rules = Rules {
+            ids: params.ids.clone(),
+            separate: params.separate.clone().unwrap_or_default(),
+        };
+        let look =
+            |path: &Path| Header::read(path, tree, &rules, &distinct).context(|| path.display());
         let files = setup.input_files("files", &params.files, look)?;
         let products = setup.shared(|| Products::new(&files, tree, params.columns.as_deref()))?;
         setup.reads_without_waiting();
@@ -57,7 +68,16 @@ impl Module for RootSource {
         let tallies =
             products.sums.iter().map(|it| setup.produces_tally(it.instance(), it.tally()));
         let (tallies, tree) = (tallies.collect::<Result<_>>()?, params.tree.clone());
-        Ok(Self { files, tree, products, tables, tallies, request: Arc::default(), events: None })
+        Ok(Self {
+            files,
+            tree,
+            rules,
+            products,
+            tables,
+            tallies,
+            request: Arc::default(),
+            events: None,
+        })
     }
 }
 
@@ -76,7 +96,8 @@ impl Source for RootSource {
         {
             bail!("{}: {}", path.display(), sums.lacks_tree());
         }
-        self.request = Arc::new(Request { tree: self.tree.clone(), needs, sums });
+        self.request =
+            Arc::new(Request { tree: self.tree.clone(), rules: self.rules.clone(), needs, sums });
         Ok(())
     }
 

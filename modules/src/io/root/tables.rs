@@ -9,6 +9,7 @@ use beamfence::{Context, Error, Result, bail};
 
 use super::file::{Trees, piece_ends};
 use super::names::{Contents, Unsupported};
+use super::rules::Rules;
 use super::runs::{RUNS, Sums};
 use crate::io::columnar::{Dataset, EVENT, matches};
 use crate::io::distinct::Distinct;
@@ -24,11 +25,16 @@ pub(super) struct Header {
 }
 
 impl Header {
-    pub fn read(path: &Path, tree: Option<&str>, distinct: &Distinct<Contents>) -> Result<Self> {
+    pub fn read(
+        path: &Path,
+        tree: Option<&str>,
+        rules: &Rules,
+        distinct: &Distinct<Contents>,
+    ) -> Result<Self> {
         let trees = Trees::find(path, tree)?;
         let events = trees.events.open()?;
         let written = written_as(path, &trees.events)?;
-        let contents = Contents::as_written(events.schema(), events.entries() > 0, &written);
+        let contents = Contents::new(events.schema(), events.entries() > 0, &written, rules)?;
         let contents = distinct.share(contents);
         let ends = piece_ends(&events.clusters(), events.entries());
         Ok(Self { contents, ends, has_runs: trees.runs.is_some() })

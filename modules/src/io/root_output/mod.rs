@@ -3,8 +3,10 @@
 mod entries;
 mod merge;
 mod output;
+mod quotients;
 mod texts;
 
+use beamfence::table::Column;
 use beamfence::tally::Per;
 use beamfence::{Chunks, Result};
 use beamfence_root::write::{FileWriter, Layout};
@@ -40,7 +42,11 @@ fn finish(
         let Some(layout) = layout else { continue };
         let chunks = Chunks::on_this_thread(file.ntuple(name, layout)?);
         let mut batches = Batches::new(Clusters(layout.clone()), chunks);
-        for_each_period(ledgers, per, |values| batches.add_row(entry(layout, values)))?;
+        for_each_period(ledgers, per, |sums| {
+            let quotients = quotients::values(layout, sums)?;
+            let values = sums.iter().copied().chain(quotients.iter().map(|it| Column::F64(it)));
+            batches.add_row(entry(layout, &Vec::from_iter(values)))
+        })?;
         file = batches.finish()?.finish()?;
     }
     if !ledgers.is_empty() {

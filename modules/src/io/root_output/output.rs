@@ -8,7 +8,7 @@ use beamfence_root::write::{Entry, FileWriter, Layout, is_forbidden};
 
 use super::entries::{Clusters, entry, layout};
 use super::merge::copy_events;
-use super::{EVENTS, Layouts, PERIODS, finish};
+use super::{EVENTS, Layouts, PERIODS, finish, quotients};
 use crate::io::column_output::metadata::{add_ending, provenance};
 use crate::io::column_output::{Batches, EventColumns, Gatherer, Metadata, Naming, Tallies, key};
 
@@ -57,7 +57,9 @@ impl Module for RootOutput {
         let tallies = Tallies::consume(&tally_tags, setup)?;
         for ((per, _), own) in PERIODS.into_iter().zip(&mut layouts.periods) {
             if tallies.first(per).is_some() {
-                *own = Some(layout(&tallies.fields(per, NAMING)?)?);
+                let mut fields = tallies.fields(per, NAMING)?;
+                quotients::add_fields(&mut fields);
+                *own = Some(layout(&fields)?);
             }
         }
         if !tally_tags.is_empty() {
