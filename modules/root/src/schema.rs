@@ -23,8 +23,6 @@ pub struct Column {
     pub kind: Kind,
     /// How many of them an entry has.
     pub shape: Shape,
-    /// For a list, the name of the column that has its lengths, if there is one: `nMuon`.
-    pub counter: Option<String>,
 }
 
 /// One value, a fixed array, a list of values, or a list of fixed arrays.

@@ -89,6 +89,10 @@ def sums_that_would_be_wrong_are_refused_only_if_consumed() -> None:
     assert copy(["a.root", "longer.root"], TALLIES[:1])["genEventSumw"].to_pylist() == [2.0]
     refused(["nan.root", "not a number"], ["a.root", "nan.root"], TALLIES)
 
+    no_rows = {name: ak.Array(it)[:0] for name, it in runs((1, 1, 1.0, [1, 2])).items()}
+    write("hollow.root", "ttree", Events=events(14, 3), Runs=no_rows)
+    refused(["hollow.root", "has no entry"], ["a.root", "hollow.root"], TALLIES)
+
     # A file whose sums cannot be had gives no events either.
     more = "input.bad_files = 'skip'\noutputs.sums = { type = 'Csv', file = 'sums.csv', products = ['source:Runs'] }"
     assert copy(["nan.root", "a.root"], ["source:MET"], more=more)["event"].to_pylist() == [1, 2, 3]

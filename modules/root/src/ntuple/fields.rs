@@ -139,24 +139,16 @@ impl<'f> Walk<'f> {
 
     fn finish(self) -> (Schema, Vec<Storage>) {
         let mut uses: HashMap<Vec<&str>, usize> = HashMap::new();
-        let mut counters = HashMap::new();
-        for (position, _, storage) in &self.found {
+        for (position, ..) in &self.found {
             *uses.entry(position.names(false)).or_default() += 1;
-            if let Storage { ends: Some(ends), values: None } = storage {
-                // Every member of the collection gets a copy of it.
-                let name = Some(position.names(false).join(".")).filter(|name| name.len() < 256);
-                counters.entry(ends[0].id).or_insert(name);
-            }
         }
         let mut schema = Schema { columns: Vec::new(), left_out: self.left_out };
         let mut all = Vec::new();
         for (position, kind, storage) in self.found {
             let names = position.names(uses[&position.names(false)] > 1);
-            let counter =
-                position.ends.as_ref().and_then(|ends| counters.get(&ends[0].id)?.clone());
             let shape = Shape { is_list: position.ends.is_some(), dimensions: position.dimensions };
             let (name, path) = (names.join("."), path(&names));
-            schema.columns.push(Column { name, path, kind, shape, counter });
+            schema.columns.push(Column { name, path, kind, shape });
             all.push(storage);
         }
         (schema, all)

@@ -46,7 +46,6 @@ impl Columns {
             ensure!(most == entries, "it claims {entries} entries, but its branches have {most}");
         }
         walk.tell_namesakes_apart();
-        walk.found.name_counters();
         Ok(walk.found)
     }
 
@@ -55,19 +54,6 @@ impl Columns {
         let counter = *self.leaf_of_id.get(&self.leaves[leaf].1.counter?)?;
         let shape = &self.leaves[counter].1.layout.shape;
         (!shape.is_list && shape.width() == 1).then_some(counter)
-    }
-
-    fn name_counters(&mut self) {
-        for (column, &leaf) in self.leaf_of_column.iter().enumerate() {
-            let counter =
-                self.counter_of(leaf).filter(|_| self.schema.columns[column].shape.is_list);
-            if let Some(counter) =
-                counter.and_then(|leaf| self.leaf_of_column.binary_search(&leaf).ok())
-            {
-                self.schema.columns[column].counter =
-                    Some(self.schema.columns[counter].name.clone());
-            }
-        }
     }
 
     /// Adds a leaf of the latest branch.
@@ -163,7 +149,7 @@ impl Walk<'_> {
                 path.push(own.clone());
             }
             let (kind, shape) = (leaf.layout.encoding.kind(), leaf.layout.shape.clone());
-            self.found.schema.columns.push(Column { name, path, kind, shape, counter: None });
+            self.found.schema.columns.push(Column { name, path, kind, shape });
             self.prefixes.push(self.prefix());
             self.found.leaf_of_column.push(self.found.leaves.len());
             self.found.add(leaf);

@@ -56,10 +56,6 @@ fn records_arrays_and_collections_are_columns() {
     for file in [COMPRESSED, PLAIN] {
         let tree = open(file, "shapes").unwrap();
         assert_columns(&*tree, 60, expected);
-        for Column { name, counter, .. } in &tree.schema().columns {
-            let is_counted = name.starts_with("tracks.") || name == "xs";
-            assert_eq!(counter.as_deref(), is_counted.then_some("n_tracks"), "{name}");
-        }
     }
 }
 

@@ -9,9 +9,8 @@ fn tree(path: &str) -> Box<dyn Tree> {
 }
 
 fn describe(column: &Column) -> String {
-    let Column { name, path, kind, shape, counter } = column;
-    let list =
-        if shape.is_list { format!("[{}]", counter.as_deref().unwrap_or("")) } else { "".into() };
+    let Column { name, path, kind, shape } = column;
+    let list = if shape.is_list { "[]" } else { "" };
     let dimensions: String = shape.dimensions.iter().map(|size| format!("[{size}]")).collect();
     format!("{name} {} {kind}{list}{dimensions}", path.join("/"))
 }
@@ -67,12 +66,12 @@ fn columns_have_their_names_paths_and_shapes() {
     let expected = [
         "n n u8",
         "grid grid f32[2][3]",
-        "rows rows f32[n][2]",
+        "rows rows f32[][2]",
         "wide wide i64",
-        "halves halves f32[n]",
+        "halves halves f32[]",
         "list.first list/first i32",
         "list.size list/size i32",
-        "list.values list/values i32[list.size]",
+        "list.values list/values i32[]",
         "flags flags bool[]",
         "rvec rvec f32[]",
         "set set i32[]",
@@ -85,14 +84,14 @@ fn columns_have_their_names_paths_and_shapes() {
         "hits.half hits/half f32[]",
         "inherited one/inherited i16",
         "length one/length i32",
-        "counted one/counted f32[length]",
+        "counted one/counted f32[]",
         "pair one/pair u32[2]",
         "colors one/colors u32[]",
         "narrow one/narrow f64[]",
         "color one/color i32",
         "two.Base.inherited two/inherited i16",
         "two.length two/length i32",
-        "two.counted two/counted f32[two.length]",
+        "two.counted two/counted f32[]",
         "two.pair two/pair u32[2]",
         "two.colors two/colors u32[]",
         "two.narrow two/narrow f64[]",

@@ -10,7 +10,7 @@ use super::file::Trees;
 use super::names::{Contents, Place};
 use super::part::Branch;
 use super::rules::Rules;
-use super::runs::{RunShare, Sums};
+use super::runs::{RUNS, RunShare, Sums};
 use crate::io::column_output::WrittenAs;
 use crate::io::columnar::Needs;
 
@@ -53,7 +53,13 @@ impl Request {
         let trees = Trees::find(&path, self.tree.as_deref())?;
         let mut runs = Vec::new();
         for (tally, sums) in &self.sums {
-            runs.extend(sums.read(trees.runs.as_ref(), *tally)?);
+            let shares = sums.read(trees.runs.as_ref(), *tally)?;
+            let lacks_sums = shares.is_empty() && entries > 0;
+            ensure!(
+                !lacks_sums,
+                "it has events, but its tree `{RUNS}` has no entry with their sums"
+            );
+            runs.extend(shares);
         }
         let (needs, tables, ids) = (self.needs.clone(), Vec::new(), Default::default());
         let mut layout = Layout { path, needs, branches: 0, tables, ids, runs };
