@@ -5,7 +5,7 @@ import json
 import awkward as ak
 import numpy as np
 import uproot
-from jobs import DATA, copy, events, refused, write
+from jobs import DATA, attempt, copy, events, refused, write
 
 PHYSLITE = [DATA / "PHYSLITE_example.root", DATA / "uproot-physlite-rntuple_v1-0-0-0.root"]
 EDM4HEP = DATA / "p8_ee_WW_ecm240_edm4hep.root"
@@ -72,6 +72,7 @@ def a_job_can_choose_the_branches_that_number_its_events() -> None:
     refused(["`run`", "-1"], ["a.root"], ["source:*"])
     found = copy(["a.root"], ["source:*"], more="source.ids = {}").to_pydict()
     assert found == {"luminosityBlock": [1, 1], "run": [-1, -1], "event": [-5, 7], "Evt": [30, 40]}
+    assert "warning" not in attempt(["a.root"], ["source:*"], more="source.ids = {}").stderr
     only = "source.ids.event = 'Evt'\ninput.only = ['1:1:40']"
     assert copy(["a.root"], ["source:*"], more=only)["event"].to_pylist() == [7]
     refused(["a.root", "`ids` has `Run`"], ["a.root"], ["source:*"], more="source.ids.run = 'Run'")

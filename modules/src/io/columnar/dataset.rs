@@ -91,7 +91,8 @@ impl Dataset {
     fn warn_of_other_ids(&self) {
         for (index, names) in IDS.iter().enumerate() {
             let record = self.listings.iter().find_map(|(path, listing)| {
-                let member = listing.columns.iter().find(|it| names.contains(&&*it.field))?;
+                let mut members = listing.columns.iter().filter(|it| it.name != it.field);
+                let member = members.find(|it| names.contains(&&*it.field))?;
                 listing.ids()[index].is_none().then_some((path.display(), &member.field))
             });
             if let Some((path, name)) = record {
