@@ -1,6 +1,6 @@
 //! Telling the source which of its columns are consumed, and each consumer where its columns are.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::{Plan, PlannedModule};
 use crate::error::{Error, ErrorKind, Result};
@@ -84,10 +84,21 @@ pub(super) fn narrow_source(plan: &mut Plan) -> Result {
     Ok(())
 }
 
-/// Spares each event the release of the source's products that are never put: a file may have hundreds.
+/// Spares each event the source's hold on products that are never put, of which a file may have hundreds,
+/// and on those whose consumers all run in every event: they end after it, and the last drops the product.
 fn forget_slots(plan: &mut Plan, is_never_put: impl Fn(usize) -> bool) {
     let mut held = plan.list(&plan.nodes[0].holds).to_vec();
-    held.retain(|&slot| !is_never_put(slot as usize));
+    let mut is_left_to_consumers: HashMap<u32, bool> = HashMap::new();
+    for node in &plan.nodes[1..] {
+        for &slot in plan.list(&node.holds) {
+            *is_left_to_consumers.entry(slot).or_insert(true) &= !node.conditional;
+        }
+    }
+    held.retain(|slot| {
+        let lets_go = is_left_to_consumers.get(slot) == Some(&true);
+        plan.slot_holders[*slot as usize] -= u32::from(lets_go);
+        !lets_go && !is_never_put(*slot as usize)
+    });
     let holds = &mut plan.nodes[0].holds;
     holds.end = holds.start + held.len() as u32;
     plan.lists[holds.start as usize..holds.end as usize].copy_from_slice(&held);

@@ -14,11 +14,11 @@ thread_local! {
     static KEPT: [Cell<Option<SharedTable>>; PLACES] = const { [const { Cell::new(None) }; PLACES] };
 }
 
-/// Like `table.clone()`.
+/// Like `table.clone()`. Each of a source's tables has a `place` of its own.
 #[inline(always)]
-pub(super) fn take(table: &SharedTable) -> SharedTable {
-    let kept = KEPT.try_with(|kept| kept[table.place() % PLACES].take()).ok().flatten();
-    kept.filter(|kept| kept.is(table)).unwrap_or_else(|| table.clone())
+pub(super) fn take(table: &SharedTable, place: usize) -> SharedTable {
+    let kept = KEPT.try_with(|kept| kept[place % PLACES].take()).ok().flatten();
+    kept.filter(|kept| kept.is(table)).unwrap_or_else(|| table.clone_for(place))
 }
 
 /// Like `drop(table)`.

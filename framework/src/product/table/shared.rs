@@ -63,16 +63,19 @@ impl SharedTable {
     #[inline(always)]
     pub(crate) fn view_maker(&self, rows: Range<usize>, index: usize) -> impl FnOnce() -> DynTable {
         self.check_rows(&rows);
-        if self.place() != index {
-            self.0.place.store(index, Relaxed);
-        }
-        let whole = handles::take(self);
+        let whole = handles::take(self, index);
         || DynTable::view(whole, rows)
     }
 
     #[inline(always)]
     fn check_rows(&self, rows: &Range<usize>) {
         assert!(rows.start <= rows.end && rows.end <= self.0.rows, "the table lacks these rows");
+    }
+
+    #[cold]
+    pub(super) fn clone_for(&self, place: usize) -> Self {
+        self.0.place.store(place, Relaxed);
+        self.clone()
     }
 
     /// Where threads keep their references to it.

@@ -71,8 +71,11 @@ pub(super) fn ends(page: &Encoded) -> Result<Vec<u32>> {
     ends.try_reserve_exact(page.elements)?;
     // Has a high bit if any number does not fit.
     let mut seen = 0;
-    if page.encoding.bits == 32 {
+    if page.encoding.bits == 32 || page.encoding.is_split {
+        // Split numbers have all their low halves first, as if they were of 32 bits.
         words(page, all, &mut ends, u32::from_le_bytes);
+        let high = page.bytes[4 * page.elements..].iter().fold(0, |high, byte| high | byte);
+        seen = u64::from(high) << 32;
     } else {
         words(page, all, &mut ends, |bytes| {
             seen |= u64::from_le_bytes(bytes);
