@@ -55,6 +55,7 @@ scripts! {
     sums: [
         each_files_sums_count_once_at_any_shards,
         each_files_sums_count_once_in_a_resumed_job,
+        sums_of_other_events_than_the_jobs_get_a_warning,
         a_skim_has_nanoaods_quotients_also_after_adding,
         sums_that_would_be_wrong_are_refused_only_if_consumed,
     ]

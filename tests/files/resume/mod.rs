@@ -230,6 +230,20 @@ fn the_last_summary_has_the_bad_files_of_all_attempts() {
 }
 
 #[test]
+fn an_endless_source_ends_with_the_last_of_only_whichever_attempts_had_the_others() {
+    let job = Scratch::new(
+        "source.type = 'Empty'
+        input.only = ['1:1:1', '1:1:2', '1:1:3', '1:1:9']
+        modules.nap = { type = 'Sleep', micros = 100000 }
+        paths.p = ['nap']",
+    );
+    job.succeeds(&format!("{RESUME} {BRIEFLY}"));
+    job.succeeds(&format!("{RESUME} --duration 60s"));
+    let summary = job.json("s.json");
+    assert!(summary["cut_short"] == false && summary["events"]["read"] == 4, "{summary}");
+}
+
+#[test]
 fn passing_over_earlier_events_does_not_use_up_the_duration() {
     let job = Scratch::new("source.type = 'Empty'");
     let read = || job.json("s.json")["events"]["read"].as_u64().unwrap();

@@ -58,8 +58,20 @@ def each_files_sums_count_once_in_a_resumed_job() -> None:
     for options in (["--duration", "1ms", "-t", 1, "-s", 1], ["-t", 16]):
         done = attempt(files, TALLIES, "--resume", *options, more=f"{slow}\npaths.p = ['nap']")
         assert done.returncode == 0, done.stderr
+        assert ("is of whole files" in done.stderr) == ("--duration" in options), done.stderr
     assert "resuming after" in done.stderr
     assert pq.read_table("out.parquet")["genEventSumw"].to_pylist() == [4.5]
+
+
+def sums_of_other_events_than_the_jobs_get_a_warning() -> None:
+    write("a.root", "ttree", Events=events(1, 6), Runs=runs((1, 6, 4.0, [1, 2])))
+    for options, warns in (
+        (["-n", 6], False),
+        (["-n", 5], True),
+        (["-n", 9, "--set", "source.replay=true"], True),
+    ):
+        done = attempt(["a.root"], TALLIES, *options)
+        assert (done.returncode, "is of whole files" in done.stderr) == (0, warns), done.stderr
 
 
 def a_skim_has_nanoaods_quotients_also_after_adding() -> None:

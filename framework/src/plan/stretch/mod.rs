@@ -52,7 +52,7 @@ pub(crate) struct Stretch {
     pub turn: Option<(u32, u32)>,
     /// Whether `start` and the positions after it only put the events in order.
     pub is_uncounted: bool,
-    /// Whether all shards together run every event of the input.
+    /// Whether all shards together run every event of the input once.
     pub is_whole: bool,
     /// How many events it takes, if that is known and the input lasts.
     pub events: Option<u64>,
@@ -112,7 +112,7 @@ impl Stretch {
             pieces: 0..count,
             own_pieces: 0..count,
             most_chosen: most_chosen.unwrap_or(u64::MAX),
-            is_whole: input.skip == 0 && end.is_none() && !input.has_filter(),
+            is_whole: input.skip == 0 && end.is_none() && !input.has_filter() && !input.replay,
             events: if input.has_filter() { most_chosen } else { events },
             ..Self::replayed(None, None)
         };

@@ -101,6 +101,11 @@ impl Cursor {
         &self.pieces.skipped
     }
 
+    /// For a job that has been stopped before the end of its input.
+    pub fn warn_of_early_end(&self) {
+        self.pieces.warn_of_whole_files("it has stopped early; finish it with --resume");
+    }
+
     /// Whether the job has had all the events that it asks for, though the input may have more.
     #[inline]
     pub fn is_at_limit(&self) -> bool {
@@ -158,6 +163,10 @@ impl Cursor {
         let position = self.position;
         self.position += 1;
         if position < self.first || self.is_counting {
+            if self.filter.is_some() && self.plan.endless_source && position >= self.input.skip {
+                // An earlier attempt has run it, and the filter must know that to end the job.
+                self.admits(&identify(&self.input, position, number, lumi)?);
+            }
             return Ok(false);
         }
         // Field by field: a wider copy would wait for the stores that it reads across.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::error::{Error, ErrorKind, Result};
 use crate::module::{Instance, NextPiece, SkippedFile};
 use crate::plan::Plan;
+use crate::product::Tag;
 
 pub(super) struct Pieces {
     plan: Arc<Plan>,
@@ -18,7 +19,8 @@ pub(super) struct Pieces {
     skips_bad: bool,
     /// The files in which damage has been passed over.
     pub skipped: Vec<SkippedFile>,
-    has_added_shares: bool,
+    /// The last tally that a piece has added to.
+    tally: Option<Tag>,
 }
 
 impl Pieces {
@@ -30,7 +32,7 @@ impl Pieces {
             uncounted: stretch.own_pieces.clone(),
             skips_bad,
             skipped: Vec::new(),
-            has_added_shares: false,
+            tally: None,
             plan,
         }
     }
@@ -54,16 +56,20 @@ impl Pieces {
                 return Err(Error::config(format_args!("the tally `{}` {problem}", book.tag)));
             }
             book.add(run, &share)?;
-            if !std::mem::replace(&mut self.has_added_shares, true) && !plan.inputs.stretch.is_whole
-            {
-                tracing::warn!(
-                    "`{}` is of whole files, but `events`, `skip`, `only` or `lumi_mask` leave some \
-                     of their events out",
-                    book.tag
+            if self.tally.replace(book.tag.clone()).is_none() && !plan.inputs.stretch.is_whole {
+                self.warn_of_whole_files(
+                    "it has `events`, `skip`, `only`, `lumi_mask` or `replay`",
                 );
             }
         }
         Ok(())
+    }
+
+    /// If files have added to a tally: that the job's events are not theirs, for this `reason`.
+    pub fn warn_of_whole_files(&self, reason: &str) {
+        if let Some(tag) = &self.tally {
+            tracing::warn!("`{tag}` is of whole files, and not of the job's events: {reason}");
+        }
     }
 
     /// The open piece has ended with `outcome`, before the event at `position`. Returns the position of

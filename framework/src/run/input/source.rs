@@ -501,7 +501,11 @@ impl InputSource {
         if std::mem::replace(&mut reader.has_ended, true) {
             return;
         }
-        self.status.end_input(is_early && self.status.is_stopping());
+        let is_cut_short = is_early && self.status.is_stopping();
+        if is_cut_short {
+            reader.cursor.warn_of_early_end();
+        }
+        self.status.end_input(is_cut_short);
         self.observer.clock.end_steady();
         self.backlogs.reclaim_all();
         reader.lumi = None;

@@ -23,9 +23,6 @@ pub(super) use self::numbers::converted;
 /// The names that the run, the block and the event number may have.
 pub(super) const IDS: [&[&str]; 3] = [&["run"], &["lumi", "luminosityBlock"], &["event"]];
 
-pub(super) const UNEVEN_LISTS: &str =
-    "the lists of one table differ in length; choose them with `columns`";
-
 /// A column of a file that has one number for each event, or a list of numbers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct FileColumn {

@@ -12,8 +12,10 @@ use super::file::ParquetFile;
 use super::leaves;
 use super::reader::Batch;
 use crate::io::column_output::Stored;
-use crate::io::columnar::{Dataset, Ids, Listing, Needs, UNEVEN_LISTS, converted, in_column};
+use crate::io::columnar::{Dataset, Ids, Listing, Needs, converted, in_column};
 use crate::io::distinct::Distinct;
+
+const UNEVEN_LISTS: &str = "the lists of one table differ in length; choose them with `columns`";
 
 /// Reads Parquet files with a row for each event. The list columns `NAME_a`, `NAME_b` become the
 /// table `source:NAME`, and those with no prefix `source`. Only what the job consumes is read.

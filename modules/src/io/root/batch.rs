@@ -8,10 +8,12 @@ use beamfence::{Context, Error, Event, PutToken, Result, ensure};
 
 use super::layout::{Layout, Located};
 use super::part::{Decoded, Rows};
-use crate::io::columnar::{NeededTable, UNEVEN_LISTS, converted, in_column};
+use crate::io::columnar::{NeededTable, converted, in_column};
 
 /// What it takes to make a batch is spread over its events, but they all count references in it.
 const MOST_EVENTS: usize = 256;
+const UNEVEN_LISTS: &str =
+    "the lists of one table differ in length; part them with `separate`, or choose with `columns`";
 
 pub(super) struct Batch {
     layout: Arc<Layout>,
