@@ -25,6 +25,21 @@ pub(crate) fn erase_item(item: impl Any + Send + Sync) -> Item {
     smallbox!(item)
 }
 
+/// What a source says of an event's number and block.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Given {
+    pub number: Option<u64>,
+    /// The run and the block in one word. A load that spans two fresh stores would wait for them.
+    lumi: Option<u64>,
+}
+
+impl Given {
+    #[inline(always)]
+    pub fn lumi(&self) -> Option<LumiId> {
+        self.lumi.map(|both| LumiId { run: (both >> 32) as u32, lumi: both as u32 })
+    }
+}
+
 /// What `acquire` gives back.
 pub(crate) enum Acquired {
     /// It has started its work, and `resume` takes this.
@@ -70,6 +85,16 @@ pub(crate) trait Instance: Send {
     }
     fn read(&mut self) -> Result<Option<Record<Item>>> {
         unreachable!()
+    }
+    /// Like `read`, straight into `place`, which is empty and stays so at the end. Reading is serial, and
+    /// for tiny events a copy of what `read` returns would be half of it.
+    fn read_into(&mut self, place: &mut Option<Item>, given: &mut Given) -> Result {
+        if let Some(Record { item, number, lumi }) = self.read()? {
+            let lumi = lumi.map(|at| u64::from(at.run) << 32 | u64::from(at.lumi));
+            *given = Given { number, lumi };
+            std::mem::forget(place.replace(item));
+        }
+        Ok(())
     }
     fn preload(&mut self, item: &mut Item, id: EventId, rng: Rng) -> Result {
         Ok(())
@@ -152,6 +177,7 @@ adapters! {
         fn begin_piece(&mut self, piece: &mut NextPiece<'_>) -> Result {
             self.0.begin_piece(piece)
         }
+        #[inline(always)]
         fn read(&mut self) -> Result<Option<Record<Item>>> {
             let erase = |Record { item, number, lumi }| Record { item: erase_item(item), number, lumi };
             Ok(self.0.read()?.map(erase))

@@ -47,7 +47,9 @@ pub(crate) use hook::{Level, Totals, Transition};
 pub use input_files::SkippedFile;
 pub(crate) use input_files::{FileRules, InputFiles};
 pub use input_names::{InputNames, TableNames};
-pub(crate) use instance::{Acquired, AnyConditions, Instance, Item, OWN_TYPE, State, erase_item};
+pub(crate) use instance::{
+    Acquired, AnyConditions, Given, Instance, Item, OWN_TYPE, State, erase_item,
+};
 #[cfg(feature = "cli")]
 pub(crate) use leftovers::Leftovers;
 pub use output_file::OutputFile;

@@ -21,7 +21,7 @@ use crate::error::Result;
 /// let decoded = Arc::new(vec![10.0f32, 20.0, 30.0, 40.0].into());
 /// let jets = SharedTable::new(&schema, vec![(decoded, 1..4)])?;
 /// assert_eq!(jets.rows(1..3).values::<f32>("pt")?, [30.0, 40.0]);
-/// # beamfence::Result::Ok(())
+/// # Ok::<(), beamfence::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct SharedTable(Arc<Parts>);

@@ -8,19 +8,12 @@ use super::pieces::Pieces;
 use super::repeats::Repeats;
 use crate::config::{Bookmark, Input};
 use crate::error::{Error, Result};
-use crate::id::{EventId, LumiId};
-use crate::module::{Instance, Item, Record, SkippedFile};
+use crate::id::EventId;
+use crate::module::{Given, Instance, Item, SkippedFile};
 use crate::plan::{Plan, Stretch};
 
-/// What the source says of an event's number and block.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Given {
-    number: Option<u64>,
-    lumi: Option<LumiId>,
-}
-
 pub(super) enum Step {
-    Event(Given),
+    Event,
     /// One piece has ended or begun.
     Moved,
     End,
@@ -37,6 +30,8 @@ pub(super) struct Cursor {
     is_open: bool,
     /// Whether the open piece is read only to count its events.
     is_counting: bool,
+    /// Of the event that has just been read.
+    given: Given,
     stretch: Stretch,
     filter: Option<Filter>,
     pieces: Pieces,
@@ -54,6 +49,7 @@ impl Cursor {
             first: stretch.positions.start,
             is_open: plan.inputs.pieces.is_empty(),
             is_counting: false,
+            given: Given::default(),
             stretch,
             filter: Filter::new(&input),
             pieces: Pieces::new(plan.clone(), input.skips_bad_files),
@@ -88,7 +84,7 @@ impl Cursor {
     /// Starts again from position 0, for the events that have been kept.
     pub fn begin_replay(&mut self, stretch: Stretch) {
         (self.position, self.chosen, self.first) = (0, 0, 0);
-        (self.stretch, self.filter) = (stretch, None);
+        (self.stretch, self.filter, self.given) = (stretch, None, Given::default());
     }
 
     /// How many events it has gone through, for messages.
@@ -112,25 +108,16 @@ impl Cursor {
         self.position >= self.stretch.positions.end || self.chosen >= self.stretch.most_chosen
     }
 
-    /// Hands the source's next event to `keep`, if that is what comes next. [`choose`](Self::choose)
-    /// must then follow.
+    /// Puts the source's next event in `item`, which is empty, if that is what comes next.
+    /// [`choose`](Self::choose) must then follow.
     #[inline(always)]
-    pub fn step(&mut self, source: &mut dyn Instance, keep: impl FnOnce(Item)) -> Result<Step> {
+    pub fn step(&mut self, source: &mut dyn Instance, item: &mut Option<Item>) -> Result<Step> {
         if !self.is_open {
             return self.begin_piece(source);
         }
-        let mut given = None;
-        let outcome = Error::catch(|| {
-            if let Some(Record { item, number, lumi }) = source.read()? {
-                let lumi = lumi.map(|it| LumiId { run: it.run, lumi: it.lumi });
-                given = Some(Given { number, lumi });
-                keep(item);
-            }
-            Ok(())
-        });
-        match given {
-            Some(given) => Ok(Step::Event(given)),
-            None => self.end_piece(outcome),
+        match Error::catch(|| source.read_into(item, &mut self.given)) {
+            Ok(()) if item.is_some() => Ok(Step::Event),
+            outcome => self.end_piece(outcome),
         }
     }
 
@@ -159,8 +146,8 @@ impl Cursor {
 
     /// Counts an event, and returns whether it is this job's. If so, it has got its `id`.
     #[inline(always)]
-    pub fn choose(&mut self, Given { number, lumi }: Given, id: &mut EventId) -> Result<bool> {
-        let position = self.position;
+    pub fn choose(&mut self, id: &mut EventId) -> Result<bool> {
+        let (position, number, lumi) = (self.position, self.given.number, self.given.lumi());
         self.position += 1;
         if position < self.first || self.is_counting {
             if self.filter.is_some() && self.plan.endless_source && position >= self.input.skip {

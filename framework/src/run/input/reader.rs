@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::backlog::put;
-use super::cursor::{Cursor, Given, Step};
+use super::cursor::{Cursor, Step};
 use crate::error::Result;
 use crate::id::{EventId, LumiId};
 use crate::module::{Header, Instance, Item};
@@ -14,7 +14,8 @@ use crate::run::periods::{Period, Periods};
 const STEPS_AT_ONCE: usize = 256;
 
 pub enum Payload {
-    Read(Item),
+    /// It is empty only until the source has filled it.
+    Read(Option<Item>),
     /// An index into the events that are kept for replay.
     Replayed(usize),
 }
@@ -82,41 +83,45 @@ impl Reader {
             }
             let (position, sequence) = (self.cursor.position, self.sequence);
             // The event is completed where it will stay, since other streams may be waiting.
-            let mut begin = |payload| {
-                let header = Header { id: EventId::default(), position };
-                put(into, Some(InputEvent { payload, header, sequence }));
+            let payload = match self.replayed {
+                Some(0) => return Ok(false),
+                Some(kept) => Payload::Replayed((position % kept as u64) as usize),
+                None => Payload::Read(None),
             };
-            let step = match self.replayed {
-                Some(0) => Step::End,
-                Some(kept) => {
-                    begin(Payload::Replayed((position % kept as u64) as usize));
-                    Step::Event(Given::default())
-                }
-                None => self.cursor.step(&mut *self.source, |item| begin(Payload::Read(item)))?,
-            };
-            let (given, id) = match (step, &mut *into) {
-                (Step::Event(given), Some(event)) => (given, &mut event.header.id),
-                (Step::End, _) => return Ok(false),
-                _ => continue,
-            };
-            let is_chosen = self.cursor.choose(given, id);
-            if let Ok(true) = is_chosen {
-                self.count_in(LumiId { run: id.run, lumi: id.lumi });
+            let header = Header { id: EventId::default(), position };
+            put(into, Some(InputEvent { payload, header, sequence }));
+            let outcome = self.complete(into.as_mut().expect("it has just been put there"));
+            if let Ok(Some(true)) = outcome {
                 break;
             }
             *into = None;
-            is_chosen?;
+            if outcome?.is_none() {
+                return Ok(false);
+            }
         }
         Ok(true)
     }
 
-    /// Counts an event of the job's own, which is in the block `at`.
+    /// Gives `event` its item and its id. Returns whether it is one of the job's, or `None` at the end.
     #[inline(always)]
-    fn count_in(&mut self, at: LumiId) {
+    fn complete(&mut self, event: &mut InputEvent) -> Result<Option<bool>> {
+        if let Payload::Read(item) = &mut event.payload {
+            match self.cursor.step(&mut *self.source, item)? {
+                Step::Event => {}
+                Step::Moved => return Ok(Some(false)),
+                Step::End => return Ok(None),
+            }
+        }
+        let id = &mut event.header.id;
+        if !self.cursor.choose(id)? {
+            return Ok(Some(false));
+        }
+        let at = LumiId { run: id.run, lumi: id.lumi };
         if self.lumi.as_ref().is_none_or(|lumi| lumi.at() != at) {
             self.enter_lumi(at);
         }
         self.sequence += 1;
+        Ok(Some(true))
     }
 
     #[cold]

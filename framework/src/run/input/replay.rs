@@ -37,8 +37,8 @@ impl Loader<'_> {
         let growth = Growth::from_now();
         while !cursor.is_at_limit() && !self.status.is_stopping() {
             let (mut item, mut id) = (None, EventId::default());
-            let is_chosen = match cursor.step(source, |read| item = Some(read)) {
-                Ok(Step::Event(given)) => cursor.choose(given, &mut id)?,
+            let is_chosen = match cursor.step(source, &mut item) {
+                Ok(Step::Event) => cursor.choose(&mut id)?,
                 Ok(Step::Moved) => continue,
                 Ok(Step::End) => break,
                 Err(error) if is_stop(&error, self.status) => break,

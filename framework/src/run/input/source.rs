@@ -169,7 +169,7 @@ impl InputSource {
     #[inline]
     pub fn item<'a>(&'a self, payload: &'a Payload) -> &'a Item {
         match payload {
-            Payload::Read(item) => item,
+            Payload::Read(item) => item.as_ref().expect("it has been read"),
             Payload::Replayed(index) => &self.replayed.get().expect("it was preloaded")[*index],
         }
     }
