@@ -3,7 +3,7 @@
 use std::any::{Any, TypeId};
 use std::ops::RangeInclusive;
 
-use smallbox::space::S4;
+use smallbox::space::S2;
 use smallbox::{SmallBox, smallbox};
 
 use super::trips::{AsyncEvent, Lender, LentModule, ModuleFuture};
@@ -17,8 +17,8 @@ use crate::id::{EventId, LumiId};
 use crate::product::Boxed;
 
 pub(crate) type State = Box<dyn Any + Send>;
-/// What a source has read for one event. A small one needs no allocation.
-pub(crate) type Item = SmallBox<dyn Any + Send + Sync, S4>;
+/// What a source has read for one event. One of up to two words needs no allocation.
+pub(crate) type Item = SmallBox<dyn Any + Send + Sync, S2>;
 
 #[inline(always)]
 pub(crate) fn erase_item(item: impl Any + Send + Sync) -> Item {
@@ -86,15 +86,14 @@ pub(crate) trait Instance: Send {
     fn read(&mut self) -> Result<Option<Record<Item>>> {
         unreachable!()
     }
-    /// Like `read`, straight into `place`, which is empty and stays so at the end. Reading is serial, and
-    /// for tiny events a copy of what `read` returns would be half of it.
-    fn read_into(&mut self, place: &mut Option<Item>, given: &mut Given) -> Result {
-        if let Some(Record { item, number, lumi }) = self.read()? {
-            let lumi = lumi.map(|at| u64::from(at.run) << 32 | u64::from(at.lumi));
-            *given = Given { number, lumi };
-            std::mem::forget(place.replace(item));
-        }
-        Ok(())
+    /// Like `read`, straight into `place`, which holds `()`. Returns false at the end. Reading is serial,
+    /// and for tiny events a copy of what `read` returns would be much of it.
+    fn read_into(&mut self, place: &mut Item, given: &mut Given) -> Result<bool> {
+        let Some(Record { item, number, lumi }) = self.read()? else { return Ok(false) };
+        let lumi = lumi.map(|at| u64::from(at.run) << 32 | u64::from(at.lumi));
+        *given = Given { number, lumi };
+        std::mem::forget(std::mem::replace(place, item));
+        Ok(true)
     }
     fn preload(&mut self, item: &mut Item, id: EventId, rng: Rng) -> Result {
         Ok(())

@@ -108,16 +108,16 @@ impl Cursor {
         self.position >= self.stretch.positions.end || self.chosen >= self.stretch.most_chosen
     }
 
-    /// Puts the source's next event in `item`, which is empty, if that is what comes next.
+    /// Puts the source's next event in `item`, which holds `()`, if that is what comes next.
     /// [`choose`](Self::choose) must then follow.
     #[inline(always)]
-    pub fn step(&mut self, source: &mut dyn Instance, item: &mut Option<Item>) -> Result<Step> {
+    pub fn step(&mut self, source: &mut dyn Instance, item: &mut Item) -> Result<Step> {
         if !self.is_open {
             return self.begin_piece(source);
         }
         match Error::catch(|| source.read_into(item, &mut self.given)) {
-            Ok(()) if item.is_some() => Ok(Step::Event),
-            outcome => self.end_piece(outcome),
+            Ok(true) => Ok(Step::Event),
+            outcome => self.end_piece(outcome.map(drop)),
         }
     }
 

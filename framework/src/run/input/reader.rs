@@ -6,22 +6,18 @@ use super::backlog::put;
 use super::cursor::{Cursor, Step};
 use crate::error::Result;
 use crate::id::{EventId, LumiId};
-use crate::module::{Header, Instance, Item};
+use crate::module::{Header, Instance, Item, erase_item};
 use crate::product::spare::Keeping;
 use crate::run::periods::{Period, Periods};
 
 /// After passing over so many events and pieces, the reader lets the job do something else, or stop.
 const STEPS_AT_ONCE: usize = 256;
 
-pub enum Payload {
-    /// It is empty only until the source has filled it.
-    Read(Option<Item>),
-    /// An index into the events that are kept for replay.
-    Replayed(usize),
-}
+/// What the source has read. Under replay it is a `usize`: an index into the events that are kept.
+pub type Payload = Item;
 
-/// An event that has been read and has not started. It is aligned as its copies are made, 16 bytes at
-/// a time: a processor waits when it reads across two stores that it has only just made.
+/// An event that has been read and has not started. It is one cache line: a backlog is filled under the
+/// reader's lock, often in another core's memory, so its size bounds the rate of tiny events.
 #[repr(align(16))]
 pub struct InputEvent {
     pub payload: Payload,
@@ -29,6 +25,8 @@ pub struct InputEvent {
     /// Its place among this job's events, from 0. Unlike the position, it has no gaps in a shard.
     pub sequence: u64,
 }
+
+const _: () = assert!(size_of::<Option<InputEvent>>() <= 64);
 
 pub(super) struct Reader {
     pub source: Box<dyn Instance>,
@@ -85,8 +83,8 @@ impl Reader {
             // The event is completed where it will stay, since other streams may be waiting.
             let payload = match self.replayed {
                 Some(0) => return Ok(false),
-                Some(kept) => Payload::Replayed((position % kept as u64) as usize),
-                None => Payload::Read(None),
+                Some(kept) => erase_item((position % kept as u64) as usize),
+                None => erase_item(()),
             };
             let header = Header { id: EventId::default(), position };
             put(into, Some(InputEvent { payload, header, sequence }));
@@ -105,8 +103,8 @@ impl Reader {
     /// Gives `event` its item and its id. Returns whether it is one of the job's, or `None` at the end.
     #[inline(always)]
     fn complete(&mut self, event: &mut InputEvent) -> Result<Option<bool>> {
-        if let Payload::Read(item) = &mut event.payload {
-            match self.cursor.step(&mut *self.source, item)? {
+        if self.replayed.is_none() {
+            match self.cursor.step(&mut *self.source, &mut event.payload)? {
                 Step::Event => {}
                 Step::Moved => return Ok(Some(false)),
                 Step::End => return Ok(None),

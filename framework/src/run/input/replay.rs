@@ -8,7 +8,7 @@ use super::room::Growth;
 use crate::config::Process;
 use crate::error::{Error, Result};
 use crate::id::EventId;
-use crate::module::{Instance, Item, Rng};
+use crate::module::{Instance, Item, Rng, erase_item};
 use crate::plan::Plan;
 use crate::run::pool::Threads;
 use crate::run::status::Status;
@@ -36,7 +36,7 @@ impl Loader<'_> {
         let mut items = Vec::new();
         let growth = Growth::from_now();
         while !cursor.is_at_limit() && !self.status.is_stopping() {
-            let (mut item, mut id) = (None, EventId::default());
+            let (mut item, mut id) = (erase_item(()), EventId::default());
             let is_chosen = match cursor.step(source, &mut item) {
                 Ok(Step::Event) => cursor.choose(&mut id)?,
                 Ok(Step::Moved) => continue,
@@ -45,7 +45,7 @@ impl Loader<'_> {
                 Err(error) => return Err(error),
             };
             let before = items.len() as u64;
-            items.extend(item.filter(|_| is_chosen).map(|item| (item, id)));
+            items.extend(is_chosen.then_some((item, id)));
             // A file may end long before the most that is kept.
             if let Some(most) = self.plan.inputs.stretch.events
                 && self.plan.endless_source

@@ -168,9 +168,9 @@ impl InputSource {
 
     #[inline]
     pub fn item<'a>(&'a self, payload: &'a Payload) -> &'a Item {
-        match payload {
-            Payload::Read(item) => item.as_ref().expect("it has been read"),
-            Payload::Replayed(index) => &self.replayed.get().expect("it was preloaded")[*index],
+        match self.replayed.get() {
+            None => payload,
+            Some(kept) => &kept[*payload.downcast_ref::<usize>().expect("a replay reads indices")],
         }
     }
 

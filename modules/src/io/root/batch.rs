@@ -78,8 +78,14 @@ impl Batch {
         Ok(())
     }
 
+    /// The same events, which all fail with `error`.
     #[cold]
-    pub fn blame(&self, event: usize, error: &Error) -> Error {
+    pub fn failing(&self, error: Error) -> Self {
+        Self { layout: self.layout.clone(), first: self.first, tables: Err(error) }
+    }
+
+    #[cold]
+    fn blame(&self, event: usize, error: &Error) -> Error {
         let (path, entry) = (self.layout.path.display(), self.first + event as u64);
         error.clone().context(format_args!("{path}: entry {entry}"))
     }

@@ -11,12 +11,10 @@ use super::layout::Layout;
 use super::part::Part;
 use crate::io::columnar::Ids;
 
-/// One event.
+/// One event. It is of two words, which the job keeps without an allocation.
 pub(crate) struct Item {
     pub(super) batch: Arc<Batch>,
     pub(super) event: usize,
-    /// Why it has no number, run or block of its own.
-    pub(super) bad_id: Option<Error>,
 }
 
 pub(super) struct Events {
@@ -83,12 +81,15 @@ impl Events {
         {
             let (lumi, number) = (LumiId { run: run[event], lumi: lumi[event] }, number[event]);
             self.lumi = lumi;
-            let record = Record::new(Item { batch, event, bad_id: None });
+            let record = Record::new(Item { batch, event });
             return Ok(Some(record.with_lumi(lumi).with_number(number)));
         }
         let (run, lumi) = (nth(&numbers.run, event), nth(&numbers.lumi, event));
         let ids = Ids { run, lumi, event: nth(&numbers.event, event) };
-        Ok(Some(ids.record(&mut self.lumi, |bad_id| Item { batch, event, bad_id })))
+        Ok(Some(ids.record(&mut self.lumi, |bad_id| {
+            let failing = bad_id.map(|error| Arc::new(batch.failing(error)));
+            Item { batch: failing.unwrap_or(batch), event }
+        })))
     }
 
     #[inline(never)]

@@ -127,9 +127,6 @@ impl Source for RootSource {
     }
 
     fn produce(&mut self, item: &Item, event: &mut Event) -> Result {
-        if let Some(error) = &item.bad_id {
-            return Err(item.batch.blame(item.event, error));
-        }
         item.batch.put(item.event, &self.tables, event)
     }
 }
