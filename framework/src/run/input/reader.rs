@@ -16,8 +16,8 @@ const STEPS_AT_ONCE: usize = 256;
 /// What the source has read. Under replay it is a `usize`: an index into the events that are kept.
 pub type Payload = Item;
 
-/// An event that has been read and has not started. It is one cache line: a backlog is filled under the
-/// reader's lock, often in another core's memory, so its size bounds the rate of tiny events.
+/// An event that has been read and has not started. It is kept small, since backlogs of hundreds are
+/// filled under the reader's lock, and is aligned as it is copied: 16 bytes at a time.
 #[repr(align(16))]
 pub struct InputEvent {
     pub payload: Payload,

@@ -11,14 +11,15 @@ use crate::sync::Ordering::SeqCst;
 use crate::sync::{LOCK_TRIES, SegQueue, TryLock, fence, spin_loop};
 
 pub struct ReaderLock<T> {
-    reader: CachePadded<TryLock<T>>,
+    /// Streams that spin on the lock would take its cache line from the holder, so the reader is on others.
+    reader: CachePadded<TryLock<CachePadded<T>>>,
     /// The streams that found it held.
     queued: SegQueue<u32>,
 }
 
 impl<T> ReaderLock<T> {
     pub fn new(reader: T) -> Self {
-        Self { reader: CachePadded::new(TryLock::new(reader)), queued: SegQueue::new() }
+        Self { reader: CachePadded::new(TryLock::new(reader.into())), queued: SegQueue::new() }
     }
 
     /// Runs `work` if the lock can be had soon, and otherwise queues `waiter()`. The second value is
