@@ -24,9 +24,11 @@ pub mod embed;
 mod error;
 mod host;
 mod id;
+mod markup;
 mod module;
 mod own_lines;
 mod plan;
+pub mod plot;
 mod plugin;
 mod product;
 #[cfg(feature = "cli")]

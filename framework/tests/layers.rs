@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&str; 12] = [
-    "backend", "device", "product", "module", "config", "plugin", "plan", "run", "embed", "scan",
-    "report", "cli",
+const LAYERS: [&str; 14] = [
+    "markup", "plot", "backend", "device", "product", "module", "config", "plugin", "plan", "run",
+    "embed", "scan", "report", "cli",
 ];
 
 /// The folders and files of run/.

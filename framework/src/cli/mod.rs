@@ -27,6 +27,7 @@ mod modules;
 mod new;
 mod nvcc;
 mod options;
+mod plot;
 mod plugins;
 mod progress;
 mod resume;
@@ -92,6 +93,8 @@ enum Command {
     Import(import::Import),
     /// Joins the outputs, histograms or summaries of shards, or with --add of any jobs
     Merge(merge::Merge),
+    /// Draws files of histograms on one page
+    Plot(plot::Plot),
     /// Writes a bundled pipeline with its sample data
     Init(init::Init),
     /// Writes a crate for your own modules, or a CMake project with --cuda
@@ -172,6 +175,7 @@ fn dispatch(command: Command, registry: &Registry, bundle: Option<Bundle>) -> Re
         Command::Devices => devices::run(),
         Command::Import(import) => terminal::print(import.configuration()?),
         Command::Merge(merge) => merge.run(registry),
+        Command::Plot(plot) => plot.run(registry),
         Command::Init(init) => init.run(&bundle?),
         Command::New(new) => new.run(&bundle?),
         Command::Sdk(sdk) => sdk.run(),

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Hook, Registry, Setup};
 use crate::error::Result;
+use crate::plot::Page;
 
 /// Which shard of which job a file is from. An output gets it from [`Setup::part`], and stores it
 /// in its file, with serde, after [`ended`](Self::ended).
@@ -94,6 +95,12 @@ pub trait PartFormat {
     fn add(files: &[PathBuf], out: File) -> Result {
         crate::bail!("files of this format cannot be added")
     }
+
+    /// For `beamfence plot`: adds the file's histograms to `page`, as those of `source`. The file is
+    /// a part, or has an [`origin`](Self::origin).
+    fn plot(path: &Path, source: &str, page: &mut Page) -> Result {
+        crate::bail!("files of this format hold no histograms")
+    }
 }
 
 /// A [`PartFormat`] in the registry.
@@ -103,11 +110,12 @@ pub(crate) struct AnyPartFormat {
     pub merge: fn(&[PathBuf], File) -> Result,
     pub origin: fn(&Path) -> Result<Option<Origin>>,
     pub add: fn(&[PathBuf], File) -> Result,
+    pub plot: fn(&Path, &str, &mut Page) -> Result,
 }
 
 impl AnyPartFormat {
     pub fn of<F: PartFormat>() -> Self {
-        Self { part: F::part, merge: F::merge, origin: F::origin, add: F::add }
+        Self { part: F::part, merge: F::merge, origin: F::origin, add: F::add, plot: F::plot }
     }
 }
 

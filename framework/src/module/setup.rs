@@ -51,6 +51,10 @@ pub(crate) trait Environment: super::Catalog {
     fn place_of_text(&self, _text: &str) -> Place {
         Place::default()
     }
+    /// That of the module of which this one is a variation's clone.
+    fn nominal(&self) -> Option<&Common> {
+        None
+    }
     fn file_rules(&self) -> FileRules {
         FileRules { threads: 1, skips_bad: false }
     }
@@ -359,6 +363,12 @@ impl Setup<'_> {
         value
             .downcast()
             .map_err(|_| crate::Error::new("its instances ask for different shared state"))
+    }
+
+    /// For a variation's clone: the state of this type that its nominal module has made with
+    /// [`shared`](Self::shared). Through it, all variations can write one file.
+    pub fn shared_by_nominal<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
+        self.environment.nominal()?.shared.iter().find_map(|it| it.clone().downcast().ok())
     }
 
     /// A path from the parameters, resolved against the file or the command line that gave it.

@@ -15,7 +15,7 @@ use crate::error::{Error, Place, Result, suggest};
 use crate::id::Identity;
 use crate::module::tally::Book;
 use crate::module::{
-    Environment, FileRules, InputFiles, JobInfo, ModuleType, OutputFile, Registry,
+    Common, Environment, FileRules, InputFiles, JobInfo, ModuleType, OutputFile, Registry,
 };
 use crate::product::table::{ColumnType, DynTable, Schema};
 use crate::product::{ProductType, Tag};
@@ -256,6 +256,11 @@ impl Environment for Surroundings<'_> {
 
     fn place_of_text(&self, text: &str) -> Place {
         self.place(text).clone()
+    }
+
+    fn nominal(&self) -> Option<&Common> {
+        let original = self.viewpoint().original();
+        (original != self.index).then(|| &self.parts.modules[original].common)
     }
 
     fn file_rules(&self) -> FileRules {

@@ -2,23 +2,11 @@
 
 use std::fmt::Write;
 
-use super::html::escape;
+use crate::markup::html::escape;
+use crate::markup::svg::{CHARACTER, GREY, round_step, shorten, text_width};
 use crate::scan::units;
 
-/// Text is laid out by this estimate of a character's width, since the viewer picks the font.
-const CHARACTER: f64 = 7.4;
 const LINE: f64 = 20.0;
-pub(super) const GREY: &str = "#8892a0";
-
-/// One of `count` colours. A few are told apart also by colour-blind readers; many form a ramp.
-pub(super) fn colour(index: usize, count: usize) -> String {
-    const FEW: [&str; 8] =
-        ["#2f6fde", "#e8710a", "#14a085", "#c8449b", "#8a63d2", "#c9a000", "#3bb0e0", "#d63b3b"];
-    if count <= FEW.len() {
-        return FEW[index].to_owned();
-    }
-    format!("hsl({:.0},68%,48%)", 275.0 * (1.0 - index as f64 / (count - 1) as f64))
-}
 
 #[derive(Clone)]
 pub(super) struct Style {
@@ -288,22 +276,6 @@ fn ring(x: f64, y: f64) -> String {
 /// A round step, and how many of them reach `highest`.
 fn scale(highest: f64) -> (f64, usize) {
     let highest = if highest.is_normal() { highest * 1.02 } else { 1.0 };
-    let power = 10_f64.powf((highest / 7.0).log10().floor());
-    let mut steps = [1.0, 2.0, 5.0].into_iter().map(|factor| factor * power);
-    let step = steps.find(|step| highest / step <= 7.0).unwrap_or(10.0 * power);
+    let step = round_step(highest, 7.0);
     (step, (highest / step).ceil() as usize)
-}
-
-fn text_width(text: &str) -> f64 {
-    CHARACTER * text.chars().count() as f64
-}
-
-/// Takes the middle out of a text that is wider than `width`: paths differ at either end.
-fn shorten(text: &str, width: f64) -> String {
-    let (length, room) = (text.chars().count(), (width / CHARACTER) as usize);
-    if length <= room.max(3) {
-        return text.to_owned();
-    }
-    let half = (room.max(3) - 1) / 2;
-    text.chars().take(half).chain(['…']).chain(text.chars().skip(length - half)).collect()
 }

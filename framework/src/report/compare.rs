@@ -2,9 +2,9 @@
 
 use super::chart::Chart;
 use super::curves::Layout;
-use super::html::{self, escape, section};
 use super::table::{Align, Table};
 use super::{figures, paragraph};
+use crate::markup::html::{self, escape, section};
 use crate::scan::compare::{Comparison, Pair, Verdict};
 use crate::scan::diagnosis::Diagnosis;
 use crate::scan::grid::distinct;

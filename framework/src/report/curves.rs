@@ -1,6 +1,7 @@
 //! Arranges the points of a grid, of however many axes, into curves over one of them.
 
-use super::chart::{Style, XAxis, colour};
+use super::chart::{Style, XAxis};
+use crate::markup::svg::colour;
 use crate::scan::grid::{Setting, distinct};
 use crate::scan::units::{count, variant};
 

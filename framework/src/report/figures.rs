@@ -2,9 +2,10 @@
 
 use std::fmt::Write;
 
-use super::chart::{Chart, Curve, Mark, Style, colour};
+use super::chart::{Chart, Curve, Mark, Style};
 use super::curves::Layout;
-use super::html::{bar, escape};
+use crate::markup::html::{bar, escape};
+use crate::markup::svg::colour;
 use crate::run::Summary;
 use crate::scan::analysis::{Analysis, Point};
 use crate::scan::diagnosis::Diagnosis;

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use super::figures::tip;
-use super::html::escape;
+use crate::markup::html::escape;
+use crate::markup::svg::ramp;
 use crate::scan::analysis::{Analysis, Point};
 use crate::scan::grid::{Setting, distinct};
 use crate::scan::units;
@@ -117,18 +118,10 @@ impl<'a> Map<'a> {
     }
 }
 
-/// The colours of a cell at `share` of the highest rate: from pale yellow through green to deep blue.
+/// The colours of a cell at `share` of the highest rate.
 fn heat(share: f64) -> String {
-    const STOPS: [[f64; 3]; 4] =
-        [[250.0, 247.0, 215.0], [165.0, 219.0, 184.0], [52.0, 160.0, 194.0], [30.0, 62.0, 145.0]];
-    let at = share.clamp(0.0, 1.0) * 3.0;
-    let below = (at as usize).min(2);
-    let [red, green, blue] = [0, 1, 2].map(|channel| {
-        let (from, to) = (STOPS[below][channel], STOPS[below + 1][channel]);
-        from + (to - from) * (at - below as f64)
-    });
     let ink = if share > 0.72 { "#fff" } else { "#10202c" };
-    format!("background:rgb({red:.0},{green:.0},{blue:.0});color:{ink}")
+    format!("background:{};color:{ink}", ramp(share))
 }
 
 fn compact(value: f64) -> String {

@@ -1,9 +1,9 @@
 //! One scan, in a terminal, as `throughput.svg` and as `report.html`.
 
-use super::html::{self, escape, prose, section};
 use super::recipe::Recipe;
 use super::table::{Align, Table};
 use super::{figures, heat, paragraph, printable, tradeoff};
+use crate::markup::html::{self, escape, prose, section};
 use crate::scan::analysis::{Analysis, Point};
 use crate::scan::record::{Header, Measurement, Record};
 use crate::scan::units;

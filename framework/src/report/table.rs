@@ -1,7 +1,7 @@
 //! A table of texts, shown in a terminal or on a page.
 
-use super::html::escape;
 use super::printable;
+use crate::markup::html::escape;
 use crate::scan::grid::{Setting, distinct};
 use crate::scan::units::WIDEST_COLUMN;
 

@@ -1,7 +1,8 @@
 //! Throughput against latency: what each point's rate costs its events in time.
 
-use super::chart::{Chart, Curve, GREY, Mark, Style, XAxis, colour};
+use super::chart::{Chart, Curve, Mark, Style, XAxis};
 use super::figures::{WIDE, tip};
+use crate::markup::svg::{GREY, colour};
 use crate::scan::analysis::{Analysis, Point};
 use crate::scan::grid::distinct;
 use crate::scan::units;

@@ -1,6 +1,7 @@
 //! Figures as people read them.
 
 use super::grid::Setting;
+pub(crate) use crate::markup::grouped;
 
 /// A longer cell sticks out of its column in a terminal. `format!` panics at a width above 65,535.
 pub(crate) const WIDEST_COLUMN: usize = 200;
@@ -9,17 +10,6 @@ pub(crate) const WIDEST_COLUMN: usize = 200;
 pub(crate) fn number(value: f64) -> String {
     let magnitude = if value == 0.0 { 2.0 } else { value.abs().log10().floor() };
     grouped(value, (2.0 - magnitude).clamp(0.0, 9.0) as usize)
-}
-
-pub(crate) fn grouped(value: f64, decimals: usize) -> String {
-    let mut text = format!("{value:.decimals$}");
-    let sign = usize::from(value < 0.0);
-    let mut end = text.find('.').unwrap_or(text.len());
-    while end > 3 + sign {
-        end -= 3;
-        text.insert(end, ',');
-    }
-    text
 }
 
 pub(crate) fn time(seconds: f64) -> String {

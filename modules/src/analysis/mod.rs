@@ -1,16 +1,11 @@
 //! Cuts, histograms and tallies on the columns of any table.
 
 mod axis;
-mod bins;
 mod cut;
-mod filling;
 mod histogram;
 mod lagged;
-mod merge;
 mod selection;
-mod stored;
 mod tally;
-mod uhi;
 mod weight;
 
 use beamfence::Registry;
@@ -19,4 +14,5 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.filter::<cut::Cut>("Cut").unordered_output::<histogram::Histograms>("Histogram");
     registry.producer::<tally::Tallier>("Tally").lagged::<lagged::Ratios>("Lagged");
     registry.part_format::<histogram::Histograms>("Histogram");
+    registry.part_format::<histogram::JobPage>("page");
 }

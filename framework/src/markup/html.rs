@@ -1,12 +1,12 @@
 //! The parts that pages are made of. Arguments named `markup` are trusted; all others are text.
 
-pub(super) fn escape(text: &str) -> String {
+pub(crate) fn escape(text: &str) -> String {
     let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
     entities.iter().fold(super::printable(text), |text, (c, entity)| text.replace(*c, entity))
 }
 
 /// Sentences in which backticks enclose code.
-pub(super) fn prose(text: &str) -> String {
+pub(crate) fn prose(text: &str) -> String {
     let text = escape(text);
     if text.matches('`').count() % 2 == 1 {
         return text;
@@ -19,7 +19,7 @@ pub(super) fn prose(text: &str) -> String {
 }
 
 /// A whole document. It has no script, and its policy forbids fetching anything.
-pub(super) fn page(kind: &str, title: &str, subtitle: &str, markup: &str) -> String {
+pub(crate) fn page(kind: &str, title: &str, subtitle: &str, markup: &str) -> String {
     let (title, subtitle) = (escape(title), escape(subtitle));
     format!(
         r#"<!doctype html>
@@ -45,7 +45,7 @@ pub(super) fn page(kind: &str, title: &str, subtitle: &str, markup: &str) -> Str
 }
 
 /// A titled card, or nothing if `markup` is empty.
-pub(super) fn section(title: &str, caption: &str, markup: &str) -> String {
+pub(crate) fn section(title: &str, caption: &str, markup: &str) -> String {
     if markup.is_empty() {
         return String::new();
     }
@@ -57,11 +57,11 @@ pub(super) fn section(title: &str, caption: &str, markup: &str) -> String {
 }
 
 /// Puts cards or figures side by side where there is room.
-pub(super) fn columns(markup: &[String]) -> String {
+pub(crate) fn columns(markup: &[String]) -> String {
     format!("<div class=\"columns\">\n{}</div>\n", markup.concat())
 }
 
-pub(super) fn facts(facts: &[(&str, String)]) -> String {
+pub(crate) fn facts(facts: &[(&str, String)]) -> String {
     let row = |(name, text): &(&str, String)| {
         format!("<dt>{}</dt><dd>{}</dd>", escape(name), escape(text))
     };
@@ -69,7 +69,7 @@ pub(super) fn facts(facts: &[(&str, String)]) -> String {
 }
 
 /// Headline figures, each with what it is.
-pub(super) fn tiles(tiles: &[(String, String)]) -> String {
+pub(crate) fn tiles(tiles: &[(String, String)]) -> String {
     let tile = |(figure, meaning): &(String, String)| {
         format!("<div><strong>{}</strong><span>{}</span></div>", escape(figure), escape(meaning))
     };
@@ -77,7 +77,7 @@ pub(super) fn tiles(tiles: &[(String, String)]) -> String {
 }
 
 /// A bar made of parts, each a share of the full width with its colour.
-pub(super) fn bar(parts: &[(f64, &str)]) -> String {
+pub(crate) fn bar(parts: &[(f64, &str)]) -> String {
     let part = |&(share, colour): &(f64, &str)| {
         format!("<i style=\"width:{:.2}%;background:{colour}\"></i>", 100.0 * share.clamp(0.0, 1.0))
     };

@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use super::bins::{self, Contents, MAX_BINS, Sums};
 use super::uhi::{FORMAT, Job, Metadata, Stored};
+use super::uhi_axis::extent;
 
 const CORRUPT: &str = "the histograms are truncated or corrupt";
 /// No job reaches this sum, and no number of parts below it overflows.
@@ -150,13 +151,6 @@ impl Storage {
         let squares = weighted.then(|| sums(&self.variances)).transpose()?;
         Ok(Contents { shape, sums: sums(&self.values)?, squares })
     }
-}
-
-/// The number of a stored axis's bins, with those for underflow and overflow.
-fn extent(axis: &Value) -> Option<usize> {
-    let between_edges = || axis["edges"].as_array()?.len().checked_sub(1);
-    let bins = axis["bins"].as_u64().map(|bins| bins as usize).or_else(between_edges)?;
-    bins.checked_add(2)
 }
 
 struct Each<F>(F);

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use beamfence::plot::Page;
 use beamfence::{Context, Origin, Part, PartFormat, Result, bail, ensure};
 use serde_json::Value;
 
-use super::histogram::Histograms;
-use super::stored;
 use super::uhi::{self, Stored};
+use super::{Histograms, page, stored};
 
 impl PartFormat for Histograms {
     fn part(path: &Path) -> Result<Option<Part>> {
@@ -48,6 +48,10 @@ impl PartFormat for Histograms {
             tracing::warn!("histogram `{name}` is in only {count} of the {files} files");
         }
         totals.write(out)
+    }
+
+    fn plot(path: &Path, source: &str, page: &mut Page) -> Result {
+        stored::for_each(path, |name, stored| page::add(page, source, name, &stored)).map(drop)
     }
 }
 

@@ -24,7 +24,7 @@ enum Home {
 
 /// One thread's. Clone an empty one for each.
 #[derive(Clone)]
-pub(super) struct Filling {
+pub(crate) struct Filling {
     /// By histogram.
     homes: Vec<Home>,
     /// By stripe: its bins and their weights.
@@ -34,7 +34,7 @@ pub(super) struct Filling {
 
 impl Filling {
     /// For histograms like these, which are empty, and all with or all without weights.
-    pub fn new(histograms: &[Contents]) -> Self {
+    pub(super) fn new(histograms: &[Contents]) -> Self {
         let size = |index: usize| bins::count(&histograms[index].shape).next_multiple_of(PAGE);
         let mut by_size = Vec::from_iter(0..histograms.len());
         by_size.sort_by_key(|&index| size(index));
@@ -54,7 +54,7 @@ impl Filling {
     }
 
     #[inline]
-    pub fn fill(&mut self, histogram: usize, bin: usize, weight: f64) {
+    pub(super) fn fill(&mut self, histogram: usize, bin: usize, weight: f64) {
         match &mut self.homes[histogram] {
             Home::Own(contents) => contents.fill(bin, weight),
             &mut Home::Shared(start) => {
@@ -75,7 +75,7 @@ impl Filling {
     }
 
     /// Adds its entries to `totals`. The last of all clones adds the shared bins too.
-    pub fn finish(mut self, totals: &mut [Contents]) {
+    pub(super) fn finish(mut self, totals: &mut [Contents]) {
         (0..self.kept.len()).for_each(|stripe| self.hand_over(stripe));
         let mut starts = Vec::new();
         for (index, home) in self.homes.iter().enumerate() {

@@ -1,5 +1,13 @@
 //! The `Histogram` output.
 
+mod bins;
+mod filling;
+mod merge;
+mod page;
+mod stored;
+mod uhi;
+mod uhi_axis;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,12 +16,13 @@ use beamfence::prelude::*;
 use beamfence::table::TableView;
 use beamfence::{JobInfo, OutputFile, Part, TableToken, UnorderedOutput};
 
+use self::bins::{Contents, MAX_BINS};
+use self::filling::Filling;
+pub(super) use self::page::JobPage;
+use self::stored::ExactText;
+use self::uhi::{Exact, Job, Metadata, Stored};
 use super::axis::{Axis, AxisParams, Variable};
-use super::bins::{self, Contents, MAX_BINS};
-use super::filling::Filling;
 use super::selection::{Bounds, Selection};
-use super::stored::ExactText;
-use super::uhi::{self, Exact, Job, Metadata, Stored};
 use super::weight::{Weight, WeightParams};
 
 /// The most bins in all the histograms of one output.
@@ -25,6 +34,8 @@ const MAX_TOTAL_BINS: usize = 1 << 28;
 pub(super) struct Params {
     /// The file to write.
     file: PathBuf,
+    /// A page of HTML to write too, with a plot of each histogram. A shard writes none.
+    page: Option<PathBuf>,
     /// The histograms, by name.
     histograms: BTreeMap<String, HistogramParams>,
     /// The event's weight, such as `{ src = "source:weights" }`. The default is 1.
@@ -47,6 +58,7 @@ struct HistogramParams {
 pub(super) struct Histograms {
     target: OutputFile,
     file: Option<std::fs::File>,
+    page: Option<JobPage>,
     job: Job,
     part: Option<Part>,
     definitions: Arc<Definitions>,
@@ -94,17 +106,20 @@ impl Module for Histograms {
             return Err(Error::parameter("histograms", problem));
         }
         let target = setup.output_file(&params.file)?;
+        let page = params.page.as_ref().map(|name| JobPage::new(name, &target, setup));
+        let page = page.transpose()?.flatten();
         setup.can_resume();
         let JobInfo { version, fingerprint, .. } = setup.job();
         let (version, fingerprint) = ((*version).into(), fingerprint.clone());
         let job = Job { version, fingerprint, inputs: None, part: None };
         let (definitions, filling) =
             (Arc::new(Definitions { weight, histograms }), Some(Filling::new(&totals)));
-        Ok(Self { target, file: None, job, part: setup.part(), definitions, totals, filling })
+        Ok(Self { target, file: None, page, job, part: setup.part(), definitions, totals, filling })
     }
 
     fn begin_job(&mut self, _: &mut Hook) -> Result {
         self.file = Some(self.target.create()?);
+        self.page.iter().try_for_each(JobPage::begin)?;
         if let Some(earlier) = self.target.earlier_state::<Vec<ExactText>>()? {
             let earlier = Vec::from_iter(earlier.into_iter().map(Contents::from));
             let fits =
@@ -132,6 +147,7 @@ impl Module for Histograms {
             let axes = axes.iter().map(Axis::to_uhi).collect();
             all.insert(name.clone(), Stored { job: self.job.clone(), metadata, axes, contents });
         }
+        self.page.iter().try_for_each(|page| page.end(&all, &self.job, hook))?;
         let written = uhi::write(self.file.take().expect("begin_job has run"), &all);
         written.context(|| format!("cannot write {}", self.target.path().display()))
     }
