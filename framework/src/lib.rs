@@ -5,6 +5,7 @@
 //! | Write a module | [`Module`], then [`Producer`], [`Filter`], [`Analyzer`], [`ExternalWork`] or [`AsyncProducer`] |
 //! | Declare its inputs, products and kernels | [`Setup`] |
 //! | Write events out | [`Output`], or on all threads [`ParallelOutput`] and [`UnorderedOutput`] |
+//! | Take many events in one call | [`bulk`] |
 //! | Record GPU work | [`device::Queue`] |
 //! | Define a product | [`table!`], or [`Product`] |
 //! | Test it, with or without a GPU | [`testing::Harness`] |
@@ -43,7 +44,6 @@ pub use backend::Backend;
 pub use config::Config;
 pub use error::{Context, Error, ErrorKind, Result};
 pub use id::{EventId, LumiId};
-pub use module::inspect;
 pub use module::{
     Acquire, Analyzer, Conditions, Counter, Event, ExternalFilter, ExternalWork, Filter, Hook,
     Instances, JobInfo, Merged, Module, NoParams, Output, OutputFile, Producer, Promise, Record,
@@ -54,6 +54,7 @@ pub use module::{Chunks, ParallelOutput, UnorderedOutput};
 pub use module::{ColumnPicker, Consumed, Origin, Part, PartFormat, tally};
 pub use module::{InputNames, TableNames};
 pub use module::{NextPiece, Piece, Split};
+pub use module::{bulk, inspect};
 pub use product::{
     AnyToken, DeviceTableToken, Download, Forms, Input, Optional, Product, PutToken, RowsToken,
     TableToken, Tag, Token, Upload, table,

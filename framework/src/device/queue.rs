@@ -109,6 +109,12 @@ impl<'e> Queue<'e> {
         self.who
     }
 
+    /// Another of the same module and event, with no commands.
+    #[inline]
+    pub(crate) fn blank(&self) -> Queue<'_> {
+        Queue::new(self.scope, self.who, false)
+    }
+
     #[inline]
     pub(super) fn recording(&mut self) -> &mut Recording {
         self.recording.get_or_insert_with(|| self.scope.lifetime.new_recording())

@@ -104,6 +104,16 @@ impl<'e> Event<'e> {
         room.ok_or_else(put_twice)
     }
 
+    /// The same event for a shorter time, with a queue on which nothing may be recorded.
+    #[inline]
+    pub(super) fn reborrow(&mut self) -> Event<'_> {
+        Event { data: self.data, binding: self.binding, queue: self.queue.blank() }
+    }
+
+    pub(super) fn binding(&self) -> &Binding {
+        self.binding
+    }
+
     /// Calls `unpack` with what the source has read.
     #[inline]
     pub(crate) fn with_item(&mut self, unpack: impl FnOnce(&Item, &mut Self) -> Result) -> Result {
@@ -225,6 +235,10 @@ impl<'e> Written<'e> {
     #[inline]
     pub fn position(&self) -> u64 {
         self.header.position
+    }
+
+    pub(super) fn binding(&self) -> &Binding {
+        self.binding
     }
 
     /// A product. An output should make its tokens optional, and write no rows for `None`.

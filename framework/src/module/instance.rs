@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use smallbox::space::S2;
 use smallbox::{SmallBox, smallbox};
 
+use super::bulk::Events;
 use super::trips::{AsyncEvent, Lender, LentModule, ModuleFuture};
 use super::{
     Acquire, Consumed, Event, Hook, Level, NextPiece, Piece, Record, Rng, Split, ThreadPart,
@@ -61,6 +62,10 @@ pub(crate) trait Instance: Send {
     fn call(&mut self, event: &mut Event<'_>, passed: &mut bool) -> Result {
         event.with_item(|item, event| self.unpack(item, event))
     }
+    /// `passed` has a place for each of the events.
+    fn call_bulk(&mut self, events: &mut Events<'_>, passed: &mut [bool]) -> Result {
+        unreachable!()
+    }
     fn acquire(&mut self, event: &mut Acquire<'_>) -> Result<Acquired> {
         unreachable!()
     }
@@ -99,6 +104,13 @@ pub(crate) trait Instance: Send {
         Ok(())
     }
     fn unpack(&mut self, item: &Item, event: &mut Event<'_>) -> Result {
+        unreachable!()
+    }
+    /// How many of the first `items` can go into one call of `unpack_bulk`.
+    fn count_together(&self, items: &mut dyn Iterator<Item = &Item>) -> usize {
+        unreachable!()
+    }
+    fn unpack_bulk(&mut self, items: &[&Item], events: &mut Events<'_>) -> Result {
         unreachable!()
     }
     fn write(&mut self, event: &Written<'_>) -> Result {
@@ -186,6 +198,15 @@ adapters! {
         }
         fn unpack(&mut self, item: &Item, event: &mut Event<'_>) -> Result {
             self.0.produce(item.downcast_ref().expect(OWN_TYPE), event)
+        }
+        fn count_together(&self, items: &mut dyn Iterator<Item = &Item>) -> usize {
+            let mut items = items.map(|item| item.downcast_ref().expect(OWN_TYPE)).peekable();
+            let Some(&first) = items.peek() else { return 0 };
+            items.take_while(|item| M::are_together(first, item)).count()
+        }
+        fn unpack_bulk(&mut self, items: &[&Item], events: &mut Events<'_>) -> Result {
+            let items = items.iter().map(|item| item.downcast_ref().expect(OWN_TYPE));
+            self.0.produce_bulk(&Vec::from_iter(items), events)
         }
     }
     AsOutput: Output {

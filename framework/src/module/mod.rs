@@ -1,5 +1,6 @@
 //! What module authors see: the traits, the contexts that they are given, and the registry.
 
+pub mod bulk;
 mod catalog;
 mod chunks;
 mod columns;

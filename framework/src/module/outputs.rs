@@ -4,6 +4,7 @@ use std::any::Any;
 
 use crossbeam_utils::CachePadded;
 
+use super::bulk::{BulkOutput, Events};
 use super::instance::{Instance, OWN_TYPE, State, call_hook};
 use super::{Hook, Module, Transition, Written};
 use crate::error::Result;
@@ -65,6 +66,15 @@ pub(crate) enum OutputKind {
 pub(crate) trait ThreadPart: Any + Send {
     /// `prepared` gets what is left to write in order, if anything is.
     fn take_event(&mut self, event: &Written<'_>, prepared: &mut Option<State>) -> Result;
+
+    /// This and `commit` are only for a [`BulkOutput`].
+    fn stage(&mut self, _: &Events<'_>) -> Result {
+        unreachable!()
+    }
+
+    fn commit(&mut self) {
+        unreachable!()
+    }
 }
 
 pub(super) struct AsParallelOutput<M>(pub M);
@@ -92,13 +102,38 @@ impl<M: ParallelOutput> Instance for AsParallelOutput<M> {
     }
 }
 
-pub(super) struct AsUnorderedOutput<M>(pub M);
+/// A [`BulkOutput`]'s `stage` and `commit`.
+type BulkSteps<P> = (fn(&mut P, &Events<'_>) -> Result, fn(&mut P));
 
-struct Partial<M: UnorderedOutput>(CachePadded<M::Partial>);
+pub(super) struct AsUnorderedOutput<M: UnorderedOutput>(M, Option<BulkSteps<M::Partial>>);
+
+impl<M: UnorderedOutput> AsUnorderedOutput<M> {
+    pub fn plain(module: M) -> Self {
+        Self(module, None)
+    }
+}
+
+impl<M: BulkOutput> AsUnorderedOutput<M> {
+    pub fn bulk(module: M) -> Self {
+        Self(module, Some((M::stage, M::commit)))
+    }
+}
+
+struct Partial<M: UnorderedOutput>(CachePadded<M::Partial>, Option<BulkSteps<M::Partial>>);
 
 impl<M: UnorderedOutput> ThreadPart for Partial<M> {
     fn take_event(&mut self, event: &Written<'_>, _: &mut Option<State>) -> Result {
         M::add(&mut self.0, event)
+    }
+
+    fn stage(&mut self, events: &Events<'_>) -> Result {
+        let (stage, _) = self.1.expect("it is a bulk output");
+        stage(&mut self.0, events)
+    }
+
+    fn commit(&mut self) {
+        let (_, commit) = self.1.expect("it is a bulk output");
+        commit(&mut self.0);
     }
 }
 
@@ -108,7 +143,7 @@ impl<M: UnorderedOutput> Instance for AsUnorderedOutput<M> {
     }
 
     fn thread_part(&self) -> Box<dyn ThreadPart> {
-        Box::new(Partial::<M>(self.0.partial().into()))
+        Box::new(Partial::<M>(self.0.partial().into(), self.1))
     }
 
     fn merge(&mut self, part: Box<dyn ThreadPart>) -> Result {

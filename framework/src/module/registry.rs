@@ -7,6 +7,7 @@ use std::sync::{Arc, Once};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
+use super::bulk::{AsBulkFilter, AsBulkProducer, BulkFilter, BulkOutput, BulkProducer};
 use super::instance::*;
 use super::outputs::{AsParallelOutput, AsUnorderedOutput};
 use super::{OutputKind, ParallelOutput, Setup, UnorderedOutput, params, traits};
@@ -116,6 +117,16 @@ impl ModuleType {
         Self { serial: true, ..Self::new(name, Role::Output, build) }
     }
 
+    /// The same type, whose modules tell the plan if they take many events in one call.
+    fn bulk_if(self, is_bulk: bool) -> Self {
+        let build = self.build;
+        let build = move |params: &dyn Any, setup: &mut Setup<'_>| {
+            setup.common.is_bulk = is_bulk;
+            build(params, setup)
+        };
+        Self { build: Arc::new(build), ..self }
+    }
+
     /// What the help calls it. To the plan, an async module is ExternalWork.
     pub fn role_name(&self) -> &'static str {
         match self.role {
@@ -190,7 +201,7 @@ impl Registry {
         self.add(ModuleType {
             serial: false,
             endless: M::ENDLESS,
-            ..ModuleType::of(name, Role::Source, AsSource::<M>)
+            ..ModuleType::of(name, Role::Source, AsSource::<M>).bulk_if(M::BULK)
         })
     }
 
@@ -243,7 +254,23 @@ impl Registry {
 
     /// Registers an [`UnorderedOutput`].
     pub fn unordered_output<M: UnorderedOutput>(&mut self, name: &str) -> &mut Self {
-        self.add(ModuleType::output(name, OutputKind::Unordered, AsUnorderedOutput::<M>))
+        self.add(ModuleType::output(name, OutputKind::Unordered, AsUnorderedOutput::<M>::plain))
+    }
+
+    /// Registers a [`BulkProducer`].
+    pub fn bulk_producer<M: BulkProducer>(&mut self, name: &str) -> &mut Self {
+        self.add(ModuleType::of(name, Role::Producer, AsBulkProducer::<M>).bulk_if(true))
+    }
+
+    /// Registers a [`BulkFilter`].
+    pub fn bulk_filter<M: BulkFilter>(&mut self, name: &str) -> &mut Self {
+        self.add(ModuleType::of(name, Role::Filter, AsBulkFilter::<M>).bulk_if(true))
+    }
+
+    /// Registers a [`BulkOutput`].
+    pub fn bulk_output<M: BulkOutput>(&mut self, name: &str) -> &mut Self {
+        let kind = ModuleType::output(name, OutputKind::Unordered, AsUnorderedOutput::<M>::bulk);
+        self.add(kind.bulk_if(true))
     }
 
     /// Registers a maker of [`Conditions`](crate::Conditions).

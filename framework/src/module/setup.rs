@@ -130,6 +130,8 @@ pub(crate) struct Common {
     pub input_names: Option<super::InputNames>,
     /// Only of a source: the products that it cannot put, each with the reason.
     pub left_out: Option<Vec<(String, String)>>,
+    /// It can take many events in one call.
+    pub is_bulk: bool,
     /// Only of an output.
     pub output_kind: OutputKind,
     /// The tallies that it makes, reads at the end, and reads at a lag.

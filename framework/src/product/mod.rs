@@ -19,4 +19,4 @@ pub use tag::Tag;
 pub use token::{
     AnyToken, DeviceTableToken, Input, Optional, PutToken, RowsToken, TableToken, Token,
 };
-pub(crate) use token::{Binding, Key};
+pub(crate) use token::{Binding, IfThere, Key};

@@ -114,6 +114,25 @@ impl Binding {
         Error::new(format_args!("a token of module `{owner}` was used by module `{user}`"))
     }
 
+    pub fn input_slot(&self, key: &Key) -> Result<u32> {
+        Ok(self.input_slots()[self.check(key)?])
+    }
+
+    /// For an input of this module's.
+    #[cold]
+    pub fn missing(&self, key: &Key) -> Error {
+        self.details.inputs[key.index as usize].missing()
+    }
+
+    /// The token's columns of `table`.
+    pub fn view_of<'e>(
+        &'e self,
+        token: &TableToken,
+        table: &'e dyn Table,
+    ) -> Result<TableView<'e>> {
+        self.details.inputs[self.check(&token.0)?].view_of(token, table)
+    }
+
     /// # Safety
     /// `find` returns the value in a slot, if there is one, and that value stays for `'e`.
     #[inline(always)]
@@ -137,7 +156,7 @@ impl<'e> Found<'e> {
     fn required(&self) -> Result<*const u8> {
         match self.value {
             Some(value) => Ok(value.as_ptr()),
-            None => Err(self.missing()),
+            None => Err(self.input().missing()),
         }
     }
 
@@ -145,13 +164,22 @@ impl<'e> Found<'e> {
     fn input(&self) -> &'e BoundInput {
         &self.binding.details.inputs[self.index]
     }
+}
+
+impl BoundInput {
+    #[inline(always)]
+    fn view_of<'e>(&'e self, token: &TableToken, table: &'e dyn Table) -> Result<TableView<'e>> {
+        let schema = self.schema.get_or_init(|| token.1.clone());
+        let view = TableView::new(table, schema, self.picked.as_deref());
+        view.map_err(|error| error.context(&self.tag))
+    }
 
     #[cold]
     fn missing(&self) -> Error {
         Error::new(format_args!(
             "product `{}` is not in this event: a filter stopped its module, or the module did not \
              put it; consume it through an optional token, or run behind the same filter",
-            self.input().tag
+            self.tag
         ))
     }
 }
@@ -247,9 +275,7 @@ inputs! {
         let as_table = found.input().as_table.expect("the plan chose a table");
         // SAFETY: `as_table` belongs to the slot's type, and the caller vouches for the lifetime.
         let table = unsafe { &*as_table(found.required()?) };
-        let BoundInput { tag, picked, schema, .. } = found.input();
-        let schema = schema.get_or_init(|| token.1.clone());
-        TableView::new(table, schema, picked.as_deref()).map_err(|error| error.context(tag))
+        found.input().view_of(token, table)
     };
     impl for RowsToken => usize, |_, found| {
         let as_table = found.input().as_table.expect("the plan chose a table");
@@ -292,6 +318,24 @@ impl<I> Optional<I> {
 }
 
 impl<I: Input> Input for Optional<I> {
+    type Value<'e> = Option<I::Value<'e>>;
+
+    #[inline]
+    fn key(&self) -> &Key {
+        self.0.key()
+    }
+
+    #[inline(always)]
+    unsafe fn view<'e>(&self, found: Found<'e>) -> Result<Self::Value<'e>> {
+        // SAFETY: the caller vouches for the value's type and lifetime.
+        unsafe { IfThere(&self.0).view(found) }
+    }
+}
+
+/// Like [`Optional`], of a borrowed token.
+pub(crate) struct IfThere<'t, I>(pub &'t I);
+
+impl<I: Input> Input for IfThere<'_, I> {
     type Value<'e> = Option<I::Value<'e>>;
 
     #[inline]

@@ -239,6 +239,13 @@ macro_rules! elements {
                 true
             }
 
+            /// Panics unless `rows` are of its type.
+            pub(super) fn append(&mut self, rows: Column<'_>) {
+                match self {
+                    $(Self::$variant(values) => values.extend(rows.values::<$type>().expect("one type")),)*
+                }
+            }
+
             /// Hands its memory to [`spare::give`].
             pub fn recycle(self) {
                 match self {

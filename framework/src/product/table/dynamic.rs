@@ -92,6 +92,17 @@ impl DynTable {
         column.convert().context(|| format!("column `{name}`"))
     }
 
+    /// Its rows, and then those of a table with the same columns.
+    pub(crate) fn followed_by(self, other: &Self) -> Result<Self> {
+        crate::ensure!(self.schema() == other.schema(), "the tables differ in their columns");
+        let (schema, mut columns) = match self.storage {
+            Storage::Own { schema, columns } => (schema, columns),
+            Storage::View { .. } => (self.schema().clone(), self.copied_columns()),
+        };
+        columns.iter_mut().zip(other.columns()).for_each(|(ours, theirs)| ours.append(theirs));
+        Ok(Self { storage: Storage::Own { schema, columns }, rows: self.rows + other.rows })
+    }
+
     /// If it is a view: of which table, and of which rows.
     #[inline]
     pub(super) fn viewed(&self) -> Option<(&SharedTable, Range<usize>)> {

@@ -67,8 +67,12 @@ impl SharedTable {
         || DynTable::view(whole, rows)
     }
 
+    pub(crate) fn whole(&self) -> DynTable {
+        self.rows(0..self.0.rows)
+    }
+
     #[inline(always)]
-    fn check_rows(&self, rows: &Range<usize>) {
+    pub(crate) fn check_rows(&self, rows: &Range<usize>) {
         assert!(rows.start <= rows.end && rows.end <= self.0.rows, "the table lacks these rows");
     }
 

@@ -1,0 +1,44 @@
+//! Bulk modules as the scheduler calls them, with many events or with one.
+
+use super::{BulkFilter, BulkProducer, Events};
+use crate::error::Result;
+use crate::module::instance::{Instance, call_hook};
+use crate::module::{Consumed, Event, Hook, Transition};
+
+pub(in crate::module) struct AsBulkProducer<M>(pub M);
+
+impl<M: BulkProducer> Instance for AsBulkProducer<M> {
+    fn hook(&mut self, transition: Transition, hook: &mut Hook<'_>) -> Result {
+        call_hook(&mut self.0, transition, hook)
+    }
+
+    fn prepare_input(&mut self, consumed: &mut Consumed<'_>) -> Result {
+        self.0.narrow(consumed)
+    }
+
+    fn call(&mut self, event: &mut Event<'_>, _: &mut bool) -> Result {
+        self.0.produce(&mut Events::one(event))
+    }
+
+    fn call_bulk(&mut self, events: &mut Events<'_>, passed: &mut [bool]) -> Result {
+        passed.fill(true);
+        self.0.produce(events)
+    }
+}
+
+pub(in crate::module) struct AsBulkFilter<M>(pub M);
+
+impl<M: BulkFilter> Instance for AsBulkFilter<M> {
+    fn hook(&mut self, transition: Transition, hook: &mut Hook<'_>) -> Result {
+        call_hook(&mut self.0, transition, hook)
+    }
+
+    fn call(&mut self, event: &mut Event<'_>, passed: &mut bool) -> Result {
+        self.call_bulk(&mut Events::one(event), std::slice::from_mut(passed))
+    }
+
+    fn call_bulk(&mut self, events: &mut Events<'_>, passed: &mut [bool]) -> Result {
+        passed.fill(false);
+        self.0.filter(events, passed)
+    }
+}

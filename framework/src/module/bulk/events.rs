@@ -1,0 +1,231 @@
+//! A module's view of the events of one call.
+
+use std::ops::Range;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::store::{BulkStore, MISSING, row_number};
+use crate::error::Result;
+use crate::id::EventId;
+use crate::module::{Event, Written};
+use crate::product::table::{Column, DynTable, SharedTable, Table, TableView};
+use crate::product::{Binding, IfThere, Input, Key, PutToken, TableToken, Token};
+
+/// One or more events of one luminosity block, numbered from 0.
+pub struct Events<'e>(Form<'e>);
+
+enum Form<'e> {
+    Running(Event<'e>),
+    Written(&'e Written<'e>),
+    Many(Many<'e>),
+}
+
+struct Many<'e> {
+    store: &'e BulkStore,
+    binding: &'e Binding,
+    /// Their numbers in the store.
+    events: &'e [u32],
+    /// It joins the store after the call, until when the module can have views of that.
+    made: Vec<Made>,
+}
+
+/// A product's slot, its table, and each event's rows.
+type Made = (u32, DynTable, Vec<Range<u32>>);
+
+/// One table of each of the events, as stretches of the same columns.
+#[derive(Clone, Debug)]
+pub struct Tables<'e> {
+    /// `None` if no event has the table.
+    view: Option<TableView<'e>>,
+    rows: SmallVec<[Range<u32>; 1]>,
+    /// By event. Empty if all have it.
+    missing: SmallVec<[bool; 1]>,
+}
+
+impl<'e> Tables<'e> {
+    /// The columns, in the order of the token's schema. They may hold other events' rows too. If no
+    /// event has the table, there may be none.
+    #[inline]
+    pub fn columns(&self) -> &[Column<'e>] {
+        self.view.as_ref().map_or(&[], TableView::columns)
+    }
+
+    /// For each event, its rows in the columns. There can be gaps between them.
+    #[inline]
+    pub fn rows(&self) -> &[Range<u32>] {
+        &self.rows
+    }
+
+    /// Whether this event lacks the table, and for that reason has no rows.
+    #[inline]
+    pub fn is_missing(&self, event: usize) -> bool {
+        self.missing.get(event) == Some(&true)
+    }
+
+    fn of_none(events: usize) -> Self {
+        Self { view: None, rows: smallvec![0..0; events], missing: smallvec![true; events] }
+    }
+}
+
+impl<'e> From<&'e Written<'e>> for Events<'e> {
+    #[inline]
+    fn from(event: &'e Written<'e>) -> Self {
+        Self(Form::Written(event))
+    }
+}
+
+impl<'e> Events<'e> {
+    #[inline]
+    pub(super) fn one(event: &'e mut Event<'_>) -> Self {
+        Self(Form::Running(event.reborrow()))
+    }
+
+    /// Gives `call` these events of the store, and then adds to that what it has put.
+    pub(crate) fn with_many(
+        store: &mut BulkStore,
+        (binding, events): (&Binding, &[u32]),
+        call: impl FnOnce(&mut Events<'_>) -> Result,
+    ) -> Result {
+        let mut this = Events(Form::Many(Many { store, binding, events, made: Vec::new() }));
+        call(&mut this)?;
+        let Form::Many(Many { made, .. }) = this.0 else { unreachable!("it keeps its form") };
+        made.into_iter().try_for_each(|(slot, table, rows)| store.put(slot, table, (events, &rows)))
+    }
+
+    /// How many there are.
+    #[inline]
+    #[allow(clippy::len_without_is_empty, reason = "there is always one")]
+    pub fn len(&self) -> usize {
+        if let Form::Many(many) = &self.0 { many.events.len() } else { 1 }
+    }
+
+    /// An event's run, luminosity block and number.
+    #[inline]
+    pub fn id(&self, event: usize) -> EventId {
+        assert!(event < self.len(), "there is no such event");
+        match &self.0 {
+            Form::Running(only) => only.id(),
+            Form::Written(only) => only.id(),
+            Form::Many(many) => many.store.ids[many.events[event] as usize],
+        }
+    }
+
+    /// An input. It is an error if one of the events lacks it.
+    #[inline]
+    pub fn get(&self, token: &TableToken) -> Result<Tables<'e>> {
+        let tables = self.get_optional(token)?;
+        if tables.missing.is_empty() { Ok(tables) } else { Err(self.binding().missing(&token.0)) }
+    }
+
+    /// An input that events [may lack](Tables::is_missing).
+    #[inline]
+    pub fn get_optional(&self, token: &TableToken) -> Result<Tables<'e>> {
+        let view = match &self.0 {
+            Form::Running(only) => only.get(&IfThere(token))?,
+            Form::Written(only) => only.get(&IfThere(token))?,
+            Form::Many(many) => return many.get(token),
+        };
+        let Some(rows) = view.as_ref().map(TableView::len) else { return Ok(Tables::of_none(1)) };
+        let rows = SmallVec::from_buf([0..row_number(rows)?; 1]);
+        Ok(Tables { view, rows, missing: SmallVec::new() })
+    }
+
+    /// For each event, whether a path has passed. The token is that of `paths:NAME`.
+    pub fn decisions(&self, token: &Token<bool>) -> Result<Vec<bool>> {
+        match &self.0 {
+            Form::Running(only) => Ok(vec![*only.get(token)?]),
+            Form::Written(only) => Ok(vec![*only.get(token)?]),
+            Form::Many(many) => many.decisions(token.key()),
+        }
+    }
+
+    /// Hands over a product of all the events. `table` has their rows end to end, and `counts` says
+    /// how many are each one's.
+    pub fn put(&mut self, token: &PutToken<DynTable>, table: DynTable, counts: &[u32]) -> Result {
+        let (events, rows) = (self.len(), row_number(table.row_count())?);
+        let counted: u64 = counts.iter().copied().map(u64::from).sum();
+        crate::ensure!(
+            (counts.len(), counted) == (events, rows.into()),
+            "it has put {rows} rows for {events} events, with {} counts that add up to {counted}",
+            counts.len()
+        );
+        match &mut self.0 {
+            Form::Running(only) => only.put(token, table),
+            Form::Written(_) => crate::bail!("an output cannot put products"),
+            Form::Many(many) => {
+                let mut end = 0;
+                let rows = counts.iter().map(|count| {
+                    end += count;
+                    end - count..end
+                });
+                many.put(token, table, rows.collect())
+            }
+        }
+    }
+
+    /// Puts for each event a view of some rows of `table`, without a copy. Panics unless there is one
+    /// range for each, and the table has those rows.
+    pub fn put_rows(
+        &mut self,
+        token: &PutToken<DynTable>,
+        table: &SharedTable,
+        mut rows: impl ExactSizeIterator<Item = Range<usize>>,
+    ) -> Result {
+        assert_eq!(rows.len(), self.len(), "each event needs a range of rows");
+        match &mut self.0 {
+            Form::Running(only) => only.put_rows(token, table, rows.next().expect("there is one")),
+            Form::Written(_) => crate::bail!("an output cannot put products"),
+            Form::Many(many) => {
+                let whole = table.whole();
+                row_number(whole.len())?;
+                let rows = rows.inspect(|rows| table.check_rows(rows));
+                many.put(token, whole, rows.map(|it| it.start as u32..it.end as u32).collect())
+            }
+        }
+    }
+
+    fn binding(&self) -> &Binding {
+        match &self.0 {
+            Form::Running(only) => only.binding(),
+            Form::Written(only) => only.binding(),
+            Form::Many(many) => many.binding,
+        }
+    }
+}
+
+impl<'e> Many<'e> {
+    fn get(&self, token: &TableToken) -> Result<Tables<'e>> {
+        let Some(stored) = self.store.get(self.binding.input_slot(&token.0)?) else {
+            return Ok(Tables::of_none(self.events.len()));
+        };
+        let view = Some(self.binding.view_of(token, &stored.table)?);
+        let rows = self.events.iter().map(|&event| stored.rows[event as usize].clone());
+        let (mut rows, mut missing) = (Vec::from_iter(rows), SmallVec::new());
+        if rows.contains(&MISSING) {
+            missing = rows.iter().map(|rows| *rows == MISSING).collect();
+            rows.iter_mut().filter(|rows| **rows == MISSING).for_each(|rows| *rows = 0..0);
+        }
+        Ok(Tables { view, rows: rows.into(), missing })
+    }
+
+    fn decisions(&self, key: &Key) -> Result<Vec<bool>> {
+        let stored = self.store.get(self.binding.input_slot(key)?);
+        let decision = |&event: &u32| {
+            let passed = stored?.table.column(0)?.values::<bool>()?;
+            passed.get(stored?.rows[event as usize].start as usize).copied()
+        };
+        let decisions: Option<_> = self.events.iter().map(decision).collect();
+        decisions.ok_or_else(|| self.binding.missing(key))
+    }
+
+    fn put(
+        &mut self,
+        token: &PutToken<DynTable>,
+        table: DynTable,
+        rows: Vec<Range<u32>>,
+    ) -> Result {
+        let slot = self.binding.first_product + self.binding.check(&token.0)? as u32;
+        self.made.push((slot, table, rows));
+        Ok(())
+    }
+}
