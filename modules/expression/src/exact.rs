@@ -1,0 +1,82 @@
+//! Integers that a double cannot hold.
+
+/// A double holds every integer of this many bits.
+pub const DOUBLE_BITS: u32 = 53;
+/// Sums and products that could have more bits than this are computed as doubles.
+pub const MAX_BITS: u32 = 126;
+/// What NaN is among doubles.
+pub const MISSING: i128 = i128::MIN;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Add,
+    Subtract,
+    Multiply,
+    Remainder,
+    And,
+    Or,
+    ShiftLeft,
+    ShiftRight,
+}
+
+impl Operation {
+    #[inline]
+    pub fn apply(self, a: i128, b: i128) -> Result<i128, String> {
+        if a == MISSING || b == MISSING {
+            return Ok(MISSING);
+        }
+        let result = match self {
+            Self::ShiftLeft | Self::ShiftRight if !(0..64).contains(&b) => {
+                return Err(format!("bits are numbered from 0 to 63, and this is {b}"));
+            }
+            Self::Add => a.checked_add(b),
+            Self::Subtract => a.checked_sub(b),
+            Self::Multiply => a.checked_mul(b),
+            Self::Remainder => Some(a.checked_rem(b).unwrap_or(MISSING)),
+            Self::And => Some(a & b),
+            Self::Or => Some(a | b),
+            Self::ShiftLeft => a.checked_mul(1 << b),
+            Self::ShiftRight => Some(a >> b),
+        };
+        result.ok_or_else(|| "the result has more than 127 bits".into())
+    }
+
+    /// The most bits in the result's magnitude, given those of the operands.
+    pub fn bits(self, a: u32, b: u32) -> u32 {
+        match self {
+            Self::Add | Self::Subtract | Self::And | Self::Or => a.max(b) + 1,
+            Self::Multiply => a + b,
+            Self::Remainder => a.min(b),
+            Self::ShiftLeft => a + (1 << b.min(6)),
+            Self::ShiftRight => a,
+        }
+    }
+}
+
+pub fn bits(value: i128) -> u32 {
+    128 - value.unsigned_abs().leading_zeros()
+}
+
+#[inline]
+pub fn to_double(value: i128) -> f64 {
+    // Only the narrower conversion is one instruction.
+    match i64::try_from(value) {
+        Ok(narrow) => narrow as f64,
+        Err(_) if value == MISSING => f64::NAN,
+        Err(_) => value as f64,
+    }
+}
+
+#[inline]
+pub fn from_double(value: f64) -> Result<i128, String> {
+    let whole = value as i64;
+    if value.is_nan() {
+        Ok(MISSING)
+    } else if whole.unsigned_abs() > 1 << DOUBLE_BITS {
+        Err(format!("{value:e} is above 2^53, so its last bits may have been rounded away"))
+    } else if whole as f64 != value {
+        Err(format!("expected a whole number, not {value}"))
+    } else {
+        Ok(whole.into())
+    }
+}
