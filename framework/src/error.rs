@@ -3,6 +3,7 @@
 mod suggest;
 
 use std::fmt;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -36,6 +37,8 @@ struct Details {
     kind: ErrorKind,
     message: String,
     parameter: Option<String>,
+    /// The parameter's text, and the bytes of it that are wrong.
+    marked: Option<(String, Range<usize>)>,
     place: Option<Place>,
     is_bad_event: bool,
 }
@@ -47,6 +50,7 @@ impl Error {
             kind: ErrorKind::Module,
             message: message.to_string(),
             parameter: None,
+            marked: None,
             place: None,
             is_bad_event: false,
         }))
@@ -65,6 +69,19 @@ impl Error {
         let mut error = Self::new(format_args!("`{key}` {problem}"));
         error.0.parameter = Some(key.to_owned());
         error
+    }
+
+    /// For an error about a [`parameter`](Self::parameter) that is a string: has it point at these
+    /// `bytes` of the string's `text`.
+    #[must_use]
+    pub fn marking(mut self, text: &str, bytes: Range<usize>) -> Self {
+        self.0.marked = Some((text.to_owned(), bytes));
+        self
+    }
+
+    /// The message alone, without the place in a file.
+    pub fn message(&self) -> &str {
+        &self.0.message
     }
 
     /// Puts `context` before the message.
@@ -95,6 +112,19 @@ impl Error {
     /// Points the error at `place`, unless it points somewhere already.
     pub(crate) fn at(mut self, place: &Place) -> Self {
         self.0.place.get_or_insert_with(|| place.clone());
+        self
+    }
+
+    /// Points the error at what it has marked in its parameter, given where `find` says that a text
+    /// stands. If no file spells the text out, as with escapes or `--set`, the message shows it.
+    pub(crate) fn at_mark<'p>(mut self, find: impl FnOnce(&str) -> Option<&'p Place>) -> Self {
+        let Some((text, span)) = self.0.marked.take() else { return self };
+        if let Some(place) = find(&text).and_then(|string| string.of_part(&text, &span)) {
+            return self.at(&place);
+        }
+        let name = format!("the text of `{}`", self.parameter_key().unwrap_or_default());
+        let origin = Origin { name, text, is_file: true, ..Origin::default() };
+        self.0.message += &Place { origin: Some(origin.into()), span }.to_string();
         self
     }
 
@@ -226,12 +256,29 @@ pub(crate) struct Origin {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Place {
     pub origin: Option<Arc<Origin>>,
-    pub span: std::ops::Range<usize>,
+    pub span: Range<usize>,
 }
 
 impl Place {
     pub fn directory(&self) -> &Path {
         self.origin.as_ref().map_or(Path::new(""), |origin| &origin.directory)
+    }
+
+    /// Whether it begins at `other`, or later in the same text.
+    pub fn follows(&self, other: &Self) -> bool {
+        let both = self.origin.as_ref().zip(other.origin.as_ref());
+        both.is_some_and(|(a, b)| Arc::ptr_eq(a, b)) && self.span.start >= other.span.start
+    }
+
+    /// For the place of a string: that of a `part` of its `text`, if the file has that line as it is.
+    fn of_part(&self, text: &str, part: &Range<usize>) -> Option<Self> {
+        let origin = self.origin.as_ref().filter(|origin| origin.is_file)?;
+        let start = text.get(..part.start)?.rfind('\n').map_or(0, |at| at + 1);
+        let line = text[start..].lines().next()?;
+        let mut found = origin.text.get(self.span.clone())?.match_indices(line);
+        let (Some((at, _)), None) = (found.next(), found.next()) else { return None };
+        let first = self.span.start + at + part.start - start;
+        Some(Self { origin: self.origin.clone(), span: first..first + part.len() })
     }
 }
 
@@ -247,7 +294,7 @@ impl fmt::Display for Place {
         let left: String = left.chars().skip(column.saturating_sub(WIDTH)).collect();
         let right: String = after.lines().next().unwrap_or_default().chars().take(WIDTH).collect();
         let marked = right.char_indices().take_while(|(at, _)| *at < self.span.len()).count();
-        let shown = format!("{left}{right}").replace('\t', " ");
+        let shown = format!("{left}{right}").replace(char::is_control, " ");
         let (indent, marks) = (" ".repeat(left.chars().count()), "^".repeat(marked.max(1)));
         write!(f, "\n --> {}:{line}:{column}\n  | {shown}\n  | {indent}{marks}", origin.name)
     }

@@ -1,8 +1,9 @@
-//! Finding products by wildcard.
+//! Finding products by wildcard, and what is known of them.
 
 use super::{InputNames, Setup};
 use crate::error::{Place, Result};
-use crate::product::Tag;
+use crate::product::table::DynTable;
+use crate::product::{PutToken, Tag};
 
 /// What the plan knows of the job's other modules. The default is for a module outside any job.
 pub(crate) trait Catalog {
@@ -27,12 +28,47 @@ pub(crate) trait Catalog {
         Ok(None)
     }
 
+    fn labels(&self) -> Vec<&str> {
+        Vec::new()
+    }
+
+    fn knows_product(&self, _tag: &Tag) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn has_one_row(&self, _tag: &Tag) -> Result<Option<bool>> {
+        Ok(None)
+    }
+
     fn paths_matching(&self, _pattern: &str) -> Result<Vec<Tag>> {
         crate::bail!("it depends on the job's paths")
     }
 }
 
 impl Setup<'_> {
+    /// The labels of the source, the conditions and the other modules, as the configuration has them.
+    pub fn labels(&self) -> Vec<&str> {
+        self.environment.labels()
+    }
+
+    /// Whether the source or another module puts `tag`, or can say why it
+    /// [does not](Self::declare_left_out). That module is made first, as if this one consumed `tag`.
+    pub fn knows_product(&self, tag: &Tag) -> Result<bool> {
+        self.environment.knows_product(tag)
+    }
+
+    /// Says that a table has exactly one row in every event, or else that it is a list of any length.
+    /// Its consumers can then refuse at load what would fail in an event.
+    pub fn declare_one_row(&mut self, table: &PutToken<DynTable>, has_one_row: bool) {
+        self.common.has_one_row.insert(table.0.index as usize, has_one_row);
+    }
+
+    /// What a table's module has [declared](Self::declare_one_row), or the source has said in its
+    /// [`InputNames`]. `None` if it is not known.
+    pub fn has_one_row(&self, tag: &Tag) -> Result<Option<bool>> {
+        self.environment.has_one_row(tag)
+    }
+
     /// The tags that a list such as `["source:*", "!source:HLT", "jets@*"]` stands for, to be
     /// consumed one by one. `*` and `?` match the tables of the source and of other modules, in the
     /// order of their names, and `!` takes out some of those before it. A list with none of these

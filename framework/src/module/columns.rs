@@ -1,12 +1,13 @@
 //! Saying which columns of a table are needed, so that a source reads no others.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Setup;
 use super::tally::{Book, PutTally};
 use crate::error::Result;
 use crate::product::table::{ColumnType, DynTable, Schema};
-use crate::product::{Binding, PutToken, Tag};
+use crate::product::{Binding, PutToken, TableToken, Tag};
 
 /// The columns that a module needs of one table, from
 /// [`Setup::pick_columns`](crate::Setup::pick_columns).
@@ -52,27 +53,44 @@ impl Setup<'_> {
     }
 }
 
-/// What the job consumes of a source's tables: see
+/// What the job consumes of the tables of a source or a module: see
 /// [`Source::prepare_input`](crate::Source::prepare_input).
 pub struct Consumed<'p> {
-    pub(crate) source: &'p Binding,
-    /// For each of the source's products, the columns that are consumed, if it is at all.
-    pub(crate) columns: Vec<Option<Schema>>,
-    /// Which products the source has said that it puts with those columns alone.
-    pub(crate) narrowed: Vec<bool>,
-    /// The source's tallies.
+    pub(crate) binding: &'p Binding,
+    /// For each of its products, the columns that are consumed, if it is at all.
+    pub(crate) columns: &'p [Option<Schema>],
+    /// Its tallies.
     pub(crate) books: &'p [Arc<Book>],
+    pub(crate) narrowed: Narrowed,
+}
+
+/// What a source or a module has said that it does without.
+#[derive(Default, PartialEq)]
+pub(crate) struct Narrowed {
+    /// The products that it puts with the consumed columns alone.
+    pub products: BTreeSet<usize>,
+    /// The inputs of which it now takes these columns.
+    pub inputs: BTreeMap<usize, Schema>,
 }
 
 impl Consumed<'_> {
-    /// The consumed columns of a table, in the order in which they were declared. The source must
-    /// then put the table with these columns and no others, or not at all if this is `None`.
+    /// The consumed columns of a table, in the order in which they were declared. It must then be
+    /// put with these columns and no others. If this is `None`, it need not be put at all.
     ///
     /// There may be no columns, if rows are only counted: see [`DynTable::without_columns`].
     pub fn narrow(&mut self, table: &PutToken<DynTable>) -> Result<Option<Schema>> {
-        let index = self.source.check(&table.0)?;
-        self.narrowed[index] = true;
+        let index = self.binding.check(&table.0)?;
+        self.narrowed.products.insert(index);
         Ok(self.columns[index].clone())
+    }
+
+    /// For a module that passes columns on: gives up those of an input that it does not `keep`, so
+    /// that they are not made, read or downloaded for its sake. The others stay in their order.
+    pub fn narrow_input(&mut self, input: &mut TableToken, keep: impl Fn(&str) -> bool) -> Result {
+        let index = self.binding.check(&input.0)?;
+        input.1 = input.1.iter().filter(|(name, _)| keep(name)).collect();
+        self.narrowed.inputs.insert(index, input.1.clone());
+        Ok(())
     }
 
     /// Whether anything reads this tally of the source's.

@@ -36,6 +36,7 @@ mod trips;
 pub(crate) use catalog::Catalog;
 pub use chunks::Chunks;
 pub(crate) use chunks::{ChunkHelpers, ChunkTask};
+pub(crate) use columns::Narrowed;
 pub use columns::{ColumnPicker, Consumed};
 pub(crate) use commit::Commit;
 #[cfg(feature = "cli")]

@@ -128,6 +128,8 @@ pub(crate) struct Common {
     pub never_waits: bool,
     /// Only of a source.
     pub input_names: Option<super::InputNames>,
+    /// By the position of a table among its products: whether that has one row or is a list, if it has said.
+    pub has_one_row: std::collections::BTreeMap<usize, bool>,
     /// Only of a source: the products that it cannot put, each with the reason.
     pub left_out: Option<Vec<(String, String)>>,
     /// It can take many events in one call.

@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::build::{Parts, place_of};
-use super::columns::ColumnUse;
+use super::columns::{self, ColumnUse};
 use super::copies::{Convert, ConvertOnDevice, DOWNLOAD};
 use super::routes::{self, Route};
 use super::{Action, PlannedModule};
+use crate::config::Description;
 use crate::error::{Error, ErrorKind, Result};
 use crate::id::Identity;
 use crate::module::{Instance, Want};
@@ -25,12 +26,11 @@ pub(super) struct Slot {
 struct Input {
     module: usize,
     tag: Tag,
-    want: Want,
     slot: usize,
     route: Route,
 }
 
-pub(super) fn inputs(parts: &mut Parts<'_>, streams: usize) -> Result<Vec<Slot>> {
+pub(super) fn inputs(parts: &mut Parts<'_>, description: &Description, streams: usize) -> Result<Vec<Slot>> {
     let mut slots = Vec::new();
     for (index, module) in parts.modules.iter_mut().enumerate() {
         module.binding = Binding::new(&module.who, slots.len() as u32);
@@ -48,10 +48,11 @@ pub(super) fn inputs(parts: &mut Parts<'_>, streams: usize) -> Result<Vec<Slot>>
             let (slot, route, used) = find_route(parts, &slots, &tag, &want)
                 .map_err(|it| locate(it, parts, module, &tag))?;
             parts.modules[module].column_uses.push(used);
-            inputs.push(Input { module, tag, want, slot, route });
+            inputs.push(Input { module, tag, slot, route });
         }
     }
-    narrow_downloads(&mut inputs, &slots);
+    columns::narrow_modules(parts, description)?;
+    narrow_downloads(&mut inputs, parts, &slots);
     let mut copies: HashMap<(usize, TypeId), usize> = HashMap::new();
     for Input { module, tag, mut slot, route, .. } in inputs {
         for (conversion, kind) in route {
@@ -93,10 +94,12 @@ fn find_route(
     Ok((slot, route, used))
 }
 
-fn narrow_downloads(inputs: &mut [Input], slots: &[Slot]) {
+/// `inputs` are in the order in which `parts` declares them.
+fn narrow_downloads(inputs: &mut [Input], parts: &Parts<'_>, slots: &[Slot]) {
+    let declared = parts.modules.iter().flat_map(|module| &module.declared.inputs);
     let mut by_slot: HashMap<usize, Vec<_>> = HashMap::new();
-    for input in inputs.iter_mut().filter(|input| !input.route.is_empty()) {
-        by_slot.entry(input.slot).or_default().push((&mut input.route, &input.want));
+    for (input, (_, want)) in inputs.iter_mut().zip(declared).filter(|it| !it.0.route.is_empty()) {
+        by_slot.entry(input.slot).or_default().push((&mut input.route, want));
     }
     for (slot, routes) in by_slot {
         routes::narrow_download(&slots[slot].kind, routes);

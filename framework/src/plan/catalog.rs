@@ -72,6 +72,33 @@ impl Catalog for Surroundings<'_> {
         Ok(self.parts.modules[SOURCE].common.input_names.as_ref())
     }
 
+    fn labels(&self) -> Vec<&str> {
+        let specs = self.parts.specs[..self.parts.first_output].iter();
+        let labels = specs.map(|spec| spec.label.text.as_str());
+        labels.filter(|label| !label.contains('@') && !self.is_own(label)).collect()
+    }
+
+    fn knows_product(&self, tag: &Tag) -> Result<bool> {
+        if self.is_own(tag.label()) || !self.parts.labels.contains_key(tag.label()) {
+            return Ok(false);
+        }
+        let tag = self.made(tag)?;
+        let module = &self.parts.modules[self.parts.labels[tag.label()]];
+        let products = module.declared.products.iter().map(|(instance, _)| instance);
+        let left_out = module.common.left_out.iter().flatten().map(|(instance, _)| instance);
+        Ok(tag.label() == DECISIONS || products.chain(left_out).any(|it| it == tag.instance()))
+    }
+
+    fn has_one_row(&self, tag: &Tag) -> Result<Option<bool>> {
+        if tag.label() == DECISIONS {
+            return Ok(Some(true));
+        }
+        let (module, product) = self.parts.product(&self.made(tag)?)?;
+        let common = &self.parts.modules[module].common;
+        let in_files = || Some(common.input_names.as_ref()?.tables.get(tag)?.is_one_row);
+        Ok(common.has_one_row.get(&product).copied().or_else(in_files))
+    }
+
     fn paths_matching(&self, pattern: &str) -> Result<Vec<Tag>> {
         let tag_of = |name: &str| Tag::from(DECISIONS).with_instance(name);
         let key = [tag_of(pattern)];
@@ -107,6 +134,17 @@ impl Catalog for Surroundings<'_> {
 }
 
 impl Surroundings<'_> {
+    fn is_own(&self, label: &str) -> bool {
+        !self.viewpoint().is_output() && label == self.viewpoint().origin().0
+    }
+
+    /// The tag that `tag` means to this module, once its module is made.
+    fn made(&self, tag: &Tag) -> Result<Tag> {
+        let tag = self.viewpoint().resolve(tag)?;
+        self.require(self.parts.labels.get(tag.label()).copied().into_iter())?;
+        Ok(tag)
+    }
+
     fn expand(&self, list: &[Tag], sought: Sought) -> Result<Vec<Tag>> {
         if !list.iter().map(Tag::as_str).any(|tag| has_wildcard(tag) || tag.starts_with('!')) {
             return Ok(list.to_vec());
@@ -156,9 +194,8 @@ impl Surroundings<'_> {
             let modules = parts.specs.iter().zip(self.kinds).take(parts.first_output);
             let putting =
                 modules.filter(|(_, it)| !matches!(it.role, Role::Analyzer | Role::Conditions));
-            let is_own = move |label| !viewpoint.is_output() && label == viewpoint.origin().0;
             let labels = putting.map(|(spec, _)| spec.label.text.as_str());
-            labels.filter(move |&label| !label.contains('@') && !is_own(label))
+            labels.filter(move |&label| !label.contains('@') && !self.is_own(label))
         };
         let labels = if is_one_label {
             vec![written.label()]

@@ -1,14 +1,18 @@
-//! Telling the source which of its columns are consumed, and each consumer where its columns are.
+//! Telling the source and the modules which of their columns are consumed, and each consumer where its
+//! columns are.
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Plan, PlannedModule};
+use super::build::Parts;
+use super::{Plan, PlannedModule, graph};
+use crate::config::Description;
 use crate::error::{Error, ErrorKind, Result};
-use crate::module::{Consumed, Want};
+use crate::module::{Consumed, Instance, Narrowed, Role, Want};
 use crate::product::table::Schema;
 use crate::product::{Conversion, ProductType};
 
 /// What one input of a module needs of a product.
+#[derive(Clone)]
 pub(crate) struct ColumnUse {
     /// The module that puts the product, and the product's position among that module's.
     product: (usize, usize),
@@ -39,14 +43,14 @@ impl ColumnUse {
     }
 }
 
-/// For each of the source's products, the columns that modules which can run consume.
-fn consumed_columns(modules: &[PlannedModule]) -> Vec<Option<Schema>> {
-    let products = &modules[0].declared.products;
-    let mut uses: Vec<Vec<&ColumnUse>> = vec![Vec::new(); products.len()];
-    let running = modules.iter().filter(|module| module.node.is_some());
-    for used in running.flat_map(|module| &module.column_uses).filter(|it| it.product.0 == 0) {
-        uses[used.product.1].push(used);
-    }
+/// For each of a module's products, the columns that `uses` need of it, if any needs it.
+fn consumed_columns<'u>(
+    module: &PlannedModule,
+    uses: impl Iterator<Item = &'u ColumnUse>,
+) -> Vec<Option<Schema>> {
+    let products = &module.declared.products;
+    let mut by_product: Vec<Vec<&ColumnUse>> = vec![Vec::new(); products.len()];
+    uses.for_each(|used| by_product[used.product.1].push(used));
     let consumed = |((_, kind), uses): (&(String, ProductType), Vec<&ColumnUse>)| {
         let declared = kind.schema.as_ref().filter(|_| !uses.is_empty())?;
         let mut names = HashSet::new();
@@ -55,32 +59,78 @@ fn consumed_columns(modules: &[PlannedModule]) -> Vec<Option<Schema>> {
         }
         Some(declared.iter().filter(|(name, _)| names.contains(name)).collect())
     };
-    products.iter().zip(uses).map(consumed).collect()
+    products.iter().zip(by_product).map(consumed).collect()
+}
+
+/// Tells a module which `columns` of its products are consumed, and notes what it then does without.
+fn narrow(module: &mut PlannedModule, columns: &[Option<Schema>]) -> Result<Narrowed> {
+    let (binding, books) = (&module.binding, &module.common.books[..]);
+    let tell = |instance: &mut Box<dyn Instance>| {
+        let mut consumed = Consumed { binding, columns, books, narrowed: Narrowed::default() };
+        instance.prepare_input(&mut consumed).map(|()| consumed.narrowed)
+    };
+    let tell_all = || {
+        let mut instances = module.instances.lock();
+        let Some((last, others)) = instances.split_last_mut() else { return Ok(Narrowed::default()) };
+        let narrowed = tell(last)?;
+        // Of a source, only the last instance reads.
+        for instance in others.iter_mut().filter(|_| module.role != Some(Role::Source)) {
+            crate::ensure!(tell(instance)? == narrowed, "its instances narrow different tables");
+        }
+        Ok(narrowed)
+    };
+    let narrowed = Error::catch(tell_all).map_err(|error| {
+        let context = format!("{} ({})", module.title(), module.type_name);
+        error.context(context).with_kind(ErrorKind::Config).at(&module.place)
+    })?;
+    for &product in &narrowed.products {
+        module.declared.products[product].1.schema.clone_from(&columns[product]);
+    }
+    for (&input, kept) in &narrowed.inputs {
+        module.declared.inputs[input].1 = Want::Table(Some(kept.clone()));
+        let used = &mut module.column_uses[input];
+        (used.columns, used.is_picked) = (Some(kept.clone()), true);
+    }
+    Ok(narrowed)
+}
+
+/// Narrows the modules that can run, each after all of its consumers. That comes before the graph is
+/// made, since the downloads in it depend on the result. Modules in a cycle are left for it to refuse.
+pub(super) fn narrow_modules(parts: &mut Parts<'_>, description: &Description) -> Result {
+    let mut can_run = graph::run_unasked(parts, description);
+    let modules = &mut parts.modules;
+    let mut untold_consumers = vec![0; modules.len()];
+    for used in modules.iter().flat_map(|module| &module.column_uses) {
+        untold_consumers[used.product.0] += 1;
+    }
+    let mut uses: Vec<Vec<ColumnUse>> = vec![Vec::new(); modules.len()];
+    let mut ready = Vec::from_iter((0..modules.len()).filter(|&it| untold_consumers[it] == 0));
+    while let Some(index) = ready.pop() {
+        let module = &mut modules[index];
+        if can_run[index] && module.role.is_some_and(|role| role.section() == "modules") {
+            narrow(module, &consumed_columns(module, uses[index].iter()))?;
+        }
+        for used in &module.column_uses {
+            let (producer, _) = used.product;
+            if can_run[index] {
+                can_run[producer] = true;
+                uses[producer].push(used.clone());
+            }
+            untold_consumers[producer] -= 1;
+            ready.extend((untold_consumers[producer] == 0).then_some(producer));
+        }
+    }
+    Ok(())
 }
 
 /// Has the source prepare its input, and narrows the tables that it asks to.
 pub(super) fn narrow_source(plan: &mut Plan) -> Result {
-    let modules = &mut plan.modules;
-    let (columns, source) = (consumed_columns(modules), &modules[0]);
-    let narrowed = vec![false; columns.len()];
-    let books = &source.common.books;
-    let mut consumed = Consumed { source: &source.binding, columns, narrowed, books };
-    let prepare = || {
-        let mut instances = source.instances.lock();
-        instances.last_mut().expect("a source has a reader").prepare_input(&mut consumed)
-    };
-    Error::catch(prepare).map_err(|error| {
-        let context = format!("{} ({})", source.title(), source.type_name);
-        error.context(context).with_kind(ErrorKind::Config).at(&source.place)
-    })?;
-    let Consumed { columns, narrowed, .. } = consumed;
-    for (index, (_, kind)) in modules[0].declared.products.iter_mut().enumerate() {
-        if narrowed[index] {
-            kind.schema.clone_from(&columns[index]);
-        }
-    }
+    let running = plan.modules.iter().filter(|module| module.node.is_some());
+    let uses = running.flat_map(|module| &module.column_uses).filter(|used| used.product.0 == 0);
+    let columns = consumed_columns(&plan.modules[0], uses);
+    let narrowed = narrow(&mut plan.modules[0], &columns)?.products;
     // The source's products have the first slots.
-    forget_slots(plan, |slot| narrowed[slot] && columns[slot].is_none());
+    forget_slots(plan, |slot| narrowed.contains(&slot) && columns[slot].is_none());
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! The modules as a checked graph: which can run, when, and in what order of urgency.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use petgraph::Direction::Outgoing;
 use petgraph::algo::toposort;
@@ -79,7 +80,7 @@ impl Graph {
         let given = Dependencies { parts, paths: &paths, producers: &producers, steps: &steps };
         let ranks = deadlock::check(given, &origins)?;
 
-        let mut runs = own_reasons_to_run(&parts.modules, &steps, description);
+        let mut runs = own_reasons_to_run(&parts.modules, |it| !steps[it].is_empty(), description);
         spread_demand(&mut runs, &order, &by_data);
         let (mut awaited, mut next_sibling) = (producers.clone(), vec![None; producers.len()]);
         for group in siblings::find(given, &runs) {
@@ -127,26 +128,39 @@ fn steps_by_module(modules: &[PlannedModule], paths: &Paths) -> Vec<Vec<u32>> {
     steps
 }
 
+/// For each module, whether it may run though no other consumes its products.
+pub(super) fn run_unasked(parts: &Parts<'_>, description: &Description) -> Vec<bool> {
+    let entries = description.paths.iter().flatten().flat_map(|path| &path.entries);
+    let on_paths: HashSet<&str> = entries.map(|(label, _)| label.text.as_str()).collect();
+    let is_on_path = |module: usize| on_paths.contains(parts.modules[module].who.label.as_str());
+    let reasons = own_reasons_to_run(&parts.modules, is_on_path, description);
+    // The outputs that add up tallies are inserted later.
+    let runs = |(reason, module): (Runs, &PlannedModule)| {
+        reason != Runs::Never || !module.common.books.is_empty()
+    };
+    reasons.into_iter().zip(&parts.modules).map(runs).collect()
+}
+
 /// `Never` for a module that runs only for its consumers.
 fn own_reasons_to_run(
     modules: &[PlannedModule],
-    steps: &[Vec<u32>],
+    has_steps: impl Fn(usize) -> bool,
     description: &Description,
 ) -> Vec<Runs> {
     let unless_paths = if description.paths.is_some() { Runs::Never } else { Runs::Always };
     let mut outputs = description.outputs.iter();
-    let reason = |(module, steps): (&PlannedModule, &Vec<u32>)| match module.role {
+    let reason = |(index, module): (usize, &PlannedModule)| match module.role {
         None | Some(Role::Conditions) => Runs::Never,
         Some(Role::Output) => match outputs.next().and_then(|output| output.select.as_ref()) {
             Some(_) => Runs::IfReached,
             None => Runs::Always,
         },
-        _ if !steps.is_empty() => Runs::IfReached,
+        _ if has_steps(index) => Runs::IfReached,
         Some(Role::ExternalWork) if module.declared.products.is_empty() => Runs::Always,
         Some(Role::Source | Role::Analyzer) => Runs::Always,
         _ => unless_paths,
     };
-    modules.iter().zip(steps).map(reason).collect()
+    modules.iter().enumerate().map(reason).collect()
 }
 
 /// Has each module with no reason of its own run when its consumers do. `data` has no other edges.

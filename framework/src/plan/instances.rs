@@ -30,6 +30,10 @@ pub(super) fn locate(mut error: Error, spec: &ModuleSpec, kind: &ModuleType) -> 
         _ => format!("module `{}`", spec.label.text),
     };
     let place = key.map_or(&spec.label.place, |(_, place)| place);
+    let error = error.at_mark(|text| {
+        let strings = spec.strings.iter().filter(|it| it.text == text).map(|it| &it.place);
+        strings.filter(|it| it.follows(place)).min_by_key(|it| it.span.start)
+    });
     error.context(format_args!("{what} ({})", kind.name)).with_kind(ErrorKind::Config).at(place)
 }
 

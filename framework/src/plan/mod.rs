@@ -291,7 +291,7 @@ impl Plan {
         let description = &*description;
         let mut parts = build::Parts::new(description, made);
         decisions::insert_modules(&mut parts);
-        let slots = bind::inputs(&mut parts, streams.streams)?;
+        let slots = bind::inputs(&mut parts, description, streams.streams)?;
         tallies::connect(&mut parts, &slots, description)?;
         let mut plan = order::nodes(parts, slots, description, streams)?;
         tallies::check_shard(&plan.modules, job)?;

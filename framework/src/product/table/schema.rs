@@ -41,11 +41,17 @@ impl Schema {
         Self { columns: Arc::new([]), left_out: None }
     }
 
-    /// For a source: names the columns that its files have for this table but that it cannot read,
+    /// Names the columns that a file or an input has for this table but that cannot be in it,
     /// each with the reason. A module that asks for one is told that, and gets no default for it.
     #[must_use]
     pub fn with_left_out(self, columns: impl IntoIterator<Item = (String, String)>) -> Self {
         Self { left_out: Some(Arc::new(columns.into_iter().collect())), ..self }
+    }
+
+    /// The columns that are [left out](Self::with_left_out), each with the reason, in no order.
+    pub fn left_out(&self) -> impl Iterator<Item = (&str, &str)> {
+        let all = self.left_out.iter().flat_map(|reasons| reasons.iter());
+        all.map(|(name, reason)| (name.as_str(), reason.as_str()))
     }
 
     pub(super) fn why_left_out(&self, name: &str) -> Option<&String> {
