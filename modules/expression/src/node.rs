@@ -104,27 +104,27 @@ pub enum Quantity {
 }
 
 /// The columns that give a table's four-vectors, as far as a quantity needs them.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Source {
     pub transverse: Transverse,
     pub longitudinal: Option<Longitudinal>,
     pub energy: Option<Energy>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Transverse {
     Polar { pt: usize, phi: usize },
     Cartesian { px: usize, py: usize },
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Longitudinal {
     Pz(usize),
     Eta { pt: usize, eta: usize },
     Rapidity { pt: usize, rapidity: usize, energy: Energy },
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Energy {
     Column(usize),
     Mass(usize),

@@ -24,7 +24,8 @@ pub trait Scope {
     /// The names of all of a table's columns.
     fn column_names(&self, table: usize) -> Vec<String>;
 
-    /// Notes that an expression needs the table's rows, though perhaps none of its columns.
+    /// Notes that an expression needs the table's rows, though perhaps none of its columns. It is not
+    /// called for the rows that the [`Context`] binds.
     fn use_table(&mut self, table: usize) -> Result<(), String>;
 
     /// Notes that an expression reads one of [`column_names`](Self::column_names), and gives its

@@ -113,7 +113,9 @@ impl Checker<'_> {
 
     fn follow(&mut self, reference: Reference, which: Which, span: Span) -> Result<Value> {
         let Reference { table, name, column, .. } = reference;
-        self.scope.use_table(table).map_err(|why| span.fault(why))?;
+        if !matches!(which, Which::Slot(slot) if slot < self.context.rows.len()) {
+            self.scope.use_table(table).map_err(|why| span.fault(why))?;
+        }
         let row = Row { table, name, span, which };
         match column {
             Some(column) => self.column(row, &column, span, span),

@@ -89,6 +89,15 @@ impl Checker<'_> {
             }
     }
 
+    /// Rows are not massless just because their table has had to leave the mass out.
+    pub(super) fn refuse_lost_mass(&self, row: &Row, layout: &Layout) -> Result {
+        let mut names = ["mass", "m", "energy", "e"].into_iter().filter(|_| layout.is_massless());
+        match names.find_map(|name| self.scope.why_no_column(row.table, name)) {
+            Some(why) => row.span.fail(format!("{} has no mass: {why}", row.title())),
+            None => Ok(()),
+        }
+    }
+
     /// Notes the use of the columns that a quantity needs, and of no others.
     pub(super) fn source(&mut self, row: &Row, quantity: Quantity) -> Result<Source> {
         let layout = self.layout(row);
@@ -104,6 +113,9 @@ impl Checker<'_> {
                 "{} has no `eta`, `rapidity` or `pz`, so it only gives `pt`, `phi`, `deltaPhi` and `mt`",
                 row.title()
             ));
+        }
+        if !is_transverse && quantity != Quantity::Pz {
+            self.refuse_lost_mass(row, &layout)?;
         }
         let mut pick = |name: &Option<String>| {
             let name = name.as_deref().expect("the layout has been checked");

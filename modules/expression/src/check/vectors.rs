@@ -121,6 +121,7 @@ impl Checker<'_> {
                 return Ok(self.as_number(value, span)?.node);
             }
             if property == Property::Mass && layout.is_massless() {
+                self.refuse_lost_mass(row, &layout)?;
                 // Not a constant, since a row that is missing has no mass.
                 let zero = Node::new(Op::Constant(0.0), span);
                 return Ok(Node::new(Op::Position(row.clone()), span).fold(math::MULTIPLY, zero));

@@ -24,11 +24,31 @@ pub struct Cache {
     /// The stages that each has been through. It is empty before the first use in a batch.
     stages: Vec<u8>,
     vectors: Vec<Vector>,
+    /// The columns that they are of. A scope may give a later expression others under the same names.
+    source: Option<Source>,
 }
 
 impl Cache {
     pub fn forget(&mut self) {
         self.stages.clear();
+        self.source = None;
+    }
+
+    /// Forgets the vectors if they are of other columns.
+    fn adopt(&mut self, new: Source) {
+        fn differ<T: PartialEq>(old: Option<T>, new: Option<T>) -> bool {
+            old.is_some() && new.is_some() && old != new
+        }
+        if self.source.is_some_and(|old| {
+            old.transverse != new.transverse
+                || differ(old.longitudinal, new.longitudinal)
+                || differ(old.energy, new.energy)
+        }) {
+            self.forget();
+        }
+        let known = self.source.get_or_insert(new);
+        known.longitudinal = known.longitudinal.or(new.longitudinal);
+        known.energy = known.energy.or(new.energy);
     }
 
     fn cover(&mut self, ranges: &[Range<u32>]) {
@@ -114,6 +134,7 @@ impl Batch<'_> {
             self.momenta.resize_with(table + 1, Cache::default);
         }
         let cache = &mut self.momenta[table];
+        cache.adopt(*source);
         if cache.stages.is_empty() {
             cache.cover(self.input.rows(table));
         }
