@@ -10,7 +10,9 @@ pub mod calo;
 pub mod io;
 pub mod jets;
 mod kernel;
+mod numbers;
 pub mod pixel;
+mod selection;
 mod trigger;
 
 use beamfence::Registry;
@@ -25,5 +27,6 @@ pub fn register(registry: &mut Registry) {
     io::register(registry);
     jets::register(registry);
     kernel::register(registry);
+    selection::register(registry);
     trigger::register(registry);
 }

@@ -30,7 +30,11 @@ struct Input {
     route: Route,
 }
 
-pub(super) fn inputs(parts: &mut Parts<'_>, description: &Description, streams: usize) -> Result<Vec<Slot>> {
+pub(super) fn inputs(
+    parts: &mut Parts<'_>,
+    description: &Description,
+    streams: usize,
+) -> Result<Vec<Slot>> {
     let mut slots = Vec::new();
     for (index, module) in parts.modules.iter_mut().enumerate() {
         module.binding = Binding::new(&module.who, slots.len() as u32);

@@ -71,7 +71,9 @@ fn narrow(module: &mut PlannedModule, columns: &[Option<Schema>]) -> Result<Narr
     };
     let tell_all = || {
         let mut instances = module.instances.lock();
-        let Some((last, others)) = instances.split_last_mut() else { return Ok(Narrowed::default()) };
+        let Some((last, others)) = instances.split_last_mut() else {
+            return Ok(Narrowed::default());
+        };
         let narrowed = tell(last)?;
         // Of a source, only the last instance reads.
         for instance in others.iter_mut().filter(|_| module.role != Some(Role::Source)) {

@@ -2,7 +2,7 @@
 
 use beamfence::ColumnPicker;
 use beamfence::prelude::*;
-use beamfence::table::{ColumnType, TableView};
+use beamfence::table::{Column, ColumnType, TableView};
 use beamfence::tally::ExactSum;
 
 /// A column of numbers, or their magnitudes.
@@ -23,15 +23,15 @@ impl Quantity {
         Err(Error::parameter(key, format_args!("must name a column of numbers: {problem}")))
     }
 
-    pub fn at(self, table: &TableView, row: usize) -> f64 {
-        let value = table.columns()[self.column].get_f64(row).unwrap_or(f64::NAN);
+    pub fn at(self, columns: &[Column], row: usize) -> f64 {
+        let value = columns[self.column].get_f64(row).unwrap_or(f64::NAN);
         if self.abs { value.abs() } else { value }
     }
 
     /// The same in any order of the rows.
-    pub fn sum(self, table: &TableView, rows: impl Iterator<Item = usize>) -> f64 {
+    pub fn sum(self, columns: &[Column], rows: impl Iterator<Item = usize>) -> f64 {
         let (mut exact, mut rounded) = (ExactSum::default(), 0.0);
-        for value in rows.map(|row| self.at(table, row)) {
+        for value in rows.map(|row| self.at(columns, row)) {
             rounded += value;
             if rounded.is_finite() {
                 exact.add(value);
@@ -76,6 +76,7 @@ impl Bounds {
 }
 
 /// The rows that meet some conditions.
+#[derive(Default)]
 pub(super) struct Selection(Vec<Condition>);
 
 impl Selection {
@@ -94,11 +95,12 @@ impl Selection {
         bounds.iter().enumerate().map(resolve).collect::<Result<_>>().map(Self)
     }
 
+    #[inline]
+    pub fn takes(&self, columns: &[Column], row: usize) -> bool {
+        self.0.iter().all(|it| it.range.contains(&it.quantity.at(columns, row)))
+    }
+
     pub fn rows(&self, table: &TableView) -> impl Iterator<Item = usize> + Clone {
-        (0..table.len()).filter(move |&row| {
-            self.0
-                .iter()
-                .all(|condition| condition.range.contains(&condition.quantity.at(table, row)))
-        })
+        (0..table.len()).filter(move |&row| self.takes(table.columns(), row))
     }
 }

@@ -79,12 +79,12 @@ impl Entry {
             Self::Events | Self::Weights | Self::SquaredWeights => 0.0,
             Self::Rows => 1.0,
             Self::RowWeights => weight,
-            Self::Sum(quantity) => weight * quantity.at(table, row),
+            Self::Sum(quantity) => weight * quantity.at(table.columns(), row),
             Self::Squares(quantity) => {
-                let value = quantity.at(table, row);
+                let value = quantity.at(table.columns(), row);
                 weight * (value * value)
             }
-            Self::Min(quantity) | Self::Max(quantity) => quantity.at(table, row),
+            Self::Min(quantity) | Self::Max(quantity) => quantity.at(table.columns(), row),
         }
     }
 }
@@ -220,14 +220,14 @@ impl Entries {
         let rows = selection.rows(table);
         let bin_of_event = axis.as_ref().and_then(|axis| match axis.variable {
             Variable::Row(_) => None,
-            Variable::Sum(quantity) => Some(axis.bin(quantity.sum(table, rows.clone()))),
+            Variable::Sum(quantity) => Some(axis.bin(quantity.sum(table.columns(), rows.clone()))),
             Variable::Count => Some(axis.bin(rows.clone().count() as f64)),
         });
         self.bins.extend(bin_of_event);
         for row in rows {
             let mut bin = bin_of_event.unwrap_or(0);
             if let Some(axis @ Axis { variable: Variable::Row(quantity), .. }) = axis {
-                bin = axis.bin(quantity.at(table, row));
+                bin = axis.bin(quantity.at(table.columns(), row));
                 self.bins.push(bin);
             }
             self.values.clear();

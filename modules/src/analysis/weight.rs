@@ -75,7 +75,7 @@ impl Weight {
                 weights.len()
             );
         }
-        let weight = self.quantity.at(weights, row);
+        let weight = self.quantity.at(weights.columns(), row);
         if weight.is_nan() || weight.abs() >= MAX_WEIGHT {
             let problem = format!("the weight is {weight:?}, not a number within ±{MAX_WEIGHT:e}");
             return Err(Error::bad_event(problem));

@@ -220,11 +220,11 @@ impl Histogram {
         let rows = self.selection.rows(table).take(self.first);
         let of_event = |axis: &Axis| match axis.variable {
             Variable::Row(_) => 0,
-            Variable::Sum(quantity) => axis.bin(quantity.sum(table, rows.clone())),
+            Variable::Sum(quantity) => axis.bin(quantity.sum(table.columns(), rows.clone())),
             Variable::Count => axis.bin(rows.clone().count() as f64),
         };
         let of_row = |axis: &Axis, row| match axis.variable {
-            Variable::Row(quantity) => axis.bin(quantity.at(table, row)),
+            Variable::Row(quantity) => axis.bin(quantity.at(table.columns(), row)),
             Variable::Sum(_) | Variable::Count => 0,
         };
         // An index is linear in the axes' bins, so the event's share is found once.

@@ -53,7 +53,11 @@ struct State {
 
 impl JobPage {
     /// `None` for a shard, whose histograms mean little until they are merged.
-    pub(super) fn new(name: &Path, histograms: &OutputFile, setup: &mut Setup) -> Result<Option<Self>> {
+    pub(super) fn new(
+        name: &Path,
+        histograms: &OutputFile,
+        setup: &mut Setup,
+    ) -> Result<Option<Self>> {
         if setup.job().shard.is_some() {
             return Ok(None);
         }

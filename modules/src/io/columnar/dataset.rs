@@ -7,9 +7,9 @@ use std::sync::Arc;
 use beamfence::table::{ColumnType, Schema};
 use beamfence::{Context, Error, Result, bail, ensure};
 
-use super::numbers::common_type;
 use super::{FileColumn, IDS, Listing, grouping, matches, some_of};
 use crate::io::input::excerpt;
+use crate::numbers::common_type;
 
 /// The tables are those of the first file that has events, with types that hold every file's values.
 pub struct Dataset {

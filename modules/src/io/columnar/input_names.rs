@@ -14,7 +14,7 @@ impl Dataset {
         let typed = |column: &FileColumn| {
             let same = self.listings.iter().flat_map(|(_, listing)| &listing.columns);
             let kinds = same.filter(|it| it.name == column.name).filter_map(|it| it.kind);
-            Some((column.spelling().to_owned(), kinds.reduce(super::numbers::common_type)?))
+            Some((column.spelling().to_owned(), kinds.reduce(crate::numbers::common_type)?))
         };
         let tag = |table: &Table| Tag::from("source").with_instance(&table.instance);
         let mut singles = HashMap::new();

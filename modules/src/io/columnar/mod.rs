@@ -6,7 +6,6 @@ mod grouping;
 mod ids;
 mod input_names;
 mod inspect;
-mod numbers;
 
 use beamfence::Error;
 use beamfence::table::ColumnType;
@@ -18,7 +17,7 @@ pub(super) use self::dataset::{Dataset, Needs};
 pub(super) use self::grouping::{EVENT, split_prefix};
 pub(super) use self::ids::Ids;
 pub(super) use self::inspect::add_unused;
-pub(super) use self::numbers::converted;
+pub(super) use crate::numbers::converted;
 
 /// The names that the run, the block and the event number may have.
 pub(super) const IDS: [&[&str]; 3] = [&["run"], &["lumi", "luminosityBlock"], &["event"]];

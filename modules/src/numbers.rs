@@ -1,4 +1,4 @@
-//! Columns of numbers whose type is known only from a file.
+//! Columns of numbers whose type is known only at load.
 
 use beamfence::table::{Column, ColumnData, ColumnType};
 use beamfence::{Result, bail};
@@ -8,7 +8,7 @@ macro_rules! for_each_type {
         /// A copy of `column` with elements of its own type or of a [`common_type`]. None is rounded.
         pub fn converted(column: Column<'_>, kind: ColumnType) -> Result<ColumnData> {
             if let Some(value) = (kind == ColumnType::F64).then(|| beyond_f64(column)).flatten() {
-                bail!("another file has floats in it, and no f64 is {value}");
+                bail!("another input has floats in it, and no f64 is {value}");
             }
             Ok(match kind {
                 $(ColumnType::$variant => column.convert::<$type>()?.into(),)*
@@ -46,7 +46,7 @@ const INTEGERS: [(ColumnType, i128, i128); 9] = [
 
 /// The narrowest type for the values of both. No integer holds both `u64` and a signed type, so
 /// that is `i64`, and a value beyond it fails its event.
-pub(super) fn common_type(first: ColumnType, second: ColumnType) -> ColumnType {
+pub fn common_type(first: ColumnType, second: ColumnType) -> ColumnType {
     if first == second {
         return first;
     }
