@@ -8,6 +8,7 @@ mod pipeline;
 mod support;
 
 mod blocks;
+mod bulk;
 mod choice;
 mod columns;
 mod conditions;

@@ -86,6 +86,11 @@ impl Check {
         if !outline.backend_reason.is_empty() {
             _ = write!(text, " ({})", outline.backend_reason);
         }
+        match &outline.bulk {
+            Some(Ok(())) => text += "\nEvents: many at once",
+            Some(Err(reason)) => _ = write!(text, "\nEvents: one at a time, since {reason}"),
+            None => {}
+        }
         text += &list_clones(&outline, &variations);
         // The variations' own copies would repeat this list for each of them.
         let names = variations.iter().map(|it| &*it.name.text);

@@ -200,9 +200,9 @@ adapters! {
             self.0.produce(item.downcast_ref().expect(OWN_TYPE), event)
         }
         fn count_together(&self, items: &mut dyn Iterator<Item = &Item>) -> usize {
-            let mut items = items.map(|item| item.downcast_ref().expect(OWN_TYPE)).peekable();
-            let Some(&first) = items.peek() else { return 0 };
-            items.take_while(|item| M::are_together(first, item)).count()
+            let mut items = items.map(|item| item.downcast_ref().expect(OWN_TYPE));
+            let first = items.next().expect("there is an item");
+            1 + items.take_while(|item| M::are_together(first, item)).count()
         }
         fn unpack_bulk(&mut self, items: &[&Item], events: &mut Events<'_>) -> Result {
             let items = items.iter().map(|item| item.downcast_ref().expect(OWN_TYPE));

@@ -136,6 +136,8 @@ pub(crate) struct Common {
     pub is_bulk: bool,
     /// Only of an output.
     pub output_kind: OutputKind,
+    /// Only of an output: it does nothing with an event.
+    pub needs_no_events: bool,
     /// The tallies that it makes, reads at the end, and reads at a lag.
     pub books: Vec<Arc<Book>>,
     pub read_books: Vec<Arc<Book>>,
@@ -455,6 +457,12 @@ impl Setup<'_> {
     /// events are then read several at a time even on one thread.
     pub fn reads_without_waiting(&mut self) {
         self.common.never_waits = true;
+    }
+
+    /// For an output that does nothing with an event, such as one that writes only tallies. It then
+    /// does not keep the job from running [many events at once](crate::bulk), and may not get those.
+    pub fn needs_no_events(&mut self) {
+        self.common.needs_no_events = true;
     }
 
     /// How long the module takes for an event, so that the critical path runs first.

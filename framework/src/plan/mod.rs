@@ -7,6 +7,7 @@
 mod allowance;
 mod bind;
 mod build;
+mod bulk;
 mod catalog;
 mod columns;
 mod copies;
@@ -38,6 +39,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 pub(crate) use self::allowance::{Allowance, Supply};
+pub(crate) use self::bulk::Turn;
 use self::columns::ColumnUse;
 #[cfg(feature = "cli")]
 pub(crate) use self::cycles::find_ring;
@@ -167,6 +169,11 @@ impl PlannedModule {
         !self.common.kernels.is_empty() || self.common.has_own_kernels || puts_device_form
     }
 
+    /// For an output: whether the events that it selects have to come one by one.
+    pub fn takes_single_events(&self) -> bool {
+        !self.common.is_bulk && !self.common.needs_no_events
+    }
+
     fn is_download(&self) -> bool {
         self.role.is_none() && self.type_name == copies::DOWNLOAD
     }
@@ -250,6 +257,8 @@ pub(crate) struct Plan {
     pub nodes: Vec<Node>,
     /// By node.
     pub calls: Vec<Call>,
+    /// How it runs many events at once, or why it cannot.
+    pub bulk: Result<Vec<Turn>, String>,
     lists: Vec<u32>,
     pub slot_types: Arc<[Option<ProductType>]>,
     /// How many nodes hold each slot. Zero if it is kept to the event's end.
@@ -300,6 +309,7 @@ impl Plan {
         columns::locate_picked(&mut plan.modules)?;
         let call = |node: &Node| Call::new(node, &plan.modules[node.module as usize]);
         plan.calls = plan.nodes.iter().map(call).collect();
+        plan.bulk = bulk::turns(&plan, &description.process);
         Ok(plan)
     }
 
@@ -315,8 +325,13 @@ impl Plan {
     }
 
     #[inline]
+    pub fn output(&self, output: u32) -> &PlannedModule {
+        &self.modules[self.outputs[output as usize] as usize]
+    }
+
+    #[inline]
     pub fn output_kind(&self, output: u32) -> OutputKind {
-        self.modules[self.outputs[output as usize] as usize].common.output_kind
+        self.output(output).common.output_kind
     }
 
     /// Whether some output takes events in input order.

@@ -97,6 +97,7 @@ pub(super) fn nodes(
     Ok(Plan {
         streams,
         calls: Vec::new(),
+        bulk: Ok(Vec::new()),
         configured: configured.filter_map(|(index, module)| Some((index, module.node?))).collect(),
         counted: (0..nodes.len() as u32).filter(|&it| !nodes[it as usize].conditional).collect(),
         wanted_always,

@@ -22,6 +22,8 @@ pub(crate) struct Outline {
     /// For each path, its nodes in order.
     pub path_entries: Vec<Vec<usize>>,
     pub kernels: usize,
+    /// If its source could give many events at once: whether the job takes them so, or why not.
+    pub bulk: Option<Result<(), String>>,
     /// Empty unless the kernels were compiled.
     pub compiled: Vec<CompiledKernel>,
     /// The sum and the longest chain of the modules' expected times, in seconds.
@@ -115,6 +117,7 @@ impl Plan {
             paths: self.paths.names.clone(),
             path_entries: (0..self.paths.names.len()).map(entries_of).collect(),
             kernels: self.kernels.len(),
+            bulk: self.modules[0].common.is_bulk.then(|| self.bulk.clone().map(drop)),
             compiled: Vec::new(),
             work: used.map(|module| time(module.who.module)).sum(),
             critical_path: self.critical_path(time),

@@ -81,6 +81,8 @@ fn insert_output(parts: &mut Parts<'_>, slots: &[Slot], book: Arc<Book>) -> Resu
     let mut module = PlannedModule::new(who.clone(), Action::Select(0), "tally");
     (module.role, module.serial) = (Some(Role::Output), true);
     module.common.can_resume = true;
+    // Events that are run together cannot put a share.
+    module.common.needs_no_events = true;
     module.place = parts.modules[maker].place.clone();
     module.binding = Binding::new(&who, slots.len() as u32);
     module.binding.add_input(book.tag.clone(), slot, &slots[slot as usize].kind);

@@ -26,7 +26,10 @@ impl<E: ParallelOutput, T: TallyOutput<Params = E::Params>> Module for Contents<
 
     fn new(params: &E::Params, setup: &mut Setup) -> Result<Self> {
         match setup.tallies_matching(T::products(params))? {
-            Some(tallies) => T::new(params, &tallies, setup).map(Self::Tallies),
+            Some(tallies) => {
+                setup.needs_no_events();
+                T::new(params, &tallies, setup).map(Self::Tallies)
+            }
             None => E::new(params, setup).map(Self::Events),
         }
     }

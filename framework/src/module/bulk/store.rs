@@ -17,14 +17,23 @@ pub(super) struct Stored {
     pub rows: Vec<Range<u32>>,
 }
 
-#[derive(Default)]
 pub(crate) struct BulkStore {
     pub ids: Vec<EventId>,
     /// By slot, as far as they have been put.
     products: Vec<Option<Stored>>,
 }
 
+impl Drop for BulkStore {
+    fn drop(&mut self) {
+        self.products.drain(..).flatten().for_each(|it| DynTable::discard(it.table));
+    }
+}
+
 impl BulkStore {
+    pub fn new(ids: Vec<EventId>) -> Self {
+        Self { ids, products: Vec::new() }
+    }
+
     pub(super) fn get(&self, slot: u32) -> Option<&Stored> {
         self.products.get(slot as usize)?.as_ref()
     }
@@ -56,12 +65,6 @@ impl BulkStore {
             *place = first + rows.start..first + rows.end;
         }
         Ok(())
-    }
-
-    /// Drops the products, and forgets the events.
-    pub fn clear(&mut self) {
-        self.ids.clear();
-        self.products.drain(..).flatten().for_each(|it| DynTable::discard(it.table));
     }
 }
 

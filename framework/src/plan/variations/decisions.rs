@@ -8,7 +8,8 @@ use serde::Deserialize;
 
 use crate::config::{Located, ModuleSpec, PathSpec, varied_name};
 use crate::error::Result;
-use crate::module::{Event, Module, ModuleType, Producer, Registry, Setup};
+use crate::module::bulk::{BulkProducer, Events};
+use crate::module::{Module, ModuleType, Registry, Setup};
 use crate::plan::build::DECISIONS;
 use crate::product::table::{ColumnType, DynTable, Schema};
 use crate::product::{PutToken, TableToken};
@@ -41,18 +42,21 @@ impl Module for PathTable {
     }
 }
 
-impl Producer for PathTable {
-    fn produce(&mut self, event: &mut Event<'_>) -> Result {
-        let (all, (schema, columns)) = (event.get(&self.all)?, &*self.layout);
-        let copy = |&column: &usize| Ok(all.columns()[column].convert::<bool>()?.into());
-        let table = DynTable::new(schema, columns.iter().map(copy).collect::<Result<_>>()?)?;
-        event.put(&self.out, table)
+impl BulkProducer for PathTable {
+    fn produce(&mut self, events: &mut Events<'_>) -> Result {
+        let (all, (schema, columns)) = (events.get(&self.all)?, &*self.layout);
+        let copy = |&column: &usize| {
+            let passed = all.columns()[column].values::<bool>().expect("decisions are booleans");
+            Vec::from_iter(all.rows().iter().map(|rows| passed[rows.start as usize])).into()
+        };
+        let table = DynTable::new(schema, columns.iter().map(copy).collect())?;
+        events.put(&self.out, table, &vec![1; events.len()])
     }
 }
 
 pub(super) fn module_type() -> ModuleType {
     let mut registry = Registry::new();
-    registry.producer::<PathTable>(TYPE_NAME);
+    registry.bulk_producer::<PathTable>(TYPE_NAME);
     registry.find("modules", TYPE_NAME).expect("it was just registered").clone()
 }
 

@@ -30,7 +30,7 @@ pub(super) struct Ending<'a> {
 
 impl Ending<'_> {
     /// Takes the event off the stream. Returns the time of its end, whether next to nothing has been
-    /// done since, and whether the stream has a backlog. If it has, the time may be a few tiny events old.
+    /// done since, and whether the stream has more events. With a backlog, the time may be a few tiny events old.
     ///
     /// # Safety
     /// The caller was the event's last holder.
@@ -52,7 +52,7 @@ impl Ending<'_> {
             }
             // SAFETY: the last holder has the stream, and every node has finished.
             between.may_have_parked |= unsafe { self.hand_on(stream, event, has_recorded, now) };
-            return (now, false, between.has_backlog);
+            return (now, false, between.has_more());
         }
         // Nothing of it has to wait, so it is written and counted where it is.
         // SAFETY: the last holder has the stream, and every node has finished.
@@ -65,11 +65,13 @@ impl Ending<'_> {
             let which = (stream.index, current.header.id);
             observer.end_event(which, current.watch.began, now, has_failed);
         }
-        if let Some(stalled) = input.release(stream.index, current.sequence, 0) {
+        if current.share.holds_place
+            && let Some(stalled) = input.release(stream.index, current.sequence, 0)
+        {
             pool.post_idle([stalled]);
         }
         *event = None;
-        (now, true, between.has_backlog)
+        (now, true, between.has_more())
     }
 
     /// For an event whose host work has ended. It takes the unclocked events' time out of that one's.
@@ -214,7 +216,8 @@ impl Ending<'_> {
     /// The caller has the stream, and every node has finished.
     #[inline]
     unsafe fn collect(&self, stream: &Stream, event: CurrentEvent, parks: bool) -> EndedEvent {
-        let (plan, CurrentEvent { header, sequence, stamp, watch }) = (&self.services.plan, event);
+        let (plan, CurrentEvent { header, sequence, share, stamp, watch }) =
+            (&self.services.plan, event);
         // SAFETY: the caller has the stream, and every node has finished.
         let is_selected = |&output: &u32| unsafe { self.take_selection(stream, output, stamp) };
         let selected: SmallVec<_> = (0..plan.outputs.len() as u32).filter(is_selected).collect();
@@ -234,6 +237,7 @@ impl Ending<'_> {
         let finished = FinishedEvent {
             stream: stream.index,
             sequence,
+            share,
             header,
             has_failed: stream.progress.has_failure(),
             selected,
@@ -296,6 +300,8 @@ impl Ending<'_> {
     #[inline]
     fn release(&self, event: &FinishedEvent) {
         let Services { input, pool, .. } = self.services;
-        pool.post_idle(input.release(event.stream, event.sequence, event.device_bytes));
+        if event.share.holds_place {
+            pool.post_idle(input.release(event.stream, event.sequence, event.device_bytes));
+        }
     }
 }

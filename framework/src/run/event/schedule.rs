@@ -19,13 +19,14 @@ use super::progress::Ancestry;
 use super::roster::Duty;
 use super::services::Services;
 use super::shared_modules::SharedModules;
+use super::sieve::sift;
 use super::stream::{CurrentEvent, OwnInstances, Stream};
 use super::task::{Step, Task, Waiter};
 use crate::config::Process;
 use crate::device::{Lifetime, Scope};
 use crate::error::Result;
 use crate::module::EventData;
-use crate::run::input::{InputEvent, Next, Request, Wakeups, put};
+use crate::run::input::{Hand, InputEvent, Next, Request, Share, Wakeups, put};
 use crate::run::observe::{Heartbeat, ThreadStatistics};
 use crate::run::periods::Period;
 use crate::run::pool::Runner;
@@ -109,10 +110,10 @@ impl Schedule {
                 return;
             }
             // SAFETY: this worker was the event's last holder, and so has the stream.
-            let (now, is_current, has_backlog) = unsafe { self.ending(worker).end_event(stream) };
+            let (now, is_current, has_more) = unsafe { self.ending(worker).end_event(stream) };
             just_ended = is_current.then_some(now);
             // After a change of block the idle streams get a turn, or the old block would stay open.
-            if !has_backlog && (changed_lumi || runner.should_yield(now, changed_hands)) {
+            if !has_more && (changed_lumi || runner.should_yield(now, changed_hands)) {
                 self.services.observer.statistics.set_busy(stream.index, false);
                 return self.services.pool.post_idle([stream.index]);
             }
@@ -150,8 +151,12 @@ impl Schedule {
                     unsafe { input.go_on_with_backlog(stream.index, &mut event) }
             {
                 // SAFETY: the caller has the stream.
-                unsafe { self.put_on_stream(stream, &mut event, has_more, now) };
+                unsafe { self.put_on_stream(stream, &mut event, (Share::OWN, has_more), now) };
                 return Some(false);
+            }
+            if let Some(hand) = between.hand.take() {
+                // SAFETY: the caller has the stream.
+                return Some(unsafe { self.play(stream, hand, worker) });
             }
             // Its backlog has been taken from it.
             if !between.unclocked.is_empty() {
@@ -166,6 +171,7 @@ impl Schedule {
                 last_sequence: between.last_sequence,
                 had_backlog: between.has_backlog,
                 just_ended,
+                hand_size: between.hand_size,
                 heartbeat: worker.heartbeat,
             }
         };
@@ -180,6 +186,8 @@ impl Schedule {
         self.services.wake(wakeups);
         let (lumi, has_backlog, now) = match next {
             Next::Event { lumi, has_backlog, now } => (lumi, has_backlog, now),
+            // SAFETY: the stream is in no queue, so the caller still has it.
+            Next::Hand(hand) => return Some(unsafe { self.play(stream, hand, worker) }),
             Next::Queued => return None,
             Next::Ended => {
                 observer.statistics.set_busy(stream.index, false);
@@ -197,8 +205,50 @@ impl Schedule {
         }
         let began = now.filter(|_| !changes_lumi).unwrap_or_else(Instant::now);
         // SAFETY: the stream is in no queue, so the caller still has it.
-        unsafe { self.put_on_stream(stream, &mut event, has_backlog, began) };
+        unsafe { self.put_on_stream(stream, &mut event, (Share::OWN, has_backlog), began) };
         Some(changes_lumi)
+    }
+
+    /// Settles events of the hand until one has to go the usual way, and puts that on the stream.
+    /// Returns whether the stream has entered another luminosity block for this hand.
+    ///
+    /// # Safety
+    /// The caller has the stream.
+    #[inline(never)]
+    unsafe fn play(&self, stream: &Stream, mut hand: Box<Hand>, worker: &Worker<'_>) -> bool {
+        let (event, share) = loop {
+            if let Some(left) = hand.take_left() {
+                break left;
+            }
+            if self.services.status.has_failed() {
+                hand.give_up();
+            }
+            let most_settled = hand.most_settled();
+            let (events, lumi) = hand.next_block();
+            // SAFETY: the caller has the stream.
+            let is_in_block =
+                unsafe { &*stream.lumi.get() }.as_ref().map(|it| it.number) == Some(lumi.number);
+            if !is_in_block {
+                // SAFETY: the caller has the stream.
+                unsafe { self.change_lumi(stream, Some(lumi.clone()), worker) };
+            }
+            // SAFETY: the caller has the stream, and the sieve is gone before an event begins.
+            let own = (stream.index, unsafe { stream.instances() });
+            let thread = (worker.heartbeat, worker.statistics);
+            let (count, settled) = sift(&self.services, own, thread, (events, most_settled));
+            hand.sort_out(count, |event| settled.contains(event));
+            hand.has_changed_lumi |= !is_in_block;
+        };
+        // SAFETY: the caller has the stream.
+        let (between, has_changed_lumi) =
+            (unsafe { &mut *stream.between.get() }, hand.has_changed_lumi);
+        match hand.is_empty() {
+            true => between.hand_size = hand.next_size(),
+            false => between.hand = Some(hand),
+        }
+        // SAFETY: the caller has the stream.
+        unsafe { self.put_on_stream(stream, &mut Some(event), (share, false), Instant::now()) };
+        has_changed_lumi
     }
 
     /// Takes the `event`.
@@ -210,7 +260,7 @@ impl Schedule {
         &self,
         stream: &Stream,
         event: &mut Option<InputEvent>,
-        has_backlog: bool,
+        (share, has_backlog): (Share, bool),
         began: Instant,
     ) {
         // SAFETY: the caller has the stream, and no node of the event has started.
@@ -224,7 +274,7 @@ impl Schedule {
         let history =
             (between.events, between.last_worked.unwrap_or(between.last_took), between.last_nodes);
         let watch = self.services.observer.begin_event(stream.index, header.id, began, history);
-        put(current, Some(CurrentEvent { header, sequence, stamp, watch }));
+        put(current, Some(CurrentEvent { header, sequence, share, stamp, watch }));
         if let Some(event) = current.as_mut().filter(|event| event.watch.is_watched) {
             event.watch.open_span(event.header.id, stream.index);
         }

@@ -25,7 +25,7 @@ use crate::module::{Header, Instance, Latch, State};
 use crate::own_lines::OwnLines;
 use crate::plan::Plan;
 use crate::product::Store;
-use crate::run::input::Payload;
+use crate::run::input::{HAND_SIZES, Hand, Payload, Share};
 use crate::run::observe::{EventWatch, Unclocked};
 use crate::run::periods::{Period, StreamInstances};
 
@@ -86,11 +86,20 @@ pub(super) struct BetweenEvents {
     pub last_nodes: u32,
     /// Whether it had events left that it has read ahead.
     pub has_backlog: bool,
+    /// What is left of the events that it runs together, if anything is.
+    pub hand: Option<Box<Hand>>,
+    pub hand_size: usize,
     /// Spares most events the lock of `parked`.
     pub may_have_parked: bool,
 }
 
 impl BetweenEvents {
+    /// Whether the stream has events that have been read and have not begun.
+    #[inline]
+    pub fn has_more(&self) -> bool {
+        self.has_backlog || self.hand.is_some()
+    }
+
     /// Counts another event, and returns a stamp that no other event in the process has.
     #[inline]
     pub fn begin_event(&mut self) -> u64 {
@@ -107,6 +116,7 @@ impl BetweenEvents {
 pub(super) struct CurrentEvent {
     pub header: Header,
     pub sequence: u64,
+    pub share: Share,
     pub stamp: u64,
     pub watch: EventWatch,
 }
@@ -214,6 +224,8 @@ impl Stream {
             unclocked: Unclocked::default(),
             last_nodes: 0,
             has_backlog: false,
+            hand: None,
+            hand_size: *HAND_SIZES.start(),
             may_have_parked: false,
         };
         Self {

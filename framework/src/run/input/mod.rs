@@ -8,6 +8,7 @@ pub mod ahead;
 mod backlog;
 mod cursor;
 mod filter;
+mod hand;
 mod numbering;
 mod pieces;
 mod pipe;
@@ -20,6 +21,7 @@ mod room;
 mod source;
 
 pub(super) use backlog::put;
+pub(super) use hand::{HAND_SIZES, Hand, Share};
 #[cfg(feature = "cli")]
 pub(crate) use pipe::is_pipe;
 pub(super) use reader::{InputEvent, Payload};

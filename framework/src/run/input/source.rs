@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::admission::Admission;
 use super::backlog::put;
 use super::cursor::Cursor;
+use super::hand::Hand;
 use super::pipe::{PipeReader, is_pipe, is_stop};
 use super::read_ahead::{Backlogs, Pace, Taken};
 use super::reader::{InputEvent, Payload, Reader};
@@ -38,6 +39,8 @@ pub struct Request<'a> {
     pub had_backlog: bool,
     /// The time, if it comes straight from ending that one. Reading the clock is much of a tiny event.
     pub just_ended: Option<Instant>,
+    /// How many events it wants, if the job runs many at once.
+    pub hand_size: usize,
     pub heartbeat: &'a Heartbeat,
 }
 
@@ -50,6 +53,8 @@ pub enum Next {
         /// The time, if it is known.
         now: Option<Instant>,
     },
+    /// Events to run together.
+    Hand(Box<Hand>),
     /// The stream is in a queue, and may be running on another thread already.
     Queued,
     /// There are no more events, for any stream.
@@ -81,6 +86,8 @@ pub struct InputSource {
     backlogs: Backlogs,
     admission: Mutex<Admission>,
     has_limits: bool,
+    /// After the warm-up, streams get hands. They never have backlogs.
+    deals_hands: bool,
     is_replay: bool,
     replayed: OnceLock<Vec<Item>>,
     process: Process,
@@ -100,7 +107,8 @@ impl InputSource {
     ) -> Self {
         let module = &plan.modules[0];
         let mut source = module.instances.lock().pop().expect("a source has a reading instance");
-        if module.reads.iter().any(|path| is_pipe(path)) {
+        let reads_pipe = module.reads.iter().any(|path| is_pipe(path));
+        if reads_pipe {
             let most = plan.inputs.stretch.positions.end;
             source = Box::new(PipeReader::new(source, most, status.clone()));
         }
@@ -116,6 +124,7 @@ impl InputSource {
             backlogs: Backlogs::new(plan.streams.streams),
             has_limits: admission.has_limits(),
             admission: Mutex::new(admission),
+            deals_hands: plan.bulk.is_ok() && !reads_pipe,
             is_replay,
             replayed: OnceLock::new(),
             process,
@@ -279,9 +288,15 @@ impl InputSource {
             // Admission lets counted events in one by one. And streams in `wakeups` are posted only
             // after this call: should a second `read` block, they could not run the first event.
             let reads_one = is_counted || !wakeups.stalled.is_empty();
-            let count = if reads_one { 1 } else { reading.pace.events_at_once(request.last_took) };
-            // SAFETY: the caller has the stream, which has not been queued.
-            if let Some(next) = unsafe { self.read(reading, count, request, into, wakeups) } {
+            let next = if self.deals_hands && reader.is_measuring {
+                self.deal(reader, request, wakeups)
+            } else {
+                let count =
+                    if reads_one { 1 } else { reading.pace.events_at_once(request.last_took) };
+                // SAFETY: the caller has the stream, which has not been queued.
+                unsafe { self.read(reading, count, request, into, wakeups) }
+            };
+            if let Some(next) = next {
                 return next;
             }
             if is_counted {
@@ -377,6 +392,30 @@ impl InputSource {
         pace.note_reading_ahead(reader.sequence - sequence, now - started);
         // SAFETY: the caller has the stream.
         unsafe { self.next_of_backlog(request, into, Some(now)) }
+    }
+
+    /// Reads a hand, unless no event comes soon.
+    #[inline(never)]
+    fn deal(
+        &self,
+        reader: &mut Reader,
+        request: &Request<'_>,
+        wakeups: &mut Wakeups,
+    ) -> Option<Next> {
+        request.heartbeat.begin(None);
+        request.heartbeat.enter(0);
+        let _span = module_span(&self.plan.modules[0]).entered();
+        let (started, mut first) = (Instant::now(), None);
+        let mut hand = Box::new(Hand::new(request.hand_size, reader.sequence, started));
+        for _ in 0..request.hand_size {
+            let mut read = None;
+            self.read_one(reader, &mut read, wakeups);
+            let Some(event) = read else { break };
+            first.get_or_insert(event.header.id);
+            hand.push(event, reader.open_lumi());
+        }
+        self.note_reading(reader, request, first, started);
+        first.map(|_| Next::Hand(hand))
     }
 
     /// Puts `first` in the stream's backlog, and more of its block, up to `count` in all.

@@ -20,7 +20,7 @@ use crate::plan::{Plan, PlannedModule};
 pub(crate) const SPAN_TARGET: &str = "beamfence::spans";
 
 #[inline]
-pub(super) fn spans_are_on() -> bool {
+pub fn spans_are_on() -> bool {
     LevelFilter::current() >= LevelFilter::DEBUG
 }
 

@@ -23,7 +23,7 @@ pub(super) use clock::peak_resident_bytes;
 pub(super) use lives::{TINY_EVENT, Unclocked};
 #[cfg(feature = "cli")]
 pub(crate) use logging::{SPAN_TARGET, log_origin};
-pub(super) use logging::{Visit, module_span, name_this_worker};
+pub(super) use logging::{Visit, module_span, name_this_worker, spans_are_on};
 pub(super) use observer::{EventWatch, Observer};
 pub(super) use statistics::{Stop, ThreadStatistics};
 pub(super) use summarize::{add_counters, summarize};

@@ -183,6 +183,31 @@ impl Observer {
         }
     }
 
+    /// The stream runs several events together, from `first` on.
+    pub fn begin_many(&self, stream: u32, first: EventId) {
+        self.statistics.set_busy(stream, true);
+        self.activity.streams[stream as usize].event.set(first);
+    }
+
+    /// So many of them have completed.
+    pub fn end_many(&self, stream: u32, events: u64, began: Instant) {
+        let life = (began, Instant::now());
+        self.statistics.streams[stream as usize].count_many(events, life, &self.clock);
+    }
+
+    /// Runs one call of a node on this `thread`, for so many `events`.
+    pub fn time_many<T>(
+        &self,
+        (node, thread): (u32, &ThreadStatistics),
+        (call, events): (Call, usize),
+        work: impl FnOnce() -> T,
+    ) -> T {
+        let (result, _, took) = self.time(call, work);
+        thread.times[node as usize].busy.add_time(took);
+        thread.times[node as usize].samples.add(events as u64);
+        result
+    }
+
     /// Counts a completed event without reading the clock, if that is worth it and nobody needs its own
     /// time. The stream's next event must then follow at once, and count from the same `watch.began`.
     #[inline]

@@ -92,6 +92,12 @@ impl ThreadStatistics {
         stops.iter().for_each(|it| self.stops[it.step as usize][usize::from(it.is_error)].add(1));
     }
 
+    /// Counts events that were run together. `stopped` has for each step how many a filter stopped there.
+    pub fn count_many_stops(&self, events: u64, stopped: impl Iterator<Item = u64>) {
+        self.walks.add(events);
+        self.stops.iter().zip(stopped).for_each(|([filtered, _], count)| filtered.add(count));
+    }
+
     pub fn add_chunk_time(&self, node: u32, time: Duration) {
         self.times[node as usize].chunks.add_time(time);
     }
@@ -165,6 +171,18 @@ impl StreamStatistics {
         }
         totals.completed += 1;
         totals.record(1, ended - began, clock.steady_share(began, ended));
+    }
+
+    /// Counts events that have all lived from `began` to `ended`.
+    pub(super) fn count_many(
+        &self,
+        events: u64,
+        (began, ended): (Instant, Instant),
+        clock: &Clock,
+    ) {
+        let totals = &mut *self.events.lock();
+        totals.completed += events;
+        totals.record(events as u32, ended - began, clock.steady_share(began, ended));
     }
 
     /// For events that are counted already.

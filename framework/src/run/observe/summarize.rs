@@ -115,7 +115,7 @@ fn module_figures(observer: &Observer, module: &PlannedModule) -> ModuleFigures 
             let written = &statistics.outputs[output as usize];
             figures.serial_seconds = written.nanos.seconds();
             match module.common.output_kind {
-                OutputKind::Serial => figures.runs = written.events.get(),
+                OutputKind::Serial => figures.runs += written.events.get(),
                 OutputKind::Parallel => {}
                 OutputKind::Unordered => figures.concurrency = None,
             }

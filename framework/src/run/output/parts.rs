@@ -6,6 +6,8 @@ use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
+use crate::id::EventId;
+use crate::module::bulk::Events;
 use crate::module::{Header, Instance, OutputKind, Products, State, ThreadPart, Written};
 use crate::plan::{Plan, PlannedModule};
 use crate::run::observe::{Call, EventWatch, Heartbeat, Observer, Phase, module_span};
@@ -99,6 +101,24 @@ impl ThreadParts {
         };
         taken.map_err(|error| module.blame(format_args!("in {}", event.header.id), error))?;
         Ok(prepared)
+    }
+
+    /// Has a thread's part of a bulk output keep `events` aside.
+    pub fn stage(&self, (output, thread): (u32, usize), events: &Events<'_>) -> Result {
+        let mut part = self.parts[output as usize][thread].lock();
+        part.as_deref_mut().expect("the job has begun").stage(events)
+    }
+
+    /// Has this thread's part add what it has just staged, from the event `first` on.
+    pub fn commit(&self, output: u32, first: EventId, heartbeat: &Heartbeat) {
+        heartbeat.begin_writing(first);
+        heartbeat.enter(self.plan.outputs[output as usize]);
+        let mut part = self.parts[output as usize][heartbeat.thread].lock();
+        let part = part.as_deref_mut().expect("the job has begun");
+        if let Err(error) = Error::catch_panic(|| part.commit()) {
+            let when = format_args!("in {first} or one after it");
+            self.status.fail(self.plan.output(output).blame(when, error));
+        }
     }
 
     /// Runs `take` in its spans, and times it.

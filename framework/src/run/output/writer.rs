@@ -14,6 +14,7 @@ use crate::id::EventId;
 use crate::module::{ChunkTask, Header, Instance, OutputKind, Products, State, Written};
 use crate::plan::Plan;
 use crate::product::OutputProduct;
+use crate::run::input::Share;
 use crate::run::observe::{Call, EventWatch, Heartbeat, Observer, Phase, module_span};
 use crate::run::periods::{Hooks, Period};
 use crate::run::status::Status;
@@ -22,6 +23,7 @@ use crate::run::status::Status;
 pub struct FinishedEvent {
     pub stream: u32,
     pub sequence: u64,
+    pub share: Share,
     pub header: Header,
     pub has_failed: bool,
     /// The outputs that are to write it.
@@ -40,6 +42,7 @@ pub struct FinishedEvent {
 #[derive(Default)]
 struct Unwritten {
     next_sequence: u64,
+    /// By the first sequence number that each stands for.
     waiting: BTreeMap<u64, FinishedEvent>,
     has_hooks_due: bool,
     /// A task to write has been asked for, and has not yet found this without work.
@@ -124,8 +127,9 @@ impl Writer {
     #[must_use]
     pub fn add(&self, event: FinishedEvent) -> bool {
         let mut unwritten = self.unwritten.lock();
-        let is_next = event.sequence == unwritten.next_sequence;
-        unwritten.waiting.insert(event.sequence, event);
+        let first = event.sequence - u64::from(event.share.settled_before);
+        let is_next = first == unwritten.next_sequence;
+        unwritten.waiting.insert(first, event);
         is_next && unwritten.ask_for_task()
     }
 
@@ -178,7 +182,9 @@ impl Writer {
     fn next(&self) -> Option<Option<FinishedEvent>> {
         let unwritten = &mut *self.unwritten.lock();
         let event = unwritten.waiting.remove(&unwritten.next_sequence);
-        unwritten.next_sequence += u64::from(event.is_some());
+        if let Some(event) = &event {
+            unwritten.next_sequence = event.sequence + 1;
+        }
         unwritten.has_task = std::mem::take(&mut unwritten.has_hooks_due) || event.is_some();
         unwritten.has_task.then_some(event)
     }

@@ -1,6 +1,6 @@
 //! Reads one column of one row group, some rows at a time.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
@@ -55,6 +55,20 @@ impl Values {
     pub fn row(&self, row: usize) -> Result<Column<'_>> {
         ensure!(self.null(row).is_none(), "a value is null");
         Ok(self.data.slice(self.range(row)))
+    }
+
+    /// The values of several rows end to end, and where each row's are among those.
+    pub fn rows(
+        &self,
+        rows: RangeInclusive<usize>,
+    ) -> Result<(Column<'_>, impl Fn(usize) -> Range<usize>)> {
+        ensure!(!self.nulls.iter().any(|(row, _)| rows.contains(row)), "a value is null");
+        let (start, end) = (self.range(*rows.start()).start, self.range(*rows.end()).end);
+        let place = move |row| {
+            let range = self.range(row);
+            range.start - start..range.end - start
+        };
+        Ok((self.data.slice(start..end), place))
     }
 
     /// How many elements the row has, null or not.

@@ -1,7 +1,9 @@
 //! Reads some columns of a row group, a few events at a time.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use beamfence::table::{Schema, SharedTable};
 use beamfence::{Context, Result, ensure};
 use parquet::file::metadata::RowGroupMetaData;
 
@@ -9,7 +11,7 @@ use super::column::{ColumnCursor, Values};
 use super::file::ParquetFile;
 use super::leaves::Leaf;
 use super::panics::decoding;
-use crate::io::columnar::in_column;
+use crate::io::columnar::{converted, in_column};
 
 /// A batch has at most this many events, and in each column this many values unless it is one event.
 const BATCH_EVENTS: usize = 1024;
@@ -30,6 +32,30 @@ impl Batch {
     /// About how much memory it takes.
     pub fn bytes(&self) -> usize {
         VALUE_BYTES * self.columns.iter().map(Values::size).sum::<usize>().max(1)
+    }
+
+    /// One table for several `rows`, of its `columns` at these positions, and each row's place in it.
+    pub fn table(
+        &self,
+        schema: &Schema,
+        columns: &[usize],
+        rows: &[usize],
+    ) -> Result<(SharedTable, Vec<Range<usize>>)> {
+        let (first, last) = (rows.iter().min(), rows.iter().max());
+        let span = *first.expect("there are rows")..=*last.expect("there are rows");
+        let (all, place) = self.columns[columns[0]].rows(span.clone())?;
+        let places = Vec::from_iter(rows.iter().map(|&row| place(row)));
+        if schema.is_empty() {
+            return Ok((SharedTable::without_columns(all.len()), places));
+        }
+        let mut copies = Vec::new();
+        for (&column, (_, kind)) in columns.iter().zip(schema.iter()) {
+            let (values, place) = self.columns[column].rows(span.clone())?;
+            let is_even = rows.iter().zip(&places).all(|(&row, first)| place(row) == *first);
+            ensure!(is_even, "the lists differ in length");
+            copies.push((Arc::new(converted(values, kind)?), 0..values.len()));
+        }
+        Ok((SharedTable::new(schema, copies)?, places))
     }
 
     /// The same for all the batches of one column in a row group, if the footer is right.

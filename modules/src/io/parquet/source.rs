@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use beamfence::bulk::Events;
 use beamfence::prelude::*;
 use beamfence::table::{ColumnData, DynTable, Element};
 use beamfence::{Consumed, NextPiece, Piece, Rng};
@@ -48,8 +49,15 @@ pub(crate) struct ParquetSource {
 
 pub(crate) enum Item {
     Row(Row),
-    /// Under replay: each needed table, with its position in the dataset.
-    Kept(Vec<(usize, Arc<DynTable>)>),
+    /// Under replay: also each needed table, with its position in the dataset.
+    Kept(Row, Vec<(usize, Arc<DynTable>)>),
+}
+
+impl Item {
+    fn row(&self) -> &Row {
+        let (Self::Row(row) | Self::Kept(row, _)) = self;
+        row
+    }
 }
 
 /// One row of a batch.
@@ -86,6 +94,8 @@ fn header(path: &Path, distinct: &Distinct<Listing>) -> Result<Header> {
 
 impl Source for ParquetSource {
     type Item = Item;
+
+    const BULK: bool = true;
 
     fn prepare_input(&mut self, consumed: &mut Consumed) -> Result {
         let consumed = self.tokens.iter().map(|token| consumed.narrow(token));
@@ -129,9 +139,24 @@ impl Source for ParquetSource {
     fn produce(&mut self, item: &Item, event: &mut Event) -> Result {
         match item {
             Item::Row(row) => row.make_tables(|index, table| event.put(&self.tokens[index], table)),
-            Item::Kept(tables) => (tables.iter())
+            Item::Kept(_, tables) => (tables.iter())
                 .try_for_each(|(index, it)| event.put_shared(&self.tokens[*index], it.clone())),
         }
+    }
+
+    fn are_together(first: &Item, other: &Item) -> bool {
+        Arc::ptr_eq(&first.row().batch, &other.row().batch)
+    }
+
+    fn produce_bulk(&mut self, items: &[&Item], events: &mut Events) -> Result {
+        ensure!(items.iter().all(|it| it.row().bad_id.is_none()), "an event has no number");
+        let rows = Vec::from_iter(items.iter().map(|item| item.row().row));
+        let (layout, batch) = &*items[0].row().batch;
+        for (table, columns) in layout.needs.tables.iter().zip(&layout.tables) {
+            let (whole, places) = batch.table(&table.schema, columns, &rows)?;
+            events.put_rows(&self.tokens[table.index], &whole, places.into_iter())?;
+        }
+        Ok(())
     }
 
     fn preload(&mut self, item: &mut Item, _: EventId, _: Rng) -> Result {
@@ -143,7 +168,7 @@ impl Source for ParquetSource {
         });
         // A bad row stays as it is, and fails its event each time.
         if made.is_ok() {
-            *item = Item::Kept(tables);
+            *item = Item::Kept(Row::new(row.batch.clone(), row.row), tables);
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use beamfence::bulk::Events;
 use beamfence::table::{ColumnData, ColumnType, DynTable, Element, SharedTable};
 use beamfence::{Context, Error, Event, PutToken, Result, ensure};
 
@@ -31,6 +32,15 @@ struct BatchTable {
     rows: Rows,
     entry: usize,
     row: usize,
+}
+
+impl BatchTable {
+    /// Those of the batch's event at `index`, in `whole`.
+    #[inline(always)]
+    fn rows_of(&self, index: usize) -> Range<usize> {
+        let rows = self.rows.of(self.entry + index..self.entry + index + 1);
+        rows.start - self.row..rows.end - self.row
+    }
 }
 
 /// The numbers of a batch's events, as far as the file has them. Only one event's can be an error.
@@ -71,9 +81,21 @@ impl Batch {
     #[inline]
     pub fn put(&self, index: usize, tokens: &[PutToken<DynTable>], event: &mut Event) -> Result {
         for table in self.tables.as_ref().map_err(|error| self.blame(index, error))? {
-            let rows = table.rows.of(table.entry + index..table.entry + index + 1);
-            let rows = rows.start - table.row..rows.end - table.row;
-            event.put_rows(&tokens[table.index], &table.whole, rows)?;
+            event.put_rows(&tokens[table.index], &table.whole, table.rows_of(index))?;
+        }
+        Ok(())
+    }
+
+    /// Like [`put`](Self::put), for the events at `indices`.
+    pub fn put_many(
+        &self,
+        indices: impl ExactSizeIterator<Item = usize> + Clone,
+        tokens: &[PutToken<DynTable>],
+        events: &mut Events,
+    ) -> Result {
+        for table in self.tables.as_ref().map_err(Error::clone)? {
+            let rows = indices.clone().map(|index| table.rows_of(index));
+            events.put_rows(&tokens[table.index], &table.whole, rows)?;
         }
         Ok(())
     }

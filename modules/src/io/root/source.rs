@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use beamfence::bulk;
 use beamfence::prelude::*;
 use beamfence::table::DynTable;
 use beamfence::tally::PutTally;
@@ -85,6 +86,7 @@ impl Source for RootSource {
     type Item = Item;
 
     const SPLIT: Split = Split::Ranges;
+    const BULK: bool = true;
 
     fn prepare_input(&mut self, consumed: &mut Consumed) -> Result {
         let columns = self.tables.iter().map(|token| consumed.narrow(token));
@@ -128,6 +130,14 @@ impl Source for RootSource {
 
     fn produce(&mut self, item: &Item, event: &mut Event) -> Result {
         item.batch.put(item.event, &self.tables, event)
+    }
+
+    fn are_together(first: &Item, other: &Item) -> bool {
+        Arc::ptr_eq(&first.batch, &other.batch)
+    }
+
+    fn produce_bulk(&mut self, items: &[&Item], events: &mut bulk::Events) -> Result {
+        items[0].batch.put_many(items.iter().map(|item| item.event), &self.tables, events)
     }
 }
 

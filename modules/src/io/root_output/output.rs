@@ -53,6 +53,8 @@ impl Module for RootOutput {
             let columns = EventColumns::new(&table_tags, NAMING, setup)?;
             (layouts.events, gatherer) = (Some(layout(&columns.fields)?), Some(columns.gatherer));
             metadata.extend(columns.metadata);
+        } else {
+            setup.needs_no_events();
         }
         let tallies = Tallies::consume(&tally_tags, setup)?;
         for ((per, _), own) in PERIODS.into_iter().zip(&mut layouts.periods) {

@@ -1,0 +1,249 @@
+//! Running many events at once, module by module, and settling those that need nothing more.
+//!
+//! This is only a short cut: each module gets just the events in which it would run, and nothing is
+//! counted or added to an output until all that can fail has succeeded. So an event that an output
+//! wants by itself, and all of them after an error, can be run the usual way as if for the first time.
+
+use std::ops::Range;
+use std::time::Instant;
+
+use super::event_set::EventSet;
+use super::services::Services;
+use super::stream::OwnInstances;
+use crate::config::Decision;
+use crate::error::{Error, Result};
+use crate::module::Item;
+use crate::module::bulk::{BulkStore, Events};
+use crate::plan::{Action, Plan, Turn};
+use crate::product::table::DynTable;
+use crate::run::input::InputEvent;
+use crate::run::observe::{Call, Heartbeat, Phase, ThreadStatistics, spans_are_on};
+use crate::run::periods::StreamInstances;
+
+/// Fewer events are quicker one by one.
+const FEWEST: usize = 3;
+
+struct Sieve<'a> {
+    services: &'a Services,
+    plan: &'a Plan,
+    stream: u32,
+    instances: OwnInstances<'a>,
+    heartbeat: &'a Heartbeat,
+    statistics: &'a ThreadStatistics,
+    store: BulkStore,
+    /// By node: the events for which it has run, or which it is to write.
+    ran: Vec<EventSet>,
+    /// By node: those of them that it has passed.
+    passed: Vec<EventSet>,
+    /// By step: the events whose paths have gone on after it.
+    went_on: Vec<EventSet>,
+}
+
+/// Looks at as many of `events` as the source can put together, and at least one. Returns that number,
+/// and which of the first `most_settled` are settled.
+pub(super) fn sift<'a>(
+    services: &'a Services,
+    (stream, mut instances): (u32, OwnInstances<'a>),
+    (heartbeat, statistics): (&'a Heartbeat, &'a ThreadStatistics),
+    (events, most_settled): (&[InputEvent], usize),
+) -> (usize, EventSet) {
+    let (plan, none) = (&*services.plan, EventSet::default());
+    let items = || events.iter().map(|event| services.input.item(&event.payload));
+    let source = instances.at(0).expect("a stream has a source");
+    let together = Error::catch(|| Ok(source.count_together(&mut items()))).unwrap_or(1);
+    let count = together.min(most_settled);
+    // Each event's log lines have a span of their own.
+    if count < FEWEST || spans_are_on() {
+        return (together, none);
+    }
+    let sieve = Sieve {
+        services,
+        plan,
+        stream,
+        instances,
+        heartbeat,
+        statistics,
+        store: BulkStore::new(events[..count].iter().map(|event| event.header.id).collect()),
+        ran: vec![none; plan.nodes.len()],
+        passed: vec![none; plan.nodes.len()],
+        went_on: vec![none; plan.paths.steps.len()],
+    };
+    (together, sieve.settle(&Vec::from_iter(items().take(count))))
+}
+
+impl<'a> Sieve<'a> {
+    fn settle(mut self, items: &[&Item]) -> EventSet {
+        let (observer, began) = (&self.services.observer, Instant::now());
+        observer.begin_many(self.stream, self.store.ids[0]);
+        let staged = Error::catch(|| self.run_modules(items).and_then(|()| self.stage_outputs()));
+        // An error comes again, in its own event.
+        let settled = staged.unwrap_or_default();
+        if !settled.is_empty() {
+            self.commit_outputs(settled);
+            self.count(settled);
+            observer.end_many(self.stream, settled.len(), began);
+        }
+        settled
+    }
+
+    fn run_modules(&mut self, items: &[&Item]) -> Result {
+        let (plan, all) = (self.plan, EventSet::first(items.len()));
+        self.call((0, Phase::Produce), &all.list(), |instances, events| {
+            instances.at(0).expect("a stream has a source").unpack_bulk(items, events)
+        })?;
+        (self.ran[0], self.went_on[0]) = (all, all);
+        for &turn in plan.bulk.iter().flatten() {
+            let number = match turn {
+                Turn::Step(number) => number as usize,
+                Turn::Always(node) => {
+                    self.reach(node, all)?;
+                    continue;
+                }
+            };
+            let step = plan.paths.steps[number];
+            let reached = self.went_on[plan.paths.parents[number] as usize];
+            self.reach(step.node, reached)?;
+            self.went_on[number] = match step.decision {
+                Decision::Follow => reached & self.passed[step.node as usize],
+                Decision::Invert => reached - self.passed[step.node as usize],
+                Decision::Ignore => reached,
+            };
+        }
+        Ok(())
+    }
+
+    /// An output only takes note: which events it gets is known at the end.
+    fn reach(&mut self, node: u32, events: EventSet) -> Result {
+        if let Action::Select(_) = self.plan.nodes[node as usize].action {
+            self.ran[node as usize] |= events;
+            return Ok(());
+        }
+        self.run_with_producers(node, events)
+    }
+
+    /// Runs `node` for those of `events` that it has not had, after its producers that run on demand.
+    fn run_with_producers(&mut self, node: u32, events: EventSet) -> Result {
+        let plan = self.plan;
+        let mut due = vec![(node, events - self.ran[node as usize])];
+        while let Some(&(node, events)) = due.last() {
+            let demands = plan.list(&plan.nodes[node as usize].demands).iter();
+            let mut lacking = demands.map(|&it| (it, events - self.ran[it as usize]));
+            if let Some(producer) = lacking.find(|(_, events)| !events.is_empty()) {
+                due.push(producer);
+                continue;
+            }
+            due.pop();
+            if !events.is_empty() {
+                self.run(node, &events.list())?;
+                self.ran[node as usize] |= events;
+            }
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, node: u32, events: &[u32]) -> Result {
+        let plan = self.plan;
+        match plan.nodes[node as usize].action {
+            Action::Decisions => self.put_decisions(node, 0..plan.paths.names.len(), events),
+            Action::Decision(path) => {
+                self.put_decisions(node, path as usize..path as usize + 1, events)
+            }
+            _ => {
+                let mut passed = vec![false; events.len()];
+                self.call((node, Phase::Produce), events, |instances, events| {
+                    instances.at(node).expect("it is per stream").call_bulk(events, &mut passed)
+                })?;
+                self.passed[node as usize] |= EventSet::of(events, &passed);
+                Ok(())
+            }
+        }
+    }
+
+    /// Puts a table with a row for each event and a column for each of `paths`.
+    fn put_decisions(&mut self, node: u32, paths: Range<usize>, events: &[u32]) -> Result {
+        let module = &self.plan.modules[self.plan.nodes[node as usize].module as usize];
+        let schema = &module.declared.products[0].1.columns().expect("they are a table");
+        let column = |path: usize| {
+            let passed = &self.went_on[self.plan.paths.last_steps[path] as usize];
+            Vec::from_iter(events.iter().map(|&event| passed.contains(event as usize))).into()
+        };
+        let table = match paths.is_empty() {
+            true => DynTable::without_columns(0),
+            false => DynTable::new(schema, paths.clone().map(column).collect())?,
+        };
+        let each = u32::from(!paths.is_empty());
+        let rows = Vec::from_iter((0..events.len() as u32).map(|at| at * each..(at + 1) * each));
+        self.store.put(module.binding.first_product, table, (events, &rows))
+    }
+
+    /// Gives `work` a node's view of `events`, and times it.
+    fn call(
+        &mut self,
+        (node, phase): (u32, Phase),
+        events: &[u32],
+        work: impl FnOnce(&mut OwnInstances<'a>, &mut Events<'_>) -> Result,
+    ) -> Result {
+        let Self { stream, heartbeat, statistics, .. } = *self;
+        let (planned, event) =
+            (&self.plan.calls[node as usize], self.store.ids[events[0] as usize]);
+        let (module, thread) = (planned.module, Some(heartbeat.thread));
+        heartbeat.begin(Some(stream));
+        heartbeat.enter(module);
+        let call = (Call { phase, module, stream, event, thread }, events.len());
+        self.services.observer.time_many((node, statistics), call, || {
+            let work = |events: &mut Events<'_>| work(&mut self.instances, events);
+            Events::with_many(&mut self.store, (&planned.binding, events), work)
+        })
+    }
+
+    /// The outputs, each with its node.
+    fn outputs(&self) -> impl Iterator<Item = (u32, u32)> + use<'a> {
+        let modules = &self.plan.modules;
+        let node = |&module: &u32| modules[module as usize].node.expect("an output has a node");
+        (0..).zip(self.plan.outputs.iter().map(node))
+    }
+
+    /// Returns the events that no output wants by themselves.
+    fn stage_outputs(&mut self) -> Result<EventSet> {
+        let (plan, parts, thread) = (self.plan, &self.services.writer.parts, self.heartbeat.thread);
+        let mut settled = self.ran[0];
+        for (_, node) in self.outputs().filter(|it| plan.output(it.0).takes_single_events()) {
+            settled = settled - self.ran[node as usize];
+        }
+        for (output, node) in self.outputs() {
+            let events = self.ran[node as usize] & settled;
+            for &producer in plan.list(&plan.nodes[node as usize].demands) {
+                self.run_with_producers(producer, events)?;
+            }
+            if plan.output(output).common.is_bulk && !events.is_empty() {
+                self.call((node, Phase::Write), &events.list(), |_, events| {
+                    parts.stage((output, thread), events)
+                })?;
+            }
+        }
+        Ok(settled)
+    }
+
+    fn commit_outputs(&self, settled: EventSet) {
+        let (parts, observer) = (&self.services.writer.parts, &self.services.observer);
+        for (output, node) in self.outputs() {
+            let is_staged = !(self.ran[node as usize] & settled).is_empty();
+            if is_staged && self.plan.output(output).common.is_bulk {
+                let (module, event) = (self.plan.outputs[output as usize], self.store.ids[0]);
+                let (stream, thread) = (self.stream, Some(self.heartbeat.thread));
+                let call = Call { phase: Phase::Write, module, stream, event, thread };
+                let commit = || parts.commit(output, event, self.heartbeat);
+                observer.time_many((node, self.statistics), (call, 0), commit);
+            }
+        }
+    }
+
+    fn count(&self, settled: EventSet) {
+        for (runs, &ran) in self.statistics.runs.iter().zip(&self.ran) {
+            runs.add((ran & settled).len());
+        }
+        let steps = self.plan.paths.parents.iter().zip(&self.went_on);
+        let stopped = steps.map(|(&parent, &went_on)| self.went_on[parent as usize] - went_on);
+        self.statistics.count_many_stops(settled.len(), stopped.map(|it| (it & settled).len()));
+    }
+}
