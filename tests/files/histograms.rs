@@ -1,5 +1,8 @@
 //! Histograms at their edges: of bins, of weights, of memory, and of a job.
 
+mod expressions;
+mod page;
+
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 

@@ -26,6 +26,7 @@ fn examples() -> Vec<Value> {
         {"column": "x", "bins": 2, "range": [-1.0, 1.0]},
         {"column": "y", "edges": [-1.0, 0.5, 1.0]},
     ]);
+    let listed = json!({"axes": [{"value": "run", "categories": [1, 2]}]});
     vec![
         json!({"source": {"type": "Empty"}, "device": {"devices": [0], "sim": {"fail": "copy"}}}),
         empty(json!({
@@ -65,7 +66,7 @@ fn examples() -> Vec<Value> {
         }}),
         json!({"source": toy, "outputs": {"plots": {
             "type": "Histogram", "file": "h.json", "weight": {"src": "source"},
-            "histograms": {"h": {"src": "source", "axes": axes, "where": [bounds]}},
+            "histograms": {"h": {"src": "source", "axes": axes, "where": [bounds]}, "listed": listed},
         }}}),
         json!({
             "source": toy,

@@ -3,8 +3,8 @@
 use super::description::{Located, OutputSpec, Variation, varied_name};
 use super::spec::spec;
 use super::tree::{Node, Table};
-use super::wildcards::{Chosen, Matcher, has_wildcard};
-use crate::error::{Error, ErrorKind, Result, suggest};
+use super::wildcards::{Chosen, Matcher};
+use crate::error::{Error, ErrorKind, Result};
 
 /// The names that outputs choose from.
 pub(super) struct Outputs<'c> {
@@ -55,20 +55,10 @@ fn choose(
     variations: &[Variation],
     matcher: &mut Matcher,
 ) -> Result<Vec<Located>> {
-    let names = || table.keys().map(String::as_str);
-    let mut find = |matcher: &mut Matcher, text: &str| {
-        let found =
-            if table.contains_key(text) { vec![text] } else { matcher.matching(text, names())? };
-        if found.is_empty() {
-            let hint = suggest(text, names());
-            crate::ensure!(has_wildcard(text), "unknown {noun} `{text}`{hint}");
-            crate::bail!("no {noun} matches `{text}`{hint}");
-        }
-        Ok(found.into_iter().map(String::from).collect())
-    };
     let located = |Chosen { name, variation, entry }| Located {
         text: variation.map_or_else(|| name.clone(), |it| varied_name(&name, it)),
         place: entry.place.clone(),
     };
-    Ok(matcher.choose(list, variations, &mut find)?.into_iter().map(located).collect())
+    let names = (table.keys().map(String::as_str), |name: &str| table.contains_key(name));
+    Ok(matcher.choose_among(list, noun, names, variations)?.into_iter().map(located).collect())
 }

@@ -98,6 +98,26 @@ impl Matcher {
             .collect())
     }
 
+    /// Like [`choose`](Self::choose), among `names`, each of which is a `noun`. `is_name` finds one quickly.
+    pub fn choose_among<'a, 'n>(
+        &mut self,
+        list: &'a [Located],
+        noun: &str,
+        (names, is_name): (impl Iterator<Item = &'n str> + Clone, impl Fn(&str) -> bool),
+        variations: &'a [Variation],
+    ) -> Result<Vec<Chosen<'a>>> {
+        self.choose(list, variations, &mut |matcher, text| {
+            let found =
+                if is_name(text) { vec![text] } else { matcher.matching(text, names.clone())? };
+            if found.is_empty() {
+                let hint = suggest(text, names.clone());
+                crate::ensure!(has_wildcard(text), "unknown {noun} `{text}`{hint}");
+                crate::bail!("no {noun} matches `{text}`{hint}");
+            }
+            Ok(found.into_iter().map(String::from).collect())
+        })
+    }
+
     /// The variations that an entry is about. `None` is the nominal job.
     fn versions<'a>(
         &mut self,

@@ -43,6 +43,10 @@ pub(crate) trait Catalog {
     fn paths_matching(&self, _pattern: &str) -> Result<Vec<Tag>> {
         crate::bail!("it depends on the job's paths")
     }
+
+    fn paths_selected(&self, _list: &[String]) -> Result<Vec<Tag>> {
+        crate::bail!("it depends on the job's paths")
+    }
 }
 
 impl Setup<'_> {
@@ -91,5 +95,11 @@ impl Setup<'_> {
     /// It is an error if no path matches.
     pub fn paths_matching(&self, pattern: &str) -> Result<Vec<Tag>> {
         self.environment.paths_matching(pattern)
+    }
+
+    /// For an output: the tags of the decisions of the paths that a list such as `["mu*", "!mu3"]`
+    /// stands for, by the rules of its `select`.
+    pub fn paths_selected(&self, list: &[String]) -> Result<Vec<Tag>> {
+        self.environment.paths_selected(list)
     }
 }

@@ -131,6 +131,23 @@ impl Catalog for Surroundings<'_> {
         self.matched.borrow_mut().insert(key.into(), tags.clone());
         Ok(tags)
     }
+
+    fn paths_selected(&self, list: &[String]) -> Result<Vec<Tag>> {
+        let locate =
+            |text: &String| Located { text: text.clone(), place: self.place(text).clone() };
+        let list = Vec::from_iter(list.iter().map(locate));
+        let paths = self.description.paths.iter().flatten().map(|path| path.name.text.as_str());
+        let paths = (paths.filter(|name| !name.contains('@')), |name: &str| {
+            self.parts.path_names.contains(name)
+        });
+        let matcher = &mut self.matcher.borrow_mut();
+        let chosen = matcher.choose_among(&list, "path", paths, &self.description.variations)?;
+        let tag = |Chosen { name, variation, .. }| {
+            let tag = Tag::from(DECISIONS).with_instance(&name);
+            variation.map(|variation| varied_tag(&tag, variation)).unwrap_or(tag)
+        };
+        Ok(chosen.into_iter().map(tag).collect())
+    }
 }
 
 impl Surroundings<'_> {

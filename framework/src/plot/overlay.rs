@@ -43,7 +43,7 @@ impl<'a> Overlay<'a> {
         let ends = self.all_heights().flat_map(|(height, error)| [height - error, height + error]);
         let (low, high) = span(ends).filter(|ends| *ends != (0.0, 0.0)).unwrap_or((0.0, 1.0));
         let has_negative = self.all_heights().any(|(height, _)| height < 0.0);
-        Scale::linear(if has_negative { 1.04 * low } else { 0.0 }, 1.04 * high.max(0.0), 6.0)
+        Scale::linear(if has_negative { 1.04 * low } else { 0.0 }, 1.04 * high.max(0.0), 7.0)
     }
 
     /// `None` if it could not show every bin.

@@ -34,7 +34,11 @@ impl<'a> Ratios<'a> {
     pub fn draw<'f>(&'f self, svg: &mut String, above: Frame<'f>) -> Frame<'f> {
         let top = above.bottom + 34.0;
         let frame = Frame { up: &self.scale, top, bottom: top + 76.0, ..above };
-        frame.vertical_axis(svg, "Ratio to the first, over its error", frame.right - frame.left);
+        frame.vertical_axis(
+            svg,
+            "Ratio to the first, whose error is grey",
+            frame.right - frame.left,
+        );
         let first = &self.curves[0];
         let sides = |bin: usize| [bin, bin + 1].map(|edge| frame.x(first.of.x.edge(edge)));
         let mut band = String::new();

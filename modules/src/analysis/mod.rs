@@ -11,7 +11,7 @@ mod weight;
 use beamfence::Registry;
 
 pub(crate) fn register(registry: &mut Registry) {
-    registry.bulk_filter::<cut::Cut>("Cut").unordered_output::<histogram::Histograms>("Histogram");
+    registry.bulk_filter::<cut::Cut>("Cut").bulk_output::<histogram::Histograms>("Histogram");
     registry.producer::<tally::Tallier>("Tally").lagged::<lagged::Ratios>("Lagged");
     registry.part_format::<histogram::Histograms>("Histogram");
     registry.part_format::<histogram::JobPage>("page");

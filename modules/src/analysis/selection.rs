@@ -95,6 +95,10 @@ impl Selection {
         bounds.iter().enumerate().map(resolve).collect::<Result<_>>().map(Self)
     }
 
+    pub fn takes_all(&self) -> bool {
+        self.0.is_empty()
+    }
+
     #[inline]
     pub fn takes(&self, columns: &[Column], row: usize) -> bool {
         self.0.iter().all(|it| it.range.contains(&it.quantity.at(columns, row)))

@@ -130,7 +130,7 @@ impl Module for Tallier {
             }
             None => params.refuse_keys_of_rows().map(|()| None)?,
         };
-        let bins = rows.as_ref().and_then(|rows| rows.axis.as_ref()).map(Axis::extent);
+        let bins = rows.as_ref().and_then(|rows| rows.axis.as_ref()).map(|axis| axis.bins.extent());
         let mut tally = Tally::new(params.per).with_rows(bins.unwrap_or(1));
         for (name, entry) in &columns {
             tally = entry.declare(tally, name);
@@ -220,14 +220,16 @@ impl Entries {
         let rows = selection.rows(table);
         let bin_of_event = axis.as_ref().and_then(|axis| match axis.variable {
             Variable::Row(_) => None,
-            Variable::Sum(quantity) => Some(axis.bin(quantity.sum(table.columns(), rows.clone()))),
-            Variable::Count => Some(axis.bin(rows.clone().count() as f64)),
+            Variable::Sum(quantity) => {
+                Some(axis.bins.bin(quantity.sum(table.columns(), rows.clone())))
+            }
+            Variable::Count => Some(axis.bins.bin(rows.clone().count() as f64)),
         });
         self.bins.extend(bin_of_event);
         for row in rows {
             let mut bin = bin_of_event.unwrap_or(0);
             if let Some(axis @ Axis { variable: Variable::Row(quantity), .. }) = axis {
-                bin = axis.bin(quantity.at(table.columns(), row));
+                bin = axis.bins.bin(quantity.at(table.columns(), row));
                 self.bins.push(bin);
             }
             self.values.clear();

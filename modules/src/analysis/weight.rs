@@ -1,12 +1,13 @@
 //! Finds the weight with which an event goes into histograms and tallies.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use beamfence::TableToken;
 use beamfence::prelude::*;
-use beamfence::table::TableView;
+use beamfence::table::{Column, TableView};
 
 use super::selection::Quantity;
 use crate::io::weights::{instance, nominal_of};
@@ -64,6 +65,11 @@ impl Weight {
 
     /// `weights` is the event's `src`.
     pub fn of(&self, weights: &TableView) -> Result<f64> {
+        self.in_rows(weights.columns(), 0..weights.len())
+    }
+
+    /// The event has these rows, `weights`, of the `columns` of `src`.
+    pub fn in_rows(&self, columns: &[Column], weights: Range<usize>) -> Result<f64> {
         let row = self.row;
         if row >= weights.len() {
             return Err(Error::bad_event(format_args!("the table of weights has no row {row}")));
@@ -75,11 +81,17 @@ impl Weight {
                 weights.len()
             );
         }
-        let weight = self.quantity.at(weights.columns(), row);
-        if weight.is_nan() || weight.abs() >= MAX_WEIGHT {
-            let problem = format!("the weight is {weight:?}, not a number within ±{MAX_WEIGHT:e}");
-            return Err(Error::bad_event(problem));
-        }
-        Ok(weight)
+        checked(self.quantity.at(columns, weights.start + row))
     }
+}
+
+/// A weight that no sum can take fails its event.
+#[inline]
+pub(super) fn checked(weight: f64) -> Result<f64> {
+    if weight.abs() < MAX_WEIGHT {
+        return Ok(weight);
+    }
+    Err(Error::bad_event(format_args!(
+        "the weight is {weight:?}, not a number within ±{MAX_WEIGHT:e}"
+    )))
 }

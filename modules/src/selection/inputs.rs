@@ -60,7 +60,6 @@ impl Inputs {
         self.view_by(events, |token| events.get(token))
     }
 
-    #[allow(dead_code)]
     /// Like [`view`](Self::view), but an event has no rows of a table that it lacks: see
     /// [`View::require`].
     pub fn view_optional<'v, 'e>(&'v self, events: &'v Events<'e>) -> Result<View<'v, 'e>> {
@@ -143,7 +142,7 @@ pub(crate) struct View<'v, 'e> {
     pub(super) defined: Vec<OnceCell<ColumnData>>,
 }
 
-impl View<'_, '_> {
+impl<'e> View<'_, 'e> {
     /// A column, with the rows of all events. `None` if no event has its table.
     pub fn values(&self, table: usize, column: usize) -> Option<Column<'_>> {
         match self.inputs.home(table, column) {
@@ -152,7 +151,11 @@ impl View<'_, '_> {
         }
     }
 
-    #[allow(dead_code)]
+    /// `None` for one that is not consumed.
+    pub fn tables(&self, table: usize) -> Option<&Tables<'e>> {
+        self.tables[table].as_ref()
+    }
+
     /// Fails if one of `events` lacks the table.
     pub fn require(&self, table: usize, events: &[u32]) -> Result {
         let (Some(token), Some(tables)) = (&self.inputs.tables[table].0, &self.tables[table])

@@ -28,7 +28,7 @@ use beamfence::Registry;
 pub(crate) use self::candidates::Candidates;
 pub(crate) use self::formula::Formula;
 pub(crate) use self::inputs::{Inputs, View};
-pub(crate) use self::params::{Text, TextOr};
+pub(crate) use self::params::{InOrder, Text, TextOr};
 pub(crate) use self::scope::{Names, bind};
 
 pub(crate) fn register(registry: &mut Registry) {

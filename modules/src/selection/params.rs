@@ -89,6 +89,14 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for TextOr<T> {
                 Ok(TextOr::Text(text.to_owned()))
             }
 
+            fn visit_i64<E: de::Error>(self, value: i64) -> Result<TextOr<T>, E> {
+                self.visit_str(&TextVisitor.visit_i64::<E>(value)?)
+            }
+
+            fn visit_f64<E: de::Error>(self, value: f64) -> Result<TextOr<T>, E> {
+                self.visit_str(&TextVisitor.visit_f64::<E>(value)?)
+            }
+
             fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<TextOr<T>, A::Error> {
                 T::deserialize(SeqAccessDeserializer::new(list)).map(TextOr::Other)
             }
@@ -105,7 +113,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for TextOr<T> {
 /// A TOML table's entries, in the order in which they were written.
 #[derive(JsonSchema)]
 #[schemars(inline, transparent)]
-pub(super) struct InOrder<T>(#[schemars(with = "BTreeMap<String, T>")] pub Vec<(String, T)>);
+pub(crate) struct InOrder<T>(#[schemars(with = "BTreeMap<String, T>")] pub Vec<(String, T)>);
 
 impl<T> Default for InOrder<T> {
     fn default() -> Self {

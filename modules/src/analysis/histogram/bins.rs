@@ -24,10 +24,16 @@ impl Contents {
         Self { shape, sums: Sums::default(), squares: weighted.then(Sums::default) }
     }
 
-    pub fn fill(&mut self, bin: usize, weight: f64) {
-        self.sums.add(bin, weight);
-        if let Some(squares) = &mut self.squares {
-            squares.add(bin, weight * weight);
+    /// A histogram gets all its entries with a weight, or all without.
+    #[inline]
+    pub fn fill(&mut self, bin: usize, weight: Option<f64>) {
+        match weight {
+            // No job counts to 2^53, so this never rounds.
+            None => self.sums.pair_mut(bin)[0] += 1.0,
+            Some(weight) => {
+                self.sums.add(bin, weight);
+                self.squares.get_or_insert_default().add(bin, weight * weight);
+            }
         }
     }
 
@@ -53,19 +59,39 @@ pub(super) struct Sums {
     remainders: HashMap<usize, ExactSum>,
 }
 
+#[cold]
+fn new_page() -> Box<[[f64; 2]; PAGE]> {
+    Box::new([[0.0; 2]; PAGE])
+}
+
 impl Sums {
-    pub fn add(&mut self, bin: usize, term: f64) {
+    #[inline]
+    fn pair_mut(&mut self, bin: usize) -> &mut [f64; 2] {
         if self.pages.len() <= bin / PAGE {
-            self.pages.resize_with(bin / PAGE + 1, || None);
+            self.add_places(bin / PAGE + 1);
         }
-        let page = self.pages[bin / PAGE].get_or_insert_with(|| Box::new([[0.0; 2]; PAGE]));
-        let [high, low] = &mut page[bin % PAGE];
+        &mut self.pages[bin / PAGE].get_or_insert_with(new_page)[bin % PAGE]
+    }
+
+    #[cold]
+    fn add_places(&mut self, pages: usize) {
+        self.pages.resize_with(pages, || None);
+    }
+
+    #[inline]
+    pub fn add(&mut self, bin: usize, term: f64) {
+        let [high, low] = self.pair_mut(bin);
         let (error, remainder);
         (*high, error) = sum_and_error(*high, term);
         (*low, remainder) = sum_and_error(*low, error);
         if remainder != 0.0 {
-            self.remainders.entry(bin).or_default().add(remainder);
+            self.keep(bin, remainder);
         }
+    }
+
+    #[cold]
+    fn keep(&mut self, bin: usize, remainder: f64) {
+        self.remainders.entry(bin).or_default().add(remainder);
     }
 
     fn pair(&self, bin: usize) -> [f64; 2] {

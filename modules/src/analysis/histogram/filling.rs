@@ -24,17 +24,17 @@ enum Home {
 
 /// One thread's. Clone an empty one for each.
 #[derive(Clone)]
-pub(crate) struct Filling {
+pub(super) struct Filling {
     /// By histogram.
     homes: Vec<Home>,
     /// By stripe: its bins and their weights.
-    kept: Vec<Vec<(usize, f64)>>,
+    kept: Vec<Vec<(usize, Option<f64>)>>,
     stripes: Arc<[Mutex<Contents>]>,
 }
 
 impl Filling {
-    /// For histograms like these, which are empty, and all with or all without weights.
-    pub(super) fn new(histograms: &[Contents]) -> Self {
+    /// For histograms like these, which are empty.
+    pub fn new(histograms: &[Contents]) -> Self {
         let size = |index: usize| bins::count(&histograms[index].shape).next_multiple_of(PAGE);
         let mut by_size = Vec::from_iter(0..histograms.len());
         by_size.sort_by_key(|&index| size(index));
@@ -47,14 +47,26 @@ impl Filling {
                 shared += size(index);
             }
         }
-        let weighted = histograms.iter().any(|it| it.squares.is_some());
         let count = if shared > 0 { STRIPES } else { 0 };
-        let stripes = (0..count).map(|_| Mutex::new(Contents::new(Vec::new(), weighted))).collect();
+        let stripes = (0..count).map(|_| Mutex::default()).collect();
         Self { homes, kept: vec![Vec::new(); count], stripes }
     }
 
+    /// `weights` has one for each of `bins`.
+    pub fn fill_many(&mut self, histogram: usize, bins: &[u32], weights: Option<&[f64]>) {
+        let bins = bins.iter().map(|&bin| bin as usize);
+        match (&mut self.homes[histogram], weights) {
+            (Home::Own(contents), None) => bins.for_each(|bin| contents.fill(bin, None)),
+            _ => {
+                for (entry, bin) in bins.enumerate() {
+                    self.fill(histogram, bin, weights.map(|weights| weights[entry]));
+                }
+            }
+        }
+    }
+
     #[inline]
-    pub(super) fn fill(&mut self, histogram: usize, bin: usize, weight: f64) {
+    pub fn fill(&mut self, histogram: usize, bin: usize, weight: Option<f64>) {
         match &mut self.homes[histogram] {
             Home::Own(contents) => contents.fill(bin, weight),
             &mut Home::Shared(start) => {
@@ -75,7 +87,7 @@ impl Filling {
     }
 
     /// Adds its entries to `totals`. The last of all clones adds the shared bins too.
-    pub(super) fn finish(mut self, totals: &mut [Contents]) {
+    pub fn finish(mut self, totals: &mut [Contents]) {
         (0..self.kept.len()).for_each(|stripe| self.hand_over(stripe));
         let mut starts = Vec::new();
         for (index, home) in self.homes.iter().enumerate() {
@@ -100,7 +112,7 @@ impl Filling {
             }
             for (bin, term) in squares.iter().flat_map(|squares| squares.terms()) {
                 let (index, bin) = locate(bin);
-                totals[index].squares.as_mut().expect("all have weights").add(bin, term);
+                totals[index].squares.as_mut().expect("it has had weights").add(bin, term);
             }
         }
     }
@@ -115,7 +127,7 @@ mod tests {
     #[test]
     fn own_and_shared_bins_end_up_as_if_one_thread_had_filled_them() {
         let sizes = [300_001, 7, 40_000, 50_003, 130];
-        let mut totals = sizes.map(|size| Contents::new(vec![size], true));
+        let mut totals = sizes.map(|size| Contents::new(vec![size], size % 5 != 3));
         let (mut expected, empty) = (totals.clone(), Filling::new(&totals));
         let is_shared = empty.homes.iter().map(|home| matches!(home, Home::Shared(_)));
         assert!(is_shared.eq([true, false, false, true, false]));
@@ -126,12 +138,13 @@ mod tests {
             let choices = [0, size - 1, rng.below(size)];
             let bin = choices[rng.below(3) as usize] as usize;
             let weight = (rng.uniform() - 0.5) * 2f64.powi(rng.below(200) as i32);
+            let weight = expected[index].squares.is_some().then_some(weight);
             threads[rng.below(2) as usize].fill(index, bin, weight);
             expected[index].fill(bin, weight);
         }
         threads.into_iter().chain([empty]).for_each(|thread| thread.finish(&mut totals));
         for (found, expected) in totals.iter().zip(&expected) {
-            let squares = [found, expected].map(|it| it.squares.as_ref().unwrap());
+            let squares = [found, expected].map(|it| it.squares.as_ref().unwrap_or(&it.sums));
             for [found_sums, sums] in [[&found.sums, &expected.sums], squares] {
                 for bin in 0..found.shape[0] {
                     assert_eq!(found_sums.exact(bin).parts(), sums.exact(bin).parts(), "{bin}");

@@ -96,7 +96,7 @@ impl Totals {
         let is_alike = without_labels(&total.axes) == without_labels(&added.axes);
         ensure!(
             is_alike,
-            "it has other axes than in the earlier files: other columns, bins or edges"
+            "it has other axes than in the earlier files: other columns, bins, edges or categories"
         );
         if total.contents.squares.is_some() != added.contents.squares.is_some() {
             // Counts are sums of weights of 1, and so are their own variances.

@@ -26,13 +26,21 @@ pub(super) fn job_of(path: &Path) -> Result<Option<(Identity, bool)>> {
     if !start.starts_with(b"{") || memchr::memmem::find(&start, b"\"uhi_schema\"").is_none() {
         return Ok(None);
     }
-    let heads: BTreeMap<String, Head> =
-        serde_json::from_reader(BufReader::new(File::open(path)?)).context(|| CORRUPT)?;
+    let heads = heads(path)?;
     for format in heads.values().map(|head| head.writer_info.beamfence.format) {
         ensure!(format == FORMAT, "the histograms have format {format}; update beamfence");
     }
     let interrupted = heads.values().any(|head| head.metadata.interrupted);
     Ok(heads.into_values().next().map(|head| (head.writer_info.beamfence, interrupted)))
+}
+
+/// By the histograms' names.
+pub(super) fn axes_of(path: &Path) -> Result<BTreeMap<String, Value>> {
+    Ok(heads(path)?.into_iter().map(|(name, head)| (name, head.axes)).collect())
+}
+
+fn heads(path: &Path) -> Result<BTreeMap<String, Head>> {
+    serde_json::from_reader(BufReader::new(File::open(path)?)).context(|| CORRUPT)
 }
 
 /// Gives each histogram to `take` as soon as it has been read, and returns their names.
@@ -51,6 +59,7 @@ pub(super) fn for_each(
 struct Head {
     writer_info: WriterInfo<Identity>,
     metadata: Metadata,
+    axes: Value,
 }
 
 #[derive(Deserialize)]
