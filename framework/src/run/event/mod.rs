@@ -36,6 +36,7 @@ mod states;
 mod stream;
 mod sweep;
 mod task;
+mod unsettled;
 mod walk;
 
 pub(super) use roster::Roster;

@@ -1,7 +1,6 @@
 //! A stream's way from one event to the next: taking an event, running it, and going on.
 
 use std::cell::Cell;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
@@ -19,16 +18,15 @@ use super::progress::Ancestry;
 use super::roster::Duty;
 use super::services::Services;
 use super::shared_modules::SharedModules;
-use super::sieve::sift;
 use super::stream::{CurrentEvent, OwnInstances, Stream};
 use super::task::{Step, Task, Waiter};
+use super::unsettled::next_unsettled;
 use crate::config::Process;
 use crate::device::{Lifetime, Scope};
 use crate::error::Result;
 use crate::module::EventData;
 use crate::run::input::{Hand, InputEvent, Next, Request, Share, Wakeups, put};
 use crate::run::observe::{Heartbeat, ThreadStatistics};
-use crate::run::periods::Period;
 use crate::run::pool::Runner;
 
 /// What a runner keeps from task to task.
@@ -132,7 +130,7 @@ impl Schedule {
         mut just_ended: Option<Instant>,
         worker: &Worker<'_>,
     ) -> Option<bool> {
-        let Services { input, observer, status, roster, pool, .. } = &self.services;
+        let Services { input, observer, status, roster, pool, hooks, .. } = &self.services;
         let mut event = None;
         let request = {
             // SAFETY: the caller has the stream, and these are last used before it can be queued.
@@ -192,7 +190,7 @@ impl Schedule {
             Next::Ended => {
                 observer.statistics.set_busy(stream.index, false);
                 // SAFETY: the stream is in no queue, so the caller still has it.
-                unsafe { self.change_lumi(stream, None, worker) };
+                unsafe { stream.change_lumi(None, hooks, worker.heartbeat) };
                 pool.post_idle(roster.close());
                 status.close_one();
                 return None;
@@ -201,7 +199,7 @@ impl Schedule {
         let changes_lumi = lumi.is_some();
         if changes_lumi {
             // SAFETY: the stream is in no queue, so the caller still has it.
-            unsafe { self.change_lumi(stream, lumi, worker) };
+            unsafe { stream.change_lumi(lumi, hooks, worker.heartbeat) };
         }
         let began = now.filter(|_| !changes_lumi).unwrap_or_else(Instant::now);
         // SAFETY: the stream is in no queue, so the caller still has it.
@@ -209,39 +207,19 @@ impl Schedule {
         Some(changes_lumi)
     }
 
-    /// Settles events of the hand until one has to go the usual way, and puts that on the stream.
-    /// Returns whether the stream has entered another luminosity block for this hand.
+    /// Puts on the stream the hand's next event that cannot be settled. Returns whether the stream has
+    /// entered another luminosity block for this hand.
     ///
     /// # Safety
     /// The caller has the stream.
     #[inline(never)]
     unsafe fn play(&self, stream: &Stream, mut hand: Box<Hand>, worker: &Worker<'_>) -> bool {
-        let (event, share) = loop {
-            if let Some(left) = hand.take_left() {
-                break left;
-            }
-            if self.services.status.has_failed() {
-                hand.give_up();
-            }
-            let most_settled = hand.most_settled();
-            let (events, lumi) = hand.next_block();
-            // SAFETY: the caller has the stream.
-            let is_in_block =
-                unsafe { &*stream.lumi.get() }.as_ref().map(|it| it.number) == Some(lumi.number);
-            if !is_in_block {
-                // SAFETY: the caller has the stream.
-                unsafe { self.change_lumi(stream, Some(lumi.clone()), worker) };
-            }
-            // SAFETY: the caller has the stream, and the sieve is gone before an event begins.
-            let own = (stream.index, unsafe { stream.instances() });
-            let thread = (worker.heartbeat, worker.statistics);
-            let (count, settled) = sift(&self.services, own, thread, (events, most_settled));
-            hand.sort_out(count, |event| settled.contains(event));
-            hand.has_changed_lumi |= !is_in_block;
-        };
+        let thread = (worker.heartbeat, worker.statistics);
         // SAFETY: the caller has the stream.
-        let (between, has_changed_lumi) =
-            (unsafe { &mut *stream.between.get() }, hand.has_changed_lumi);
+        let (event, share) = unsafe { next_unsettled(&self.services, stream, &mut hand, thread) };
+        // SAFETY: the caller has the stream.
+        let between = unsafe { &mut *stream.between.get() };
+        let has_changed_lumi = hand.has_changed_lumi;
         match hand.is_empty() {
             true => between.hand_size = hand.next_size(),
             false => between.hand = Some(hand),
@@ -288,7 +266,7 @@ impl Schedule {
     /// The caller has the stream, which is in the block of this number.
     #[cold]
     unsafe fn is_relieved(&self, stream: &Stream, block: u64, worker: &Worker<'_>) -> bool {
-        let Services { roster, input, observer, pool, devices, status, .. } = &self.services;
+        let Services { roster, input, observer, pool, devices, status, hooks, .. } = &self.services;
         observer.statistics.set_busy(stream.index, false);
         let duty = roster.duty(stream.index, block);
         if duty == Duty::Work {
@@ -300,21 +278,10 @@ impl Schedule {
             pool.post_idle(relief);
         } else {
             // SAFETY: a stream that has to close is in no queue, so the caller still has it.
-            unsafe { self.change_lumi(stream, None, worker) };
+            unsafe { stream.change_lumi(None, hooks, worker.heartbeat) };
             status.close_one();
         }
         true
-    }
-
-    /// # Safety
-    /// The caller has the stream.
-    unsafe fn change_lumi(&self, stream: &Stream, next: Option<Arc<Period>>, worker: &Worker<'_>) {
-        let hooks = &self.services.hooks;
-        // SAFETY: the caller has the stream, and keeps it until this returns.
-        let (lumi, mut instances) = unsafe { (&mut *stream.lumi.get(), stream.instances()) };
-        let change = (lumi.as_deref(), next.as_deref());
-        hooks.change_lumi(stream.index, &mut instances, change, worker.heartbeat);
-        *lumi = next;
     }
 
     /// # Safety

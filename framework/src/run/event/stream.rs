@@ -26,8 +26,8 @@ use crate::own_lines::OwnLines;
 use crate::plan::Plan;
 use crate::product::Store;
 use crate::run::input::{HAND_SIZES, Hand, Payload, Share};
-use crate::run::observe::{EventWatch, Unclocked};
-use crate::run::periods::{Period, StreamInstances};
+use crate::run::observe::{EventWatch, Heartbeat, Unclocked};
+use crate::run::periods::{Hooks, Period, StreamInstances};
 
 /// A stream starts no event while this many of its own wait for their fences. So its next event's
 /// host work overlaps the last one's kernels, and a slow kernel holds up no other stream.
@@ -246,6 +246,27 @@ impl Stream {
             timed_nanos: 0.into(),
             parked: Mutex::default(),
         }
+    }
+
+    /// Takes its instances out of their luminosity block, and into the `next`.
+    ///
+    /// # Safety
+    /// The caller has the stream.
+    pub unsafe fn change_lumi(
+        &self,
+        next: Option<Arc<Period>>,
+        hooks: &Hooks,
+        heartbeat: &Heartbeat,
+    ) {
+        // SAFETY: the caller has the stream, and keeps it until this returns.
+        let (lumi, mut instances) = unsafe { (&mut *self.lumi.get(), self.instances()) };
+        hooks.change_lumi(
+            self.index,
+            &mut instances,
+            (lumi.as_deref(), next.as_deref()),
+            heartbeat,
+        );
+        *lumi = next;
     }
 
     /// # Safety

@@ -14,7 +14,7 @@ use crate::plan::{Plan, Stretch};
 
 pub(super) enum Step {
     Event,
-    /// One piece has ended or begun.
+    /// A piece has ended or begun, or an event has been passed over.
     Moved,
     End,
 }
@@ -28,8 +28,6 @@ pub(super) struct Cursor {
     first: u64,
     /// Whether the source has a piece open, or has no pieces.
     is_open: bool,
-    /// Whether the open piece is read only to count its events.
-    is_counting: bool,
     /// Of the event that has just been read.
     given: Given,
     stretch: Stretch,
@@ -48,7 +46,6 @@ impl Cursor {
             chosen: 0,
             first: stretch.positions.start,
             is_open: plan.inputs.pieces.is_empty(),
-            is_counting: false,
             given: Given::default(),
             stretch,
             filter: Filter::new(&input),
@@ -67,7 +64,7 @@ impl Cursor {
         (self.first, self.chosen) = (self.first.max(bookmark.position), bookmark.chosen);
         (self.position, self.pieces.start) = (bookmark.piece_start, bookmark.piece_start);
         self.pieces.remaining.start = bookmark.piece;
-        self.pieces.uncounted.start = bookmark.pieces_begun;
+        self.pieces.shares_due.start = bookmark.pieces_begun;
     }
 
     /// Where a later attempt would go on.
@@ -77,8 +74,12 @@ impl Cursor {
             chosen: self.chosen,
             piece: self.pieces.remaining.start,
             piece_start: self.pieces.start,
-            pieces_begun: self.pieces.uncounted.start,
+            pieces_begun: self.pieces.shares_due.start,
         }
+    }
+
+    pub fn is_for_replay(&self) -> bool {
+        self.input.replay
     }
 
     /// Starts again from position 0, for the events that have been kept.
@@ -126,7 +127,6 @@ impl Cursor {
         if self.pieces.remaining.is_empty() {
             return Ok(Step::End);
         }
-        self.is_counting = self.pieces.remaining.start < self.stretch.first_run_piece;
         self.is_open = true;
         match self.pieces.begin(source) {
             Ok(()) => Ok(Step::Moved),
@@ -149,7 +149,8 @@ impl Cursor {
     pub fn choose(&mut self, id: &mut EventId) -> Result<bool> {
         let (position, number, lumi) = (self.position, self.given.number, self.given.lumi());
         self.position += 1;
-        if position < self.first || self.is_counting {
+        let is_only_counted = self.pieces.remaining.start < self.stretch.first_run_piece;
+        if position < self.first || is_only_counted {
             if self.filter.is_some() && self.plan.endless_source && position >= self.input.skip {
                 // An earlier attempt has run it, and the filter must know that to end the job.
                 self.admits(&identify(&self.input, position, number, lumi)?);

@@ -9,6 +9,7 @@ mod backlog;
 mod cursor;
 mod filter;
 mod hand;
+mod intake;
 mod numbering;
 mod pieces;
 mod pipe;
@@ -17,6 +18,7 @@ mod reader;
 mod reader_lock;
 mod repeats;
 mod replay;
+mod request;
 mod room;
 mod source;
 
@@ -25,4 +27,5 @@ pub(super) use hand::{HAND_SIZES, Hand, Share};
 #[cfg(feature = "cli")]
 pub(crate) use pipe::is_pipe;
 pub(super) use reader::{InputEvent, Payload};
-pub(super) use source::{InputSource, Next, Request, Wakeups};
+pub(super) use request::{Next, Request, Wakeups};
+pub(super) use source::InputSource;

@@ -15,7 +15,7 @@ pub(super) struct Pieces {
     /// The position of that one's first event.
     pub start: u64,
     /// Those whose own shares of tallies have yet to count in this job.
-    pub uncounted: Range<usize>,
+    pub shares_due: Range<usize>,
     skips_bad: bool,
     /// The files in which damage has been passed over.
     pub skipped: Vec<SkippedFile>,
@@ -29,7 +29,7 @@ impl Pieces {
         Self {
             remaining: stretch.pieces.clone(),
             start: stretch.start,
-            uncounted: stretch.own_pieces.clone(),
+            shares_due: stretch.own_pieces.clone(),
             skips_bad,
             skipped: Vec::new(),
             tally: None,
@@ -40,7 +40,7 @@ impl Pieces {
     /// Has the source open the first of the remaining pieces, and adds what that says of itself.
     pub fn begin(&mut self, source: &mut dyn Instance) -> Result {
         let (index, plan) = (self.remaining.start, &*self.plan);
-        let is_own = self.uncounted.contains(&index);
+        let is_own = self.shares_due.contains(&index);
         let books = plan.modules[0].common.books.iter();
         let mut piece = NextPiece {
             remaining: self.remaining.clone(),
@@ -49,7 +49,7 @@ impl Pieces {
             shares: Vec::new(),
         };
         Error::catch(|| source.begin_piece(&mut piece))?;
-        self.uncounted.start = self.uncounted.start.max(index + 1);
+        self.shares_due.start = self.shares_due.start.max(index + 1);
         for (book, run, share) in piece.shares {
             if book.is_lagged() {
                 let problem = "comes from the files and not from events, so it cannot be lagged";

@@ -89,37 +89,36 @@ impl Reader {
             let header = Header { id: EventId::default(), position };
             put(into, Some(InputEvent { payload, header, sequence }));
             let outcome = self.complete(into.as_mut().expect("it has just been put there"));
-            if let Ok(Some(true)) = outcome {
+            if let Ok(Step::Event) = outcome {
                 break;
             }
             *into = None;
-            if outcome?.is_none() {
+            if let Step::End = outcome? {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    /// Gives `event` its item and its id. Returns whether it is one of the job's, or `None` at the end.
+    /// Gives `event` its item and its id. It is a [`Step::Event`] only if it is one of the job's.
     #[inline(always)]
-    fn complete(&mut self, event: &mut InputEvent) -> Result<Option<bool>> {
+    fn complete(&mut self, event: &mut InputEvent) -> Result<Step> {
         if self.replayed.is_none() {
             match self.cursor.step(&mut *self.source, &mut event.payload)? {
                 Step::Event => {}
-                Step::Moved => return Ok(Some(false)),
-                Step::End => return Ok(None),
+                other => return Ok(other),
             }
         }
         let id = &mut event.header.id;
         if !self.cursor.choose(id)? {
-            return Ok(Some(false));
+            return Ok(Step::Moved);
         }
         let at = LumiId { run: id.run, lumi: id.lumi };
         if self.lumi.as_ref().is_none_or(|lumi| lumi.at() != at) {
             self.enter_lumi(at);
         }
         self.sequence += 1;
-        Ok(Some(true))
+        Ok(Step::Event)
     }
 
     #[cold]
