@@ -95,5 +95,6 @@ pub mod prelude {
 #[doc = include_str!("../../docs/resuming.md")]
 #[doc = include_str!("../../docs/waiting.md")]
 #[doc = include_str!("../../docs/tables.md")]
+#[doc = include_str!("../../docs/bulk.md")]
 #[doc = include_str!("../../docs/datasets.md")]
 struct Manual;

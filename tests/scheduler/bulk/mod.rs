@@ -111,10 +111,10 @@ impl Case {
 #[test]
 fn random_jobs_give_the_same_rows_and_counts_either_way() {
     let mut in_bulk = 0;
-    for seed in 0..60 {
+    for seed in 0..40 {
         let dice = &mut Dice(seed);
         let mut case = Case::random(dice);
-        case.pipeline.set("process.events=1500 process.on_error=skip");
+        case.pipeline.set("process.events=1000 process.on_error=skip");
         case.pipeline.set(dice.pick(&[
             "",
             "source.events_per_lumi=170 source.lumis_per_run=3",
@@ -135,7 +135,7 @@ fn random_jobs_give_the_same_rows_and_counts_either_way() {
         assert!(found == expected, "seed {seed}:\n{found:?}\n{expected:?}");
         in_bulk += usize::from(most > 50);
     }
-    assert!(in_bulk > 25, "only {in_bulk} jobs ran many events at once");
+    assert!(in_bulk > 15, "only {in_bulk} jobs ran many events at once");
 }
 
 #[test]

@@ -7,32 +7,7 @@
 //! Such a module is a function of its inputs: what it gives an event does not depend on the other
 //! events in the call, and a call leaves no trace. It may get an event twice. If a call fails, all
 //! its events are run again one at a time, and only an error that comes again is reported.
-//!
-//! ```
-//! use beamfence::bulk::{BulkFilter, Events};
-//! use beamfence::{TableToken, prelude::*};
-//!
-//! struct HasJets(TableToken);
-//!
-//! impl Module for HasJets {
-//!     type Params = NoParams;
-//!     fn new(_: &NoParams, setup: &mut Setup) -> Result<Self> {
-//!         let no_columns = setup.pick_columns(&"source:Jet".into())?;
-//!         Ok(Self(setup.consumes_columns(no_columns)))
-//!     }
-//! }
-//!
-//! impl BulkFilter for HasJets {
-//!     fn filter(&mut self, events: &Events, passed: &mut [bool]) -> Result {
-//!         for (passed, rows) in passed.iter_mut().zip(events.get(&self.0)?.rows()) {
-//!             *passed = !rows.is_empty();
-//!         }
-//!         Ok(())
-//!     }
-//! }
-//!
-//! Registry::new().bulk_filter::<HasJets>("HasJets");
-//! ```
+//! docs/bulk.md has an example.
 
 mod adapters;
 mod events;
