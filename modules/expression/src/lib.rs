@@ -7,6 +7,7 @@
 
 #![forbid(unsafe_code)]
 
+mod angles;
 mod check;
 mod error;
 mod evaluate;

@@ -1,8 +1,9 @@
 //! Sums and extremes over a table's rows.
 
+use std::hint::select_unpredictable;
+
 use super::Batch;
 use super::frame::{CHUNK, Frame, SLACK, positions_of};
-use super::rows::NO_ROW;
 use crate::MAX_WORK;
 use crate::error::Result;
 use crate::node::{Aggregate, Node, Reduction};
@@ -16,6 +17,12 @@ pub struct Latest {
 
 /// Takes some values, with the outer entry and the row that each is of.
 type Sink<'a> = dyn FnMut(&[u32], &[u32], &[f64]) + 'a;
+
+/// An integer in the same order as the numbers, in which the zeros are equal and NaN is highest.
+fn rank(value: f64) -> i64 {
+    let magnitude = value.abs().to_bits() as i64;
+    select_unpredictable(value < 0.0, -magnitude, magnitude)
+}
 
 impl Batch<'_> {
     pub(super) fn aggregate(
@@ -104,15 +111,21 @@ impl Batch<'_> {
             Reduction::Max | Reduction::ArgMax => 1.0,
         };
         let mut best_rows = self.pools.positions.take();
-        best_rows[..out.len()].fill(NO_ROW);
         out.fill(f64::NAN);
+        let mut best = (u32::MAX, 0, 0, 0);
         self.visit(aggregate, frame, &mut |owners, rows, values| {
+            let (mut owner, mut best_rank, mut best_bits, mut best_row) = best;
             for ((&at, &row), &value) in owners.iter().zip(rows).zip(values) {
-                let best = (out[at as usize], best_rows[at as usize]);
-                let wins = (best.1 == NO_ROW) | (sign * value > sign * best.0) | value.is_nan();
-                (out[at as usize], best_rows[at as usize]) =
-                    std::hint::select_unpredictable(wins, (value, row), best);
+                let rank = rank(sign * value);
+                let wins = (at != owner) | (rank > best_rank);
+                // All integers, which are chosen between with no branch.
+                best_rank = select_unpredictable(wins, rank, best_rank);
+                best_bits = select_unpredictable(wins, value.to_bits(), best_bits);
+                best_row = select_unpredictable(wins, row, best_row);
+                (out[at as usize], best_rows[at as usize]) = (f64::from_bits(best_bits), best_row);
+                owner = at;
             }
+            best = (owner, best_rank, best_bits, best_row);
         })?;
         if matches!(aggregate.reduction, Reduction::ArgMin | Reduction::ArgMax) {
             let ranges = self.input.rows(aggregate.over.table);

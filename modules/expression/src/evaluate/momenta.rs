@@ -7,8 +7,8 @@ use super::Batch;
 use super::frame::Frame;
 use super::rows::{Rows, gather};
 use crate::error::Result;
-use crate::math;
 use crate::node::{Energy, Longitudinal, MAX_LEGS, Quantity, Row, Source, Transverse};
+use crate::{angles, math};
 
 /// px, py, pz and the energy.
 type Vector = [f64; 4];
@@ -64,6 +64,14 @@ impl Cache {
         self.vectors.resize(self.vectors.len().max(count + 1), [0.0; 4]);
         self.vectors[count] = [f64::NAN; 4];
     }
+
+    /// `set` gets each row's vector, and the row's position in `rows`.
+    #[inline]
+    fn update(&mut self, rows: &[u32], set: impl Fn(&mut Vector, usize)) {
+        for (at, &row) in rows.iter().enumerate() {
+            set(&mut self.vectors[(row - self.first) as usize], at);
+        }
+    }
 }
 
 #[inline]
@@ -104,6 +112,8 @@ fn quantity_of<const N: usize>(quantity: Quantity, legs: &[(&Cache, &[u32])], ou
 }
 
 impl Batch<'_> {
+    // Inlined in the walk of the tree, its loops run out of registers.
+    #[inline(never)]
     pub(super) fn momentum(
         &mut self,
         quantity: Quantity,
@@ -143,12 +153,19 @@ impl Batch<'_> {
         let (mut behind, mut reached) = (self.pools.positions.take(), self.pools.positions.take());
         let (first, stages) = (cache.first, &mut cache.stages[..]);
         let mut count = 0;
-        for &row in rows {
+        let note = |row| {
             let stage = &mut stages[place(row, first, stages.len())];
             if *stage < wanted {
                 (behind[count], reached[count]) = (row, u32::from(*stage));
                 (*stage, count) = (wanted, count + 1);
             }
+        };
+        // In triples the same few rows recur, and it is quicker to take all that lie between them.
+        let low = rows.iter().fold(u32::MAX, |low, &row| low.min(row));
+        let high = rows.iter().fold(0, |high, &row| high.max(row));
+        match (high.wrapping_sub(low) as usize) < rows.len() / 4 {
+            true => (low..=high).for_each(note),
+            false => rows.iter().copied().for_each(note),
         }
         let mut due = self.pools.positions.take();
         for stage in 0..if count == 0 { 0 } else { wanted } {
@@ -171,37 +188,34 @@ impl Batch<'_> {
             Energy::Massless => out.fill(0.0),
         };
         let cache = &mut self.momenta[table];
-        let mut each = |set: &dyn Fn(&mut Vector, usize)| {
-            for (at, &row) in rows.iter().enumerate() {
-                set(&mut cache.vectors[(row - cache.first) as usize], at);
-            }
-        };
         match (stage, source.transverse, source.longitudinal, source.energy) {
             (0, Transverse::Cartesian { px, py }, ..) => {
                 read(px, a);
                 read(py, b);
-                each(&|v, at| (v[0], v[1]) = (a[at], b[at]));
+                cache.update(rows, |v, at| (v[0], v[1]) = (a[at], b[at]));
             }
             (0, Transverse::Polar { pt, phi }, ..) => {
+                read(phi, a);
+                angles::sin_cos(a, b, c);
                 read(pt, a);
-                read(phi, b);
-                each(&|v, at| (v[0], v[1]) = (a[at] * b[at].cos(), a[at] * b[at].sin()));
+                cache.update(rows, |v, at| (v[0], v[1]) = (a[at] * c[at], a[at] * b[at]));
             }
             (1, _, Some(Longitudinal::Pz(pz)), _) => {
                 read(pz, a);
-                each(&|v, at| v[2] = a[at]);
+                cache.update(rows, |v, at| v[2] = a[at]);
             }
             (1, _, Some(Longitudinal::Eta { pt, eta }), _) => {
+                read(eta, a);
+                angles::sinh(a, b);
                 read(pt, a);
-                read(eta, b);
-                each(&|v, at| v[2] = a[at] * b[at].sinh());
+                cache.update(rows, |v, at| v[2] = a[at] * b[at]);
             }
             // This gives the energy too, since a negative mass here means a negative square.
             (1, _, Some(Longitudinal::Rapidity { pt, rapidity, energy }), _) => {
                 read(pt, a);
                 read(rapidity, b);
                 read_energy(energy, c);
-                each(&|v, at| {
+                cache.update(rows, |v, at| {
                     (v[2], v[3]) = if let Energy::Column(_) = energy {
                         (c[at] * b[at].tanh(), c[at])
                     } else {
@@ -213,12 +227,12 @@ impl Batch<'_> {
             (_, _, Some(Longitudinal::Rapidity { .. }), _) | (.., None) => {}
             (.., Some(Energy::Column(energy))) => {
                 read(energy, a);
-                each(&|v, at| v[3] = a[at]);
+                cache.update(rows, |v, at| v[3] = a[at]);
             }
             (.., Some(mass)) => {
                 read_energy(mass, a);
-                each(&|v, at| {
-                    v[3] = (v[0] * v[0] + v[1] * v[1] + v[2] * v[2] + a[at] * a[at]).sqrt()
+                cache.update(rows, |[x, y, z, e], at| {
+                    *e = (*x * *x + *y * *y + *z * *z + a[at] * a[at]).sqrt();
                 });
             }
         }
