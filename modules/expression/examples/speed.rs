@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 
 use beamfence_expression::*;
 
-const COLUMNS: [&str; 5] = ["pt", "eta", "phi", "mass", "btag"];
+const COLUMNS: [&str; 6] = ["pt", "eta", "phi", "mass", "btag", "charge"];
 
 /// The tables `jets` and `leptons`, which are ranges of the same columns.
 struct Sample {
     rows: [Vec<Range<u32>>; 2],
     columns: [Vec<f32>; 5],
+    charges: Vec<i32>,
 }
 
 impl Scope for Sample {
@@ -36,7 +37,8 @@ impl Scope for Sample {
     }
 
     fn use_column(&mut self, _: usize, name: &str) -> Result<(usize, Type), String> {
-        Ok((COLUMNS.iter().position(|known| *known == name).unwrap(), Type::F32))
+        let column = COLUMNS.iter().position(|known| *known == name).unwrap();
+        Ok((column, if name == "charge" { Type::I32 } else { Type::F32 }))
     }
 }
 
@@ -46,7 +48,7 @@ impl Input for Sample {
     }
 
     fn column(&self, _: usize, column: usize) -> Column<'_> {
-        Column::F32(&self.columns[column])
+        self.columns.get(column).map_or(Column::I32(&self.charges), |floats| Column::F32(floats))
     }
 
     fn id(&self, event: usize, _: Id) -> u64 {
@@ -71,6 +73,7 @@ fn sample(events: usize, mean_jets: f32, state: &mut u64) -> Sample {
     let ranges = [(15.0, 60.0), (-4.0, 4.0), (-3.1, 3.1), (2.0, 12.0), (0.0, 1.0)];
     Sample {
         rows,
+        charges: (0..end).map(|_| uniform(-1.0, 1.0).signum() as i32).collect(),
         columns: ranges.map(|(low, high)| (0..end).map(|_| uniform(low, high)).collect()),
     }
 }
@@ -129,9 +132,11 @@ fn main() {
         ("mt(jets[0], leptons[0])", 0, 4.0),
         ("pt", 1, 4.0),
         ("pt > 30 && abs(eta) < 2.4", 1, 4.0),
+        ("test_bit(charge, 1)", 1, 4.0),
         ("energy", 1, 4.0),
         ("pt > 30 && !any(deltaR(a, leptons) < 0.4)", 1, 4.0),
-        ("a.btag > b.btag && 60 < mass(a, b) < 120", 2, 2.0),
+        ("a.charge * b.charge < 0", 2, 2.0),
+        ("a.charge != b.charge && 60 < mass(a, b) < 120", 2, 2.0),
         ("abs(mass(a, b, c) - 172.5)", 3, 4.0),
         ("abs(mass(a, b, c) - 172.5)", 3, 10.0),
     ] {

@@ -25,18 +25,22 @@ impl Operation {
         if a == MISSING || b == MISSING {
             return Ok(MISSING);
         }
-        let result = match self {
-            Self::ShiftLeft | Self::ShiftRight if !(0..64).contains(&b) => {
+        // The processor has an instruction for these only up to 64 bits.
+        let narrow = i64::try_from(a).ok().zip(i64::try_from(b).ok());
+        let result = match (self, narrow) {
+            (Self::Multiply, Some((a, b))) => Some(i128::from(a) * i128::from(b)),
+            (Self::Remainder, Some((a, b @ 1..))) => Some((a % b).into()),
+            (Self::ShiftLeft | Self::ShiftRight, _) if !(0..64).contains(&b) => {
                 return Err(format!("bits are numbered from 0 to 63, and this is {b}"));
             }
-            Self::Add => a.checked_add(b),
-            Self::Subtract => a.checked_sub(b),
-            Self::Multiply => a.checked_mul(b),
-            Self::Remainder => Some(a.checked_rem(b).unwrap_or(MISSING)),
-            Self::And => Some(a & b),
-            Self::Or => Some(a | b),
-            Self::ShiftLeft => a.checked_mul(1 << b),
-            Self::ShiftRight => Some(a >> b),
+            (Self::Add, _) => a.checked_add(b),
+            (Self::Subtract, _) => a.checked_sub(b),
+            (Self::Multiply, _) => a.checked_mul(b),
+            (Self::Remainder, _) => Some(a.checked_rem(b).unwrap_or(MISSING)),
+            (Self::And, _) => Some(a & b),
+            (Self::Or, _) => Some(a | b),
+            (Self::ShiftLeft, _) => a.checked_mul(1 << b),
+            (Self::ShiftRight, _) => Some(a >> b),
         };
         result.ok_or_else(|| "the result has more than 127 bits".into())
     }

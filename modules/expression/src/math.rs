@@ -38,8 +38,7 @@ pub const NEGATE: Unary = unary!(|x: f64| -x);
 pub const ABS: Unary = unary!(f64::abs);
 pub const SQUARE: Unary = unary!(|x| x * x);
 pub const SQRT: Unary = unary!(f64::sqrt);
-/// Rounding can make the square of a small mass negative.
-pub const SQRT_OR_ZERO: Unary = unary!(|x: f64| if x < 0.0 { 0.0 } else { x }.sqrt());
+pub const SQRT_OR_ZERO: Unary = unary!(sqrt_or_zero);
 pub const LOG: Unary = unary!(f64::ln);
 pub const COS: Unary = unary!(f64::cos);
 pub const ASINH: Unary = unary!(libm::asinh);
@@ -110,6 +109,12 @@ pub const OF_TWO: &[(&str, Binary)] = &[
     ("copysign", COPY_SIGN),
     ("sign", COPY_SIGN),
 ];
+
+/// Rounding can make the square of a small mass negative.
+#[inline]
+pub fn sqrt_or_zero(square: f64) -> f64 {
+    if square < 0.0 { 0.0 } else { square }.sqrt()
+}
 
 /// C's `pow(NaN, 0)` is 1, for one, which would make a number of a missing row.
 fn unless_nan(a: f64, b: f64, result: f64) -> f64 {

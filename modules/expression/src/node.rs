@@ -93,6 +93,7 @@ pub enum Which {
     At(Box<Node>),
 }
 
+/// The first four are a vector's components, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Quantity {
     Px,

@@ -12,8 +12,7 @@ use crate::syntax::{Ast, Kind, Level};
 use crate::{Length, MAX_AGGREGATES, Type};
 
 /// The functions that go over rows when they have one argument.
-pub const AGGREGATES: [&str; 9] =
-    ["sum", "count", "any", "all", "min", "max", "mean", "argmin", "argmax"];
+pub const AGGREGATES: [&str; 10] = ["sum", "count", "size", "any", "all", "min", "max", "mean", "argmin", "argmax"];
 
 /// An aggregate whose argument is being checked.
 pub struct Loop {
@@ -45,13 +44,16 @@ fn count_where(condition: Node, over: Over, span: Span) -> Node {
 impl Checker<'_> {
     pub(super) fn aggregate(&mut self, name: &str, argument: &Ast, span: Span) -> Result<Value> {
         let (over, value) = self.over(name, argument, span)?;
-        let is_column =
-            matches!(&value, Value::Number(number) if matches!(number.node.op, Op::Column(..)));
-        let is_row = matches!(value, Value::Row(_));
         let value = self.sole_column(value, argument.span)?;
+        let is_list = match &value {
+            // Integers may be flags, of which the user would mean to count those that are set.
+            Value::Number(number) => number.bits.is_none() && matches!(number.node.op, Op::Column(..)),
+            value => matches!(value, Value::Row(_)),
+        };
         let count = |node| Ok(Value::Number(Number::integer(node, 32)));
         let reduction = match name {
-            "count" if is_row || is_column => return count(count_rows(over, span)),
+            "size" => return count(count_rows(over, span)),
+            "count" if is_list => return count(count_rows(over, span)),
             "count" => {
                 return count(count_where(self.as_condition(value, argument.span)?, over, span));
             }
@@ -66,7 +68,7 @@ impl Checker<'_> {
             }
             "sum" if matches!(value, Value::Row(_) | Value::Vector(_)) => {
                 let vector = self.as_vector(value, argument.span)?;
-                return Ok(Value::Vector(Vector::Over(Box::new((over, vector)))));
+                return Ok(Value::Vector(Vector::Over(Box::new(over), Box::new(vector))));
             }
             "min" => Reduction::Min,
             "max" => Reduction::Max,
@@ -75,12 +77,13 @@ impl Checker<'_> {
             _ => Reduction::Sum,
         };
         let body = self.as_number(value, argument.span)?.double(self.digits_matter);
-        let divisor = (name == "mean").then(|| count_rows(over.clone(), span));
-        let node = reduce(reduction, over, body, span);
-        Ok(Value::Number(Number::real(match divisor {
-            Some(count) => node.fold(math::DIVIDE, count),
-            None => node,
-        })))
+        let node = if name == "mean" {
+            let count = count_rows(self.copy_over(&over)?, span);
+            reduce(reduction, over, body, span).fold(math::DIVIDE, count)
+        } else {
+            reduce(reduction, over, body, span)
+        };
+        Ok(Value::Number(Number::real(node)))
     }
 
     /// Checks an aggregate's argument with a row of its table in a new slot.
@@ -150,8 +153,13 @@ impl Checker<'_> {
         named: &mut Vec<(Reference, Span)>,
         names_bound_row: &mut bool,
     ) -> Result {
-        // An unknown name is refused later, when there is more to suggest.
-        if let Ok(Some(found)) = self.reference(ast, false) {
+        let found = self.reference(ast, false);
+        if let (Err(_), Some((first, _))) = (&found, named.first()) {
+            // The error is made again, so that it can suggest a column of that table.
+            self.loops.push(Loop { table: first.table, name: first.name.clone(), mask: None });
+            self.reference(ast, false)?;
+        }
+        if let Some(found) = found? {
             *names_bound_row |= found.bound.is_some();
             if found.bound.is_none() && named.iter().all(|(other, _)| other.table != found.table) {
                 named.push((found, ast.span));
@@ -159,7 +167,6 @@ impl Checker<'_> {
             return Ok(());
         }
         let children = match &ast.kind {
-            Kind::Name(_) if named.is_empty() => return self.reference(ast, false).map(drop),
             Kind::Call(name, arguments) if self.is_aggregate(&name.text, arguments) => Vec::new(),
             Kind::Index(_, index) if !self.is_mask(index) => vec![&**index],
             kind => kind.children(),

@@ -4,7 +4,7 @@ use std::f64::consts;
 
 use super::aggregates::AGGREGATES;
 use super::vectors::{OF_PAIRS, Property};
-use super::{Checker, Number, Value, limit_size};
+use super::{Checker, Number, Value};
 use crate::Argument;
 use crate::error::{Result, Span, suggest};
 use crate::math::{self, Binary};
@@ -108,7 +108,6 @@ impl Checker<'_> {
         let mut node = self.double(first)?;
         for ast in rest {
             node = node.fold(function, self.double(ast)?);
-            limit_size(node.size, ast.span)?;
         }
         Ok(Value::Number(Number::real(node)))
     }

@@ -2,6 +2,7 @@
 
 mod aggregates;
 mod calls;
+mod columns;
 mod names;
 mod number;
 mod operators;
@@ -14,12 +15,13 @@ use self::aggregates::Loop;
 use self::number::Number;
 use self::vectors::Vector;
 use crate::error::{Result, Span};
-use crate::node::{Node, Op, Row, Which};
+use crate::node::{Node, Op, Over, Row, Which};
 use crate::syntax::{self, Ast, Kind};
-use crate::{Context, Expression, MAX_LENGTH, MAX_ROWS, Plain, Scope, Type};
+use crate::{Context, Expression,  MAX_ROWS, Plain, Scope, Type};
 
-/// The most nodes. Some functions repeat their arguments, so nesting them could double a tree often.
-const MAX_SIZE: usize = 2 * MAX_LENGTH;
+/// The most nodes that may be copied. A function of a row repeats the row's index, so nesting such
+/// functions doubles the tree at each level.
+const MAX_COPIED: usize = 100_000;
 
 enum Value {
     Number(Number),
@@ -39,6 +41,7 @@ struct Checker<'a> {
     digits_matter: bool,
     /// The type of the column that was read last.
     last_type: Type,
+    copied: usize,
 }
 
 pub fn compile(
@@ -52,7 +55,7 @@ pub fn compile(
         return ast.span.fail(format!("an expression can be about {MAX_ROWS} rows at most"));
     }
     let (loops, last_type) = (Vec::new(), Type::F64);
-    let mut checker = Checker { text, context, scope, loops, digits_matter: false, last_type };
+    let mut checker = Checker { text, context, scope, loops, digits_matter: false, last_type, copied: 0 };
     let value = checker.value(&ast)?;
     let is_condition = must_be_condition || matches!(value, Value::Condition(_));
     let root = match is_condition {
@@ -72,7 +75,7 @@ pub fn compile(
 impl Checker<'_> {
     fn value(&mut self, ast: &Ast) -> Result<Value> {
         let span = ast.span;
-        let value = match &ast.kind {
+        match &ast.kind {
             Kind::Real(value) => {
                 Ok(Value::Number(Number::real(Node::new(Op::Constant(*value), span))))
             }
@@ -87,13 +90,27 @@ impl Checker<'_> {
             Kind::Not(inner) => self.condition(inner).map(|node| Value::Condition(node.negated())),
             Kind::Chain(level, first, rest) => self.chain(*level, first, rest, span),
             Kind::Choice(parts) => self.choice(parts, span),
-        }?;
-        let size = match &value {
-            Value::Number(Number { node, .. }) | Value::Condition(node) => node.size,
-            Value::Row(_) | Value::Vector(_) | Value::Text => 0,
-        };
-        limit_size(size, span)?;
-        Ok(value)
+        }
+    }
+
+    fn copy_row(&mut self, row: &Row) -> Result<Row> {
+        if let Which::At(index) = &row.which {
+            self.count_copy(index)?;
+        }
+        Ok(row.clone())
+    }
+
+    fn copy_over(&mut self, over: &Over) -> Result<Over> {
+        over.mask.iter().try_for_each(|mask| self.count_copy(mask))?;
+        Ok(over.clone())
+    }
+
+    fn count_copy(&mut self, node: &Node) -> Result {
+        self.copied += node.size;
+        if self.copied > MAX_COPIED {
+            return node.span.fail(format!("this would repeat over {MAX_COPIED} operations; define a column for it"));
+        }
+        Ok(())
     }
 
     fn number(&mut self, ast: &Ast) -> Result<Number> {
@@ -146,12 +163,4 @@ impl Checker<'_> {
             Value::Text => "a text, which only a correction can take".into(),
         }
     }
-}
-
-fn limit_size(size: usize, span: Span) -> Result {
-    if size > MAX_SIZE {
-        return span
-            .fail(format!("this takes over {MAX_SIZE} operations; define a column for a part"));
-    }
-    Ok(())
 }

@@ -5,7 +5,7 @@ use super::{Checker, Number, Value};
 use crate::error::{Fault, Result, Span, suggest};
 use crate::node::{Node, Op, Row, Which};
 use crate::syntax::{Ast, Kind, Word};
-use crate::{Bare, Id, Length, Type};
+use crate::{Bare, Id, Length};
 
 /// The table of NanoAOD's single values that have no prefix.
 const LOOSE: &str = "event";
@@ -156,10 +156,6 @@ impl Checker<'_> {
         Some(Reference { table, name: String::new(), bound, column: column.map(String::from) })
     }
 
-    pub(super) fn has_column(&self, table: usize, name: &str) -> bool {
-        self.scope.column_names(table).iter().any(|column| column == name)
-    }
-
     fn table(&mut self, name: &str, column: Option<&str>, span: Span) -> Result<Option<Reference>> {
         let table = self.scope.table(name).map_err(|why| span.fault(why))?;
         let column = column.map(String::from);
@@ -254,52 +250,5 @@ impl Checker<'_> {
         known.extend(IDS.map(|(id, _)| id.to_string()));
         known.extend(loose.map_or(Vec::new(), |table| self.scope.column_names(table)));
         span.fault(format!("`{name}` is unknown{}", suggest(name, &known)))
-    }
-
-    /// A row's column, or else a quantity of its four-vector.
-    fn column(&mut self, row: Row, name: &str, name_span: Span, span: Span) -> Result<Value> {
-        if self.has_column(row.table, name) {
-            return self.read(row, name, span);
-        }
-        if name == "p4" {
-            return Ok(Value::Row(row));
-        }
-        if let Some(why) = self.scope.why_no_column(row.table, name) {
-            return name_span.fail(why);
-        }
-        let columns = self.scope.column_names(row.table);
-        let unknown = format!("{} has no column `{name}`{}", row.title(), suggest(name, &columns));
-        match Property::named(name).filter(|&property| self.can_derive(&row, property)) {
-            Some(property) => {
-                let node = self.property(&row.into(), property, span)?;
-                Ok(Value::Number(Number::real(node)))
-            }
-            None => name_span.fail(unknown),
-        }
-    }
-
-    pub(super) fn read(&mut self, row: Row, name: &str, span: Span) -> Result<Value> {
-        let (column, of) = self.scope.use_column(row.table, name).map_err(|why| span.fault(why))?;
-        let node = Node::new(Op::Column(row, column), span);
-        self.last_type = of;
-        Ok(match of {
-            Type::Bool => Value::Condition(node),
-            Type::I8 | Type::U8 => Value::Number(Number::integer(node, 8)),
-            Type::I16 | Type::U16 => Value::Number(Number::integer(node, 16)),
-            Type::I32 | Type::U32 => Value::Number(Number::integer(node, 32)),
-            Type::I64 | Type::U64 => Value::Number(Number::integer(node, 64)),
-            Type::F32 | Type::F64 => Value::Number(Number::real(node)),
-        })
-    }
-
-    /// A list with no prefix, such as `PSWeight`, is a table with a column of its own name.
-    pub(super) fn sole_column(&mut self, value: Value, span: Span) -> Result<Value> {
-        match value {
-            Value::Row(row) if self.has_column(row.table, &row.name) => {
-                let name = row.name.clone();
-                self.read(row, &name, span)
-            }
-            value => Ok(value),
-        }
     }
 }

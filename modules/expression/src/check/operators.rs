@@ -1,6 +1,6 @@
 //! Operators, and the choices between values.
 
-use super::{Checker, Number, Value, limit_size};
+use super::{Checker, Number, Value};
 use crate::error::{Result, Span};
 use crate::math::{self, Comparison};
 use crate::node::{Node, Op};
@@ -74,7 +74,6 @@ impl Checker<'_> {
             }
             left =
                 left.apply(operator.symbol, self.as_number(right, ast.span)?, self.digits_matter)?;
-            limit_size(left.node.size, span)?;
         }
         Ok(Value::Number(left))
     }

@@ -1,7 +1,7 @@
 //! Four-vectors, which exist only here: what is evaluated is always a number of one.
 
 use super::aggregates::reduce;
-use super::{Checker, Value, limit_size};
+use super::{Checker, Value};
 use crate::error::{Result, Span};
 use crate::math;
 use crate::node::{MAX_LEGS, Node, Op, Over, Quantity, Reduction, Row};
@@ -14,7 +14,8 @@ pub enum Vector {
     Row(Row),
     /// The first, and the others with whether each is subtracted.
     Sum(Box<Vector>, Vec<(bool, Vector)>),
-    Over(Box<(Over, Vector)>),
+    /// The sum over a table's rows.
+    Over(Box<Over>, Box<Vector>),
 }
 
 impl From<Row> for Vector {
@@ -36,7 +37,7 @@ impl Vector {
                 }
                 (legs.len() <= MAX_LEGS).then_some(legs)
             }
-            Self::Over(_) => None,
+            Self::Over(..) => None,
         }
     }
 }
@@ -117,14 +118,15 @@ impl Checker<'_> {
         if let Vector::Row(row) = vector {
             let layout = self.layout(row);
             if let Some(column) = layout.column(property) {
-                let value = self.read(row.clone(), column, span)?;
+                let row = self.copy_row(row)?;
+let value = self.read(row, column, span)?;
                 return Ok(self.as_number(value, span)?.node);
             }
             if property == Property::Mass && layout.is_massless() {
                 self.refuse_lost_mass(row, &layout)?;
                 // Not a constant, since a row that is missing has no mass.
                 let zero = Node::new(Op::Constant(0.0), span);
-                return Ok(Node::new(Op::Position(row.clone()), span).fold(math::MULTIPLY, zero));
+                return Ok(Node::new(Op::Position(self.copy_row(row)?), span).fold(math::MULTIPLY, zero));
             }
         }
         let mut of = |property| self.property(vector, property, span);
@@ -155,33 +157,34 @@ impl Checker<'_> {
         if let Some(rows) = vector.legs() {
             let mut legs = Vec::new();
             for row in rows {
-                legs.push((row.clone(), self.source(row, quantity)?));
+                legs.push((self.copy_row(row)?, self.source(row, quantity)?));
             }
             return Ok(Node::new(Op::Momentum(quantity, legs), span));
         }
-        let mut of = |vector, quantity| self.quantity(vector, quantity, span);
         match (quantity, vector) {
             (Quantity::Pt, _) => {
-                Ok(of(vector, Quantity::Px)?.fold(math::NORM, of(vector, Quantity::Py)?))
+                let px = self.quantity(vector, Quantity::Px, span)?;
+                Ok(px.fold(math::NORM, self.quantity(vector, Quantity::Py, span)?))
             }
             (Quantity::Mass, _) => {
-                let mut square = of(vector, Quantity::Energy)?.map(math::SQUARE);
+                let mut square = self.quantity(vector, Quantity::Energy, span)?.map(math::SQUARE);
                 for component in [Quantity::Px, Quantity::Py, Quantity::Pz] {
-                    square = square.fold(math::SUBTRACT, of(vector, component)?.map(math::SQUARE));
+                    let component = self.quantity(vector, component, span)?;
+                    square = square.fold(math::SUBTRACT, component.map(math::SQUARE));
                 }
                 Ok(square.map(math::SQRT_OR_ZERO))
             }
             (_, Vector::Sum(first, rest)) => {
-                let mut sum = of(first, quantity)?;
+                let mut sum = self.quantity(first, quantity, span)?;
                 for (is_subtracted, term) in rest {
                     let function = if *is_subtracted { math::SUBTRACT } else { math::ADD };
-                    sum = sum.fold(function, of(term, quantity)?);
-                    limit_size(sum.size, span)?;
+                    sum = sum.fold(function, self.quantity(term, quantity, span)?);
                 }
                 Ok(sum)
             }
-            (_, Vector::Over(parts)) => {
-                Ok(reduce(Reduction::Sum, parts.0.clone(), of(&parts.1, quantity)?, span))
+            (_, Vector::Over(over, each)) => {
+                let each = self.quantity(each, quantity, span)?;
+                Ok(reduce(Reduction::Sum, self.copy_over(over)?, each, span))
             }
             (_, Vector::Row(_)) => unreachable!("a row is one leg"),
         }

@@ -48,6 +48,7 @@ pub struct Pools {
     pub conditions: Pool<bool>,
     pub integers: Pool<i128>,
     pub positions: Pool<u32>,
+    pub bytes: Pool<u8>,
 }
 
 /// Writes the positions of the true ones, with no branch to mispredict, and counts them.

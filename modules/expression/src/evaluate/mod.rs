@@ -1,6 +1,7 @@
 //! Walks the tree once for each chunk of entries, and does each operation for the whole chunk.
 
 mod aggregate;
+mod cache;
 mod frame;
 mod lanes;
 mod momenta;
@@ -15,14 +16,14 @@ use crate::{Entries, Error, Expression, Input};
 pub struct Evaluator {
     pools: Pools,
     /// By table.
-    momenta: Vec<momenta::Cache>,
+    momenta: Vec<cache::Cache>,
     latest: Vec<aggregate::Latest>,
 }
 
 impl Evaluator {
     /// Starts on other events.
     pub fn begin<'a>(&'a mut self, input: &'a dyn Input) -> Batch<'a> {
-        self.momenta.iter_mut().for_each(momenta::Cache::forget);
+        self.momenta.iter_mut().for_each(cache::Cache::forget);
         self.latest.clear();
         Batch {
             input,
@@ -37,7 +38,7 @@ impl Evaluator {
 pub struct Batch<'a> {
     input: &'a dyn Input,
     pools: &'a mut Pools,
-    momenta: &'a mut Vec<momenta::Cache>,
+    momenta: &'a mut Vec<cache::Cache>,
     latest: &'a mut Vec<aggregate::Latest>,
 }
 

@@ -241,8 +241,7 @@ impl<'a> Parser<'a> {
             return Ok(Kind::Member(Box::new(base), word(name)));
         };
         Ok(match (name, arguments.len()) {
-            ("size", 0) => Kind::Call(word("count"), vec![base]),
-            ("index", 0) => Kind::Call(word(name), vec![base]),
+            ("size" | "index", 0) => Kind::Call(word(name), vec![base]),
             (_, 0) => Kind::Member(Box::new(base), word(name)),
             ("at", 1) => Kind::Index(Box::new(base), Box::new(arguments.remove(0))),
             ("at", 2) => {

@@ -59,6 +59,7 @@ fn names_and_types_are_checked_at_load() {
         sqrt(pt, 2) ⇒ sqrt(pt, 2) ⇒ takes one argument
         sum(Jet.pt, good) ⇒ sum(Jet.pt, good) ⇒ to choose rows
         sf(pt) ⇒ sf(pt) ⇒ takes a number and a variation
+        count(Jet.jetId) ⇒ Jet.jetId ⇒ expected a condition
         pt && good ⇒ pt ⇒ expected a condition, not a number
         !pt > 3 ⇒ pt ⇒ expected a condition
         good & jetId ⇒ & ⇒ not one of each
@@ -167,4 +168,6 @@ fn size_is_limited() {
     assert!(message(" \n").contains("empty"));
     let doubling = format!("{}0{}", "deltaR(jet, Jet[".repeat(40), "])".repeat(40));
     assert!(message(&doubling).contains("operations"));
+    let large = format!("{}0{} > 0", "deltaR(jet, Jet[".repeat(10), "])".repeat(10));
+    assert!(message(&[&*large; 300].join(" && ")).contains("operations"));
 }

@@ -140,6 +140,7 @@ impl Generator {
     /// Events with no rows, a few and many, which lie in any order and with gaps.
     pub fn events(&mut self, count: usize) -> Tables {
         let event_numbers = (0..count).map(|_| self.below(50) as u64).collect();
+        let is_in_order = self.below(2) == 0;
         let tables = TABLES.map(|name| {
             let (mut rows, mut end) = (Vec::new(), 0);
             for event in 0..count {
@@ -147,7 +148,7 @@ impl Generator {
                     if name == "MET" { &[1, 1, 1, 0] } else { &[0, 1, 2, 3, 3, 4, 8, 11] };
                 let start = end + self.one_of(&[0, 0, 3]);
                 end = start + self.one_of(lengths);
-                rows.insert(self.below(event + 1), start..end);
+                rows.insert(if is_in_order { event } else { self.below(event + 1) }, start..end);
             }
             let mut floats = |low: f64, high: f64| {
                 Vec::from_iter((0..end).map(|_| match self.below(60) {

@@ -72,6 +72,7 @@ fn names_have_the_spellings_of_cmssw_and_nanoaod() {
     hold(
         "MET.pt == 25 && MET_pt == 25 && MET.pt() == 25 && HLT.Iso_Mu24 && HLT_Iso_Mu24
         Muon_pt[1] == 20 && Muon.pt[1] == 20 && Muon[1].pt == 20 && Muon.at(1).pt() == 20
+        Jet_good.size() == 3 && size(Jet.jetId) == 3 && count(Jet_pt) == 3
         nMuon == 2 && Muon.size() == 2 && Muon_pt.size() == 2 && genWeight == -2 && event.genWeight == -2
         run == 7 && lumi == 11 && luminosityBlock == 11
         PSWeight[0] == 1.5 && sum(PSWeight) == 1.5 && count(PSWeight) == 1
