@@ -12,7 +12,8 @@ use crate::syntax::{Ast, Kind, Level};
 use crate::{Length, MAX_AGGREGATES, Type};
 
 /// The functions that go over rows when they have one argument.
-pub const AGGREGATES: [&str; 10] = ["sum", "count", "size", "any", "all", "min", "max", "mean", "argmin", "argmax"];
+pub const AGGREGATES: [&str; 10] =
+    ["sum", "count", "size", "any", "all", "min", "max", "mean", "argmin", "argmax"];
 
 /// An aggregate whose argument is being checked.
 pub struct Loop {
@@ -47,7 +48,9 @@ impl Checker<'_> {
         let value = self.sole_column(value, argument.span)?;
         let is_list = match &value {
             // Integers may be flags, of which the user would mean to count those that are set.
-            Value::Number(number) => number.bits.is_none() && matches!(number.node.op, Op::Column(..)),
+            Value::Number(number) => {
+                number.bits.is_none() && matches!(number.node.op, Op::Column(..))
+            }
             value => matches!(value, Value::Row(_)),
         };
         let count = |node| Ok(Value::Number(Number::integer(node, 32)));

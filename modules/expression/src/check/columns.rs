@@ -12,7 +12,13 @@ impl Checker<'_> {
     }
 
     /// A row's column, or else a quantity of its four-vector.
-    pub(super) fn column(&mut self, row: Row, name: &str, name_span: Span, span: Span) -> Result<Value> {
+    pub(super) fn column(
+        &mut self,
+        row: Row,
+        name: &str,
+        name_span: Span,
+        span: Span,
+    ) -> Result<Value> {
         if self.has_column(row.table, name) {
             return self.read(row, name, span);
         }

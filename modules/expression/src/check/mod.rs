@@ -17,7 +17,7 @@ use self::vectors::Vector;
 use crate::error::{Result, Span};
 use crate::node::{Node, Op, Over, Row, Which};
 use crate::syntax::{self, Ast, Kind};
-use crate::{Context, Expression,  MAX_ROWS, Plain, Scope, Type};
+use crate::{Context, Expression, MAX_ROWS, Plain, Scope, Type};
 
 /// The most nodes that may be copied. A function of a row repeats the row's index, so nesting such
 /// functions doubles the tree at each level.
@@ -55,7 +55,8 @@ pub fn compile(
         return ast.span.fail(format!("an expression can be about {MAX_ROWS} rows at most"));
     }
     let (loops, last_type) = (Vec::new(), Type::F64);
-    let mut checker = Checker { text, context, scope, loops, digits_matter: false, last_type, copied: 0 };
+    let mut checker =
+        Checker { text, context, scope, loops, digits_matter: false, last_type, copied: 0 };
     let value = checker.value(&ast)?;
     let is_condition = must_be_condition || matches!(value, Value::Condition(_));
     let root = match is_condition {
@@ -108,7 +109,9 @@ impl Checker<'_> {
     fn count_copy(&mut self, node: &Node) -> Result {
         self.copied += node.size;
         if self.copied > MAX_COPIED {
-            return node.span.fail(format!("this would repeat over {MAX_COPIED} operations; define a column for it"));
+            return node.span.fail(format!(
+                "this would repeat over {MAX_COPIED} operations; define a column for it"
+            ));
         }
         Ok(())
     }

@@ -119,14 +119,16 @@ impl Checker<'_> {
             let layout = self.layout(row);
             if let Some(column) = layout.column(property) {
                 let row = self.copy_row(row)?;
-let value = self.read(row, column, span)?;
+                let value = self.read(row, column, span)?;
                 return Ok(self.as_number(value, span)?.node);
             }
             if property == Property::Mass && layout.is_massless() {
                 self.refuse_lost_mass(row, &layout)?;
                 // Not a constant, since a row that is missing has no mass.
                 let zero = Node::new(Op::Constant(0.0), span);
-                return Ok(Node::new(Op::Position(self.copy_row(row)?), span).fold(math::MULTIPLY, zero));
+                return Ok(
+                    Node::new(Op::Position(self.copy_row(row)?), span).fold(math::MULTIPLY, zero)
+                );
             }
         }
         let mut of = |property| self.property(vector, property, span);

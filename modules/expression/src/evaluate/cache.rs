@@ -103,7 +103,7 @@ impl Batch<'_> {
         }
         let cache = &mut self.momenta[table];
         cache.adopt(*source);
-if cache.stages.is_empty() {
+        if cache.stages.is_empty() {
             cache.cover(self.input.rows(table));
         }
         let wanted =
