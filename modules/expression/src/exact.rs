@@ -20,7 +20,24 @@ pub enum Operation {
 }
 
 impl Operation {
-    #[inline]
+    /// Replaces each value of the left side.
+    pub fn apply_to_all(self, left: &mut [i128], right: &[i128]) -> Result<(), String> {
+        #[inline(always)]
+        fn each(operation: Operation, left: &mut [i128], right: &[i128]) -> Result<(), String> {
+            for (a, &b) in left.iter_mut().zip(right) {
+                *a = operation.apply(*a, b)?;
+            }
+            Ok(())
+        }
+        // Bit tests and products of charges are common enough for loops of their own.
+        match self {
+            Self::And => each(Self::And, left, right),
+            Self::Multiply => each(Self::Multiply, left, right),
+            _ => each(self, left, right),
+        }
+    }
+
+    #[inline(always)]
     pub fn apply(self, a: i128, b: i128) -> Result<i128, String> {
         if a == MISSING || b == MISSING {
             return Ok(MISSING);
@@ -69,6 +86,26 @@ pub fn to_double(value: i128) -> f64 {
         Err(_) if value == MISSING => f64::NAN,
         Err(_) => value as f64,
     }
+}
+
+/// For arithmetic that must keep every digit.
+pub fn to_small_double(value: i128) -> Result<f64, String> {
+    if value != MISSING && value.unsigned_abs() > 1 << DOUBLE_BITS {
+        return Err(format!(
+            "{value} is above 2^53 and would be rounded here; \
+             only `+ - * %`, comparisons and bit operations on integers are exact"
+        ));
+    }
+    Ok(to_double(value))
+}
+
+/// For an expression's result, which a later one may take for the integer that it was.
+pub fn to_equal_double(value: i128) -> Result<f64, String> {
+    let double = to_double(value);
+    if value != MISSING && value.unsigned_abs() > 1 << DOUBLE_BITS && double as i128 != value {
+        return Err(format!("the result {value} would be rounded; to allow that, write `double(...)`"));
+    }
+    Ok(double)
 }
 
 #[inline]

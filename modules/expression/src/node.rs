@@ -41,8 +41,8 @@ pub enum Op {
     Momentum(Quantity, Vec<(Row, Source)>),
     Aggregate(Box<Aggregate>),
     Call(External, Vec<Node>),
-    /// An exact integer as a double, which fails if that could round it.
-    Unrounded(Box<Node>),
+    /// An exact integer as a double, by a conversion that fails rather than lose digits.
+    Unrounded(Box<Node>, fn(i128) -> Result<f64, String>),
     /// The condition, and the values where it holds and where it does not.
     Choice(Box<[Node; 3]>),
     /// The first value, or the second where that is missing.
@@ -166,7 +166,7 @@ impl Node {
             Op::Constant(_) | Op::Whole(_) | Op::Count(_) | Op::Id(_) => {}
             Op::Column(row, _) | Op::Position(row) => node.include_row(row),
             Op::Momentum(_, legs) => legs.iter().for_each(|(row, _)| node.include_row(row)),
-            Op::Unary(_, one) | Op::Unrounded(one) | Op::Not(one) => node.include(one),
+            Op::Unary(_, one) | Op::Unrounded(one, _) | Op::Not(one) => node.include(one),
             Op::Fold(first, rest) => node.include_chain(first, rest),
             Op::ExactFold(first, rest) => node.include_chain(first, rest),
             Op::Compare(first, rest) | Op::ExactCompare(first, rest) => {
@@ -188,7 +188,7 @@ impl Node {
             Op::Momentum(..)
                 | Op::Aggregate(_)
                 | Op::Call(..)
-                | Op::Unrounded(_)
+                | Op::Unrounded(..)
                 | Op::ExactFold(..)
                 | Op::ExactCompare(..)
         );

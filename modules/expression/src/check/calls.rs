@@ -42,9 +42,11 @@ impl Checker<'_> {
             ("pow" | "power", [a, b]) => self.operator("^", a, b).map(Value::Number),
             ("fmod", [a, b]) => self.operator("%", a, b).map(Value::Number),
             ("test_bit" | "testbit", [flags, bit]) => {
-                let lowest =
-                    self.operator(">>", flags, bit)?.apply("&", Number::whole(1, span), true)?;
-                Ok(Value::Condition(lowest.nonzero()))
+                let tested = self.minding_digits(true, |checker| {
+                    let mask = Number::whole(1, span).apply("<<", checker.number(bit)?, true)?;
+                    checker.number(flags)?.apply("&", mask, true)
+                });
+                Ok(Value::Condition(tested?.nonzero()))
             }
             ("isnan", [one]) => Ok(Value::Condition(self.number(one)?.node.map(math::IS_NAN))),
             ("isinf", [one]) => Ok(Value::Condition(self.number(one)?.node.map(math::IS_INFINITE))),

@@ -61,7 +61,7 @@ pub fn compile(
     let is_condition = must_be_condition || matches!(value, Value::Condition(_));
     let root = match is_condition {
         true => checker.as_condition(value, ast.span)?,
-        false => checker.as_number(value, ast.span)?.node,
+        false => checker.as_number(value, ast.span)?.result(),
     };
     let plain = match root.op {
         Op::Column(Row { which: Which::Slot(row), .. }, column) => {

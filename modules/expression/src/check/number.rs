@@ -3,7 +3,7 @@
 use crate::error::{Result, Span};
 use crate::exact::{self, DOUBLE_BITS, MAX_BITS, Operation};
 use crate::math::{self, Comparison};
-use crate::node::{Node, Op};
+use crate::node::{Node, Op, Row, Which};
 
 pub struct Number {
     pub node: Node,
@@ -45,7 +45,17 @@ impl Number {
             return self.node;
         }
         let span = self.node.span;
-        Node::new(Op::Unrounded(Box::new(self.node)), span)
+        Node::new(Op::Unrounded(Box::new(self.node), exact::to_small_double), span)
+    }
+
+    /// As a whole expression. The caller can keep the type of a plain name by itself.
+    pub fn result(self) -> Node {
+        let is_plain = matches!(self.node.op, Op::Id(_) | Op::Column(Row { which: Which::Slot(_), .. }, _));
+        if is_plain || !self.is_wide() {
+            return self.node;
+        }
+        let span = self.node.span;
+        Node::new(Op::Unrounded(Box::new(self.node), exact::to_equal_double), span)
     }
 
     pub fn nonzero(self) -> Node {

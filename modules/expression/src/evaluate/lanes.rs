@@ -61,14 +61,8 @@ impl Lane for f64 {
             Op::Momentum(quantity, legs) => batch.momentum(*quantity, legs, frame, out)?,
             Op::Aggregate(aggregate) => batch.aggregate(node, aggregate, frame, out)?,
             Op::Call(function, arguments) => batch.call(node, function, arguments, frame, out)?,
-            Op::Unrounded(inner) => batch.convert(inner, frame, out, |value: i128| {
-                if value != exact::MISSING && value.unsigned_abs() > 1 << exact::DOUBLE_BITS {
-                    return node.span.fail(format!(
-                        "{value} is above 2^53 and would be rounded here; \
-                         only `+ - * %`, comparisons and bit operations on integers are exact"
-                    ));
-                }
-                Ok(exact::to_double(value))
+            Op::Unrounded(inner, convert) => batch.convert(inner, frame, out, |value| {
+                convert(value).map_err(|why| node.span.fault(why))
             })?,
             Op::Choice(parts) => batch.choice(parts, frame, out)?,
             Op::Default(parts) => {
@@ -162,10 +156,7 @@ impl Lane for i128 {
                 i128::evaluate(batch, first, frame, out)?;
                 for (operation, right) in rest {
                     batch.with(right, frame, |_, values| {
-                        for (a, &b) in out.iter_mut().zip(values) {
-                            *a = operation.apply(*a, b).map_err(|why| right.span.fault(why))?;
-                        }
-                        Ok(())
+                        operation.apply_to_all(out, values).map_err(|why| right.span.fault(why))
                     })?;
                 }
             }

@@ -106,6 +106,7 @@ fn an_event_fails_rather_than_give_a_wrong_number() {
         Jet[nJet / 2].pt ⇒ nJet / 2 ⇒ not 1.5
         eta & 1 ⇒ eta ⇒ not 0.5
         floor(event / 10) % 2 ⇒ event ⇒ would be rounded
+        event + 2 ⇒ event + 2 ⇒ write `double(...)`
         abs(bits) == 1 ⇒ bits ⇒ would be rounded
         max(Jet.bits) == 1 ⇒ Jet.bits ⇒ would be rounded
         1 << jetId * 20 ⇒ jetId * 20 ⇒ this is 120",

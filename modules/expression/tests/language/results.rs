@@ -156,12 +156,13 @@ fn integers_of_64_bits_are_exact() {
     hold(
         "event % 2 == 1 && event % 1000 == 977 && (event + 2) % 10 == 9 && event * 3 % 10 == 1
         event == 1152921504606846977 && event != 1152921504606846976 && event > 2^60 && event - 2^60 == 1
-        test_bit(event, 0) && test_bit(event, 60) && !test_bit(event, 59) && event & 1
+        test_bit(Jet[0].bits, 63) && test_bit(event, 0) && test_bit(event, 60) && !test_bit(event, 59) && event & 1
         Jet[0].bits == 0xFFFFFFFFFFFFFFFF && Jet[0].bits != -1 && Jet[1].bits >> 63 == 1
         -Jet[0].`odd name` == 9223372036854775807 && abs(Jet[1].`odd name`) == 13
         count(Jet.bits & 1) == 2 && (true ? event : 0) % 2 == 1 && default(Tau[0].bits, event) % 2 == 1
         (Jet[0].jetId * 4000000001 * 4000000001) % 10 == 6",
     );
+    give(&[("double(event + 2)", 2f64.powi(60)), ("nJet * 1e18", 3e18)]);
 }
 
 #[test]
