@@ -103,7 +103,9 @@ pub fn to_small_double(value: i128) -> Result<f64, String> {
 pub fn to_equal_double(value: i128) -> Result<f64, String> {
     let double = to_double(value);
     if value != MISSING && value.unsigned_abs() > 1 << DOUBLE_BITS && double as i128 != value {
-        return Err(format!("the result {value} would be rounded; to allow that, write `double(...)`"));
+        return Err(format!(
+            "the result {value} would be rounded; to allow that, write `double(...)`"
+        ));
     }
     Ok(double)
 }

@@ -4,6 +4,7 @@
 //! process. So this program starts itself again with the target's command line as its arguments,
 //! and hands libFuzzer's over in the environment.
 
+mod expression;
 mod forked;
 mod rntuple;
 mod targets;

@@ -109,6 +109,12 @@ pub const TARGETS: &[Target] = &[
         ..PLAIN
     },
     Target {
+        name: "expression",
+        run: crate::expression::run,
+        seeds: &["tests/fuzz/seeds/expression.txt"],
+        ..PLAIN
+    },
+    Target {
         name: "rntuple",
         run: crate::rntuple::read,
         seeds: &["modules/root/tests/data/ntuples-plain.root"],

@@ -50,7 +50,8 @@ impl Number {
 
     /// As a whole expression. The caller can keep the type of a plain name by itself.
     pub fn result(self) -> Node {
-        let is_plain = matches!(self.node.op, Op::Id(_) | Op::Column(Row { which: Which::Slot(_), .. }, _));
+        let is_plain =
+            matches!(self.node.op, Op::Id(_) | Op::Column(Row { which: Which::Slot(_), .. }, _));
         if is_plain || !self.is_wide() {
             return self.node;
         }

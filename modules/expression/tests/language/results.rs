@@ -263,6 +263,12 @@ fn work_is_limited_only_where_rows_multiply() {
 }
 
 #[test]
+fn the_fuzzers_seed_is_valid() {
+    evaluate(event(), include_str!("../../../../tests/fuzz/seeds/expression.txt"), EACH_JET)
+        .unwrap();
+}
+
+#[test]
 fn long_lists_are_not_deep() {
     let runs = Vec::from_iter((0..3000).rev().map(|run| format!("run == {run}")));
     give(&[(&runs.join(" || "), 1.0), (&["MET.pt"; 5000].join(" + "), 125_000.0)]);
