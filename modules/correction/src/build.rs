@@ -10,8 +10,8 @@ use crate::error::Result;
 use crate::formula::Formula;
 use crate::json::Json;
 use crate::network::Network;
-use crate::node::{Binning, Category, Node, no_key};
-use crate::random::Distribution;
+use crate::node::{Binning, Category, Node, Transform, no_key};
+use crate::random::{Distribution, Random};
 use crate::signature::{Kind, Signature};
 
 /// `texts` has an entry for each input.
@@ -168,16 +168,20 @@ impl<'d> Builder<'_, 'd> {
     }
 
     fn transform(&mut self, json: Json<'d>) -> Result<Node> {
-        Ok(Node::Transform {
-            column: self.signature.numbers(json.get("input")?)?,
-            rule: Box::new(self.node(json.get("rule")?)?),
-            content: Box::new(self.node(json.get("content")?)?),
-        })
+        let column = self.signature.numbers(json.get("input")?)?;
+        Ok(Node::Transform(Box::new(Transform {
+            column,
+            is_integer: self.signature.is_integer(column),
+            rule: self.node(json.get("rule")?)?,
+            content: self.node(json.get("content")?)?,
+        })))
     }
 
     fn random(&mut self, json: Json<'d>) -> Result<Node> {
         let distribution = json.get("distribution")?.choice(&Distribution::ALL)?;
-        Ok(Node::Random { columns: self.columns(json)?.into(), distribution })
+        let columns = self.columns(json)?.into_iter();
+        let entropy = columns.map(|column| (column, self.signature.is_integer(column))).collect();
+        Ok(Node::Random(Random { entropy, distribution }))
     }
 
     fn network(&mut self, json: Json<'d>) -> Result<Node> {

@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::json::Json;
-use crate::node::{Node, Value};
+use crate::node::Node;
 use crate::signature::{Kind, Signature};
 
 /// Each member is built, however often it is repeated.
@@ -92,9 +92,9 @@ impl Compound {
 
     pub fn evaluate(
         &self,
-        row: &mut [Value],
-        member_row: &mut Vec<Value>,
-        numbers: &mut Vec<f64>,
+        row: &mut [f64],
+        member_row: &mut Vec<f64>,
+        registers: &mut Vec<f64>,
     ) -> Result<f64> {
         let mut total = None;
         for Member { signature, columns, root } in &self.stack {
@@ -102,9 +102,9 @@ impl Compound {
             member_row.extend(columns.iter().map(|&column| row[column]));
             let named = |error: Error| error.in_correction(&signature.name);
             let result =
-                root.evaluate(member_row, numbers).map_err(|m| named(m.explain(signature)))?;
+                root.evaluate(member_row, registers).map_err(|m| named(m.explain(signature)))?;
             for &column in &self.updated {
-                row[column] = Value::Real(self.input.apply(row[column].real(), result));
+                row[column] = self.input.apply(row[column], result);
             }
             total = Some(total.map_or(result, |total| self.output.apply(total, result)));
         }

@@ -2,7 +2,7 @@
 //! JSON files, schema 2, on columns of numbers. It knows nothing of the framework.
 //!
 //! ```
-//! use beamfence_correction::{Column, CorrectionSet, Scratch};
+//! use beamfence_correction::CorrectionSet;
 //!
 //! let set = CorrectionSet::parse(r#"{"schema_version": 2, "corrections": [{
 //!     "name": "sf", "version": 1, "output": {"name": "weight", "type": "real"},
@@ -15,7 +15,7 @@
 //!
 //! let up = set.build("sf", &["up"])?;
 //! let mut weights = [0.0; 3];
-//! up.evaluate(&[Column::Real(&[10.0, 30.0, 90.0])], &mut weights, &mut Scratch::default())?;
+//! up.evaluate(&[&[10.0, 30.0, 90.0]], &mut weights)?;
 //! assert_eq!(weights, [1.1, 1.1, 1.02]);
 //! # Ok::<(), beamfence_correction::Error>(())
 //! ```
@@ -35,7 +35,7 @@ mod random;
 mod set;
 mod signature;
 
-pub use self::correction::{Column, Correction, Scratch};
+pub use self::correction::Correction;
 pub use self::error::{Error, Result};
 pub use self::set::CorrectionSet;
 pub use self::signature::{Input, Kind, Signature};

@@ -17,16 +17,32 @@ pub(crate) enum Distribution {
 impl Distribution {
     pub const ALL: [(&str, Self); 3] =
         [("stdflat", Self::StdFlat), ("stdnormal", Self::StdNormal), ("normal", Self::Normal)];
+}
 
-    pub fn draw(self, entropy: impl Iterator<Item = u64>) -> f64 {
+#[derive(Debug)]
+pub(crate) struct Random {
+    /// The columns, and whether each has whole numbers, which are hashed as such.
+    pub entropy: Box<[(usize, bool)]>,
+    pub distribution: Distribution,
+}
+
+impl Random {
+    pub fn draw(&self, row: &[f64]) -> f64 {
         let mut hasher = XxHash64::with_seed(0);
-        entropy.for_each(|bits| hasher.write(&bits.to_le_bytes()));
+        for &(column, is_integer) in &self.entropy {
+            let value = row[column];
+            hasher.write(&if is_integer {
+                (value as i64).to_le_bytes()
+            } else {
+                value.to_le_bytes()
+            });
+        }
         let mut generator = Pcg32::new(hasher.finish());
-        if let Self::StdFlat = self {
+        if let Distribution::StdFlat = self.distribution {
             return generator.uniform();
         }
         // Marsaglia's polar method. The two kinds differ in their bits and in the coordinate they use.
-        let is_std = matches!(self, Self::StdNormal);
+        let is_std = matches!(self.distribution, Distribution::StdNormal);
         let mut coordinate = || {
             let unit = if is_std { generator.uniform() } else { generator.next() / WORD };
             2.0 * unit - 1.0

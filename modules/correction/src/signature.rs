@@ -104,6 +104,10 @@ impl Signature {
         Ok(self.column(self.position(name, &[Kind::Real])?))
     }
 
+    pub(crate) fn is_integer(&self, column: usize) -> bool {
+        self.columns().nth(column).is_some_and(|input| input.kind == Kind::Integer)
+    }
+
     /// The input of each column.
     pub(crate) fn columns(&self) -> impl Iterator<Item = &Input> {
         self.inputs.iter().filter(|input| input.kind != Kind::Text)

@@ -52,23 +52,17 @@ impl Formula {
         }
     }
 
-    /// `column` gives the row's value in a column. The registers are the start of `numbers`.
     #[inline]
-    pub fn evaluate(
-        &self,
-        column: impl Fn(usize) -> f64,
-        parameters: &[f64],
-        numbers: &mut Vec<f64>,
-    ) -> f64 {
-        if numbers.len() < self.registers {
-            numbers.resize(self.registers, 0.0);
+    pub fn evaluate(&self, row: &[f64], parameters: &[f64], registers: &mut Vec<f64>) -> f64 {
+        if registers.len() < self.registers {
+            registers.resize(self.registers, 0.0);
         }
-        let registers = &mut numbers[..];
+        let registers = &mut registers[..];
         for &(register, value) in &self.constants {
             registers[register as usize] = value;
         }
         for &(register, index) in &self.variables {
-            registers[register as usize] = column(index);
+            registers[register as usize] = row[index];
         }
         for &(register, index) in &self.parameters {
             registers[register as usize] = parameters[index];

@@ -55,11 +55,10 @@ impl Network {
         Ok(Self { inputs, layers, parameters: finalizer.parameters(formula)?, finalizer })
     }
 
-    /// `column` gives the row's value in a column.
-    pub fn evaluate(&self, column: impl Fn(usize) -> f64, numbers: &mut Vec<f64>) -> f64 {
-        let scaled = |input: &Input| (column(input.column) + input.offset) * input.scale;
+    pub fn evaluate(&self, row: &[f64], registers: &mut Vec<f64>) -> f64 {
+        let scaled = |input: &Input| (row[input.column] + input.offset) * input.scale;
         let inputs = self.inputs.iter().map(scaled).collect();
         let outputs: Vec<_> = self.layers.iter().fold(inputs, |values, layer| layer.apply(values));
-        self.finalizer.evaluate(|output| outputs[output], &self.parameters, numbers)
+        self.finalizer.evaluate(&outputs, &self.parameters, registers)
     }
 }

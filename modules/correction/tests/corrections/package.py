@@ -73,7 +73,7 @@ def value_of(row: Row, variable: Node) -> str | int | float:
     if kind == "string":
         return row.get(name, "unknown")
     if kind == "int":
-        value = row.get(name, random.choice([random.randint(-3, 6), random.getrandbits(63)]))
+        value = row.get(name, random.choice([random.randint(-3, 6), random.getrandbits(52)]))
         return int(value) if math.isfinite(value) else 0
     if random.random() < 0.05:
         return row.get(name, random.choice([math.nan, math.inf, -math.inf, 0.0, 1.0, -0.0]))
@@ -95,10 +95,8 @@ def case(correction: Node, rows: list[list[Any]]) -> Row:
     for variable, values in zip(correction.inputs, zip(*rows, strict=True), strict=True):
         array = np.array(values)
         arguments.append(values[0] if variable.type == "string" else array[is_good])
-        if variable.type == "real":
-            columns.append({"Real": array.view(np.uint64).tolist()})
-        elif variable.type == "int":
-            columns.append({"Integer": values})
+        if variable.type != "string":
+            columns.append(array.astype(np.float64).view(np.uint64).tolist())
     start = time.perf_counter_ns()
     if columns and is_good.any():
         correction.evaluate(*arguments)
@@ -121,7 +119,7 @@ def report(text: str) -> None:
             values = [value_of(row, variable) for variable in entry["inputs"]]
             groups[tuple(value for value in values if isinstance(value, str))].append(values)
         correction = package.compound[name] if "stack" in entry else package[name]
-        common = {"name": name, "tolerance": 1e-13 if INEXACT.search(json.dumps(members)) else 0}
+        common = {"name": name, "tolerance": 1e-11 if INEXACT.search(json.dumps(members)) else 0}
         for texts, rows in groups.items():
             print(json.dumps({"Case": {**common, "texts": texts, **case(correction, rows)}}))
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use beamfence_correction::{Column, Correction, CorrectionSet, Scratch};
+use beamfence_correction::{Correction, CorrectionSet};
 use serde::Deserialize;
 
 /// A line of package.py's output.
@@ -23,7 +23,7 @@ enum Record {
 struct Case {
     name: String,
     texts: Vec<String>,
-    columns: Vec<Numbers>,
+    columns: Vec<Vec<u64>>,
     /// `None` where the package fails.
     results: Vec<Option<u64>>,
     /// Relative. It is zero unless the correction has something that C libraries round differently.
@@ -32,27 +32,15 @@ struct Case {
     nanoseconds: f64,
 }
 
-#[derive(Deserialize)]
-enum Numbers {
-    Real(Vec<u64>),
-    Integer(Vec<i64>),
-}
-
 impl Case {
     /// The results of these rows from one call, and its time for each.
     fn evaluate(&self, correction: &Correction, rows: &[usize]) -> Option<(Vec<f64>, f64)> {
-        let picked = self.columns.iter().map(|column| match column {
-            Numbers::Real(bits) => Ok(rows.iter().map(|&row| f64::from_bits(bits[row])).collect()),
-            Numbers::Integer(values) => Err(rows.iter().map(|&row| values[row]).collect()),
-        });
-        let picked: Vec<Result<Vec<f64>, Vec<i64>>> = picked.collect();
-        let columns = picked.iter().map(|column| match column {
-            Ok(values) => Column::Real(values),
-            Err(values) => Column::Integer(values),
-        });
-        let (columns, mut results) = (columns.collect::<Vec<_>>(), vec![0.0; rows.len()]);
+        let pick = |bits: &Vec<u64>| rows.iter().map(|&row| f64::from_bits(bits[row])).collect();
+        let picked: Vec<Vec<f64>> = self.columns.iter().map(pick).collect();
+        let columns: Vec<_> = picked.iter().map(Vec::as_slice).collect();
+        let mut results = vec![0.0; rows.len()];
         let start = Instant::now();
-        correction.evaluate(&columns, &mut results, &mut Scratch::default()).ok()?;
+        correction.evaluate(&columns, &mut results).ok()?;
         Some((results, start.elapsed().as_nanos() as f64 / rows.len() as f64))
     }
 

@@ -1,12 +1,12 @@
 //! What a row gives where the package has no defined result, and what its failures say.
 
-use beamfence_correction::{Column, Correction, CorrectionSet, Scratch};
+use beamfence_correction::{Correction, CorrectionSet};
 
 use crate::{binning, build, category, file, formula};
 
 fn at(correction: &Correction, pt: f64, n: i64) -> Result<f64, String> {
-    let (columns, mut result) = ([Column::Real(&[pt]), Column::Integer(&[n])], [0.0]);
-    let outcome = correction.evaluate(&columns, &mut result, &mut Scratch::default());
+    let mut result = [0.0];
+    let outcome = correction.evaluate(&[&[pt], &[n as f64]], &mut result);
     outcome.map(|()| result[0]).map_err(|error| error.to_string())
 }
 
@@ -20,6 +20,15 @@ fn a_failure_names_the_correction_the_input_and_the_value() {
         at(&keys, 0.0, 4).unwrap_err(),
         "correction `sf`: `n` has no key `4`; it has `0`, `5`"
     );
+}
+
+#[test]
+fn a_whole_number_is_not_rounded() {
+    let constant = build("1", "").unwrap();
+    for n in [0.5, f64::NAN, f64::INFINITY, -(2.0_f64.powi(53))] {
+        let error = constant.evaluate(&[&[0.5; 2], &[1.0, n]], &mut [0.0; 2]).unwrap_err();
+        assert!(error.to_string().contains(&format!("`n` is {n:?}, but must be a whole number")));
+    }
 }
 
 #[test]
