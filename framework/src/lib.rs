@@ -21,6 +21,7 @@ mod backend;
 pub mod cli;
 mod config;
 pub mod device;
+mod digest;
 pub mod embed;
 mod error;
 mod host;

@@ -23,8 +23,7 @@ pub(super) fn folder() -> Option<PathBuf> {
 impl Slot {
     /// `key` is everything that the image depends on.
     pub fn new(folder: &Path, key: &str) -> Self {
-        let name: String = Sha256::digest(key).iter().map(|byte| format!("{byte:02x}")).collect();
-        Self(folder.join(name + ".image"))
+        Self(folder.join(crate::digest::of_text(key) + ".image"))
     }
 
     pub fn for_library(folder: &Path, key: &str) -> Self {

@@ -3,8 +3,6 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use sha2::{Digest, Sha256};
-
 use super::PlannedModule;
 use super::stretch::{Extent, Order, Stretch, sizes};
 use crate::config::{Description, Input, Process};
@@ -93,14 +91,10 @@ fn digest(files: &InputFiles, input: &Input) -> Option<String> {
     let names: Vec<_> = files.names.iter().map(|name| name.to_string_lossy()).collect();
     let ranges = input.lumi_mask.iter().flat_map(|mask| &mask.ranges);
     let mask: Vec<_> = ranges.map(|(first, last)| [first.run, first.lumi, last.lumi]).collect();
-    Some(hash(&serde_json::json!([names, mask])))
+    Some(crate::digest::of_json(&serde_json::json!([names, mask])))
 }
 
 fn range_digest(pieces: &[Extent]) -> String {
     let counts: Option<Vec<u64>> = pieces.iter().map(|piece| piece.events).collect();
-    hash(&counts.unwrap_or_else(|| sizes(pieces)).into())
-}
-
-fn hash(value: &serde_json::Value) -> String {
-    Sha256::digest(value.to_string())[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    crate::digest::of_json(&counts.unwrap_or_else(|| sizes(pieces)).into())
 }

@@ -4,7 +4,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use super::output::Claims;
 use crate::backend::host_kernels::{HostKernels, Policy};
@@ -51,7 +50,6 @@ fn job_info(description: &Description, backend: Backend) -> JobInfo {
     }
     computed.sort_all_objects();
     unify_numbers(&mut computed);
-    let digest = Sha256::digest(computed.to_string());
     JobInfo {
         version: env!("CARGO_PKG_VERSION"),
         backend,
@@ -59,7 +57,7 @@ fn job_info(description: &Description, backend: Backend) -> JobInfo {
         seed: process.seed,
         shard: process.shard,
         configuration: description.resolved.to_string(),
-        fingerprint: digest[..16].iter().map(|byte| format!("{byte:02x}")).collect(),
+        fingerprint: crate::digest::of_json(&computed),
     }
 }
 
