@@ -1,6 +1,5 @@
-//! What the job reads: the source's files and pieces, and its own stretch of them.
+//! What the job reads: the source's pieces, and its own stretch of them.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::PlannedModule;
@@ -13,8 +12,6 @@ use crate::module::{InputFiles, Instance, Split};
 const ENDLESS_REPLAY: u64 = 1000;
 
 pub(crate) struct Inputs {
-    /// The source's files, with wildcards and lists expanded, and without the bad ones.
-    pub files: Vec<PathBuf>,
     /// Empty if the source has none, and its input is all one.
     pub pieces: Vec<Extent>,
     /// What is read from the source. Under replay those are the events to keep.
@@ -30,8 +27,8 @@ pub(crate) struct Inputs {
 
 impl Default for Inputs {
     fn default() -> Self {
-        let (files, pieces, stretch) = (Vec::new(), Vec::new(), Stretch::replayed(None, None));
-        Self { files, pieces, stretch, events: None, digest: None, range_digest: None }
+        let (pieces, stretch) = (Vec::new(), Stretch::replayed(None, None));
+        Self { pieces, stretch, events: None, digest: None, range_digest: None }
     }
 }
 
@@ -62,7 +59,7 @@ impl Inputs {
         let is_ranged = split == Split::Ranges && shard.is_some();
         let (digest, range_digest) =
             (digest(files, input), is_ranged.then(|| range_digest(&pieces)));
-        Ok(Self { files: files.paths.clone(), pieces, stretch, events, digest, range_digest })
+        Ok(Self { pieces, stretch, events, digest, range_digest })
     }
 }
 

@@ -9,6 +9,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
+use crate::module::InputFiles;
 use crate::plan::Plan;
 
 /// The most that is read of one output. It takes about a second, which a job that is told to stop has.
@@ -75,17 +76,16 @@ pub(super) fn stamp_inputs(plan: &Plan) -> Vec<InputStamp> {
         stamp: Stamp::at(path, budget),
     };
     let inputs = &plan.inputs;
+    let InputFiles { paths: files, others: lists, .. } = &plan.modules[0].common.input_files;
     let own: HashSet<&Path> = match inputs.pieces.is_empty() {
-        true => inputs.files.iter().map(|path| &**path).collect(),
+        true => files.iter().map(|path| &**path).collect(),
         false => inputs.pieces[inputs.stretch.pieces.clone()].iter().map(|it| &*it.file).collect(),
     };
     let share = (INPUT_BUDGET / own.len().max(1) as u64).max(LEAST_BUDGET);
     let budget = |path: &Path| if own.contains(path) { share } else { 0 };
-    let mut stamps =
-        Vec::from_iter(inputs.files.iter().map(|it| stamp("the input", it, budget(it))));
+    let mut stamps = Vec::from_iter(files.iter().map(|it| stamp("the input", it, budget(it))));
     // The inputs' digest covers what lists and skipped files mean to the job.
-    let lists = &plan.modules[0].common.input_files.others;
-    let mut seen: HashSet<&Path> = inputs.files.iter().chain(lists).map(|path| &**path).collect();
+    let mut seen: HashSet<&Path> = files.iter().chain(lists).map(|path| &**path).collect();
     let reads = plan.modules.iter().flat_map(|module| &module.reads);
     let reads = reads.filter(|path| seen.insert(path));
     let mut others = Vec::from_iter(reads.map(|path| stamp("the file", path, INPUT_BUDGET)));

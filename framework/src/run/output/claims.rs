@@ -60,10 +60,11 @@ impl Claims {
     pub fn of(plan: &Plan, process: &Process) -> Result<Self> {
         let mut claims = Self::of_inputs(plan);
         let written = written(plan, process);
+        let inputs = &plan.modules[0].common.input_files;
         if let Some(shard) = process.shard
-            && plan.modules[0].common.input_files.is_indirect
+            && inputs.is_indirect
         {
-            claims.read_merged(&plan.inputs.files, shard, &written);
+            claims.read_merged(&inputs.paths, shard, &written);
         }
         for Written { file, writer, .. } in written {
             claims.write(&file, &writer)?;
