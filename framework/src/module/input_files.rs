@@ -84,11 +84,13 @@ impl Setup<'_> {
                 all.is_indirect |= expansion.is_indirect;
             }
             let paths: Vec<&Path> = named.iter().map(|(_, path)| &**path).collect();
-            if all.is_indirect {
-                warn_of_repeats(&paths);
-            }
-            let look = |path: &Path| check_file(key, path).and_then(|()| look(path));
+            let look = |path: &Path| Ok((check_file(key, path)?, look(path)?));
             let looks = look_at_all(&paths, rules, look);
+            if all.is_indirect {
+                let good = paths.iter().zip(&looks);
+                warn_of_repeats(good.filter_map(|(path, it)| Some((*path, it.as_ref().ok()?.0))));
+            }
+            let looks = looks.into_iter().map(|look| look.map(|(_, look)| look));
             all.keep_good(named.into_iter().zip(looks), rules)
         });
         self.common.input_files = all;
@@ -128,10 +130,13 @@ impl InputFiles {
     }
 }
 
-fn check_file(key: &str, path: &Path) -> Result {
+/// A file's device and inode.
+type Identity = (u64, u64);
+
+fn check_file(key: &str, path: &Path) -> Result<Identity> {
     let problem = match path.metadata() {
         Ok(found) if found.is_dir() => "is a folder".to_owned(),
-        Ok(_) => return Ok(()),
+        Ok(found) => return Ok((found.dev(), found.ino())),
         Err(_) if path.to_string_lossy().contains("://") => {
             "is a URL; copy the file, or name it on a mounted file system".to_owned()
         }
@@ -141,12 +146,10 @@ fn check_file(key: &str, path: &Path) -> Result {
 }
 
 /// Wildcards and lists that overlap are easy to miss, and count events twice.
-fn warn_of_repeats(paths: &[&Path]) {
+fn warn_of_repeats<'p>(files: impl Iterator<Item = (&'p Path, Identity)>) {
     let mut seen = HashMap::new();
-    for path in paths {
-        if let Ok(found) = path.metadata()
-            && let Some(first) = seen.insert((found.dev(), found.ino()), path)
-        {
+    for (path, identity) in files {
+        if let Some(first) = seen.insert(identity, path) {
             let (first, path) = (first.display(), path.display());
             return tracing::warn!("{first} is in the input twice, the second time as {path}");
         }

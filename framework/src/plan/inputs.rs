@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::PlannedModule;
-use super::stretch::{Extent, Order, Stretch, sizes};
+use super::stretch::{Extent, Order, Stretch};
 use crate::config::{Description, Input, Process};
 use crate::error::{Error, ErrorKind, Result};
 use crate::module::{InputFiles, Instance, Split};
@@ -50,15 +50,15 @@ impl Inputs {
             true => (None, most_kept(input, process, is_endless)),
             false => (process.shard, process.last_position()),
         };
-        let stretch = Stretch::new(&pieces, &Order { input, split, shard, limit, is_endless });
+        let lengths = (split == Split::Ranges && shard.is_some()).then(|| lengths(&pieces));
+        let order = Order { input, split, shard, limit, is_endless };
+        let stretch = Stretch::new(&pieces, lengths.as_deref().unwrap_or_default(), &order);
         let events = match input.replay {
             true => Stretch::replayed(process.shard, process.last_position()).events,
             false => stretch.events,
         };
-        let files = &source.common.input_files;
-        let is_ranged = split == Split::Ranges && shard.is_some();
-        let (digest, range_digest) =
-            (digest(files, input), is_ranged.then(|| range_digest(&pieces)));
+        let digest = digest(&source.common.input_files, input);
+        let range_digest = lengths.map(|lengths| crate::digest::of_json(&lengths.into()));
         Ok(Self { pieces, stretch, events, digest, range_digest })
     }
 }
@@ -91,7 +91,9 @@ fn digest(files: &InputFiles, input: &Input) -> Option<String> {
     Some(crate::digest::of_json(&serde_json::json!([names, mask])))
 }
 
-fn range_digest(pieces: &[Extent]) -> String {
+/// Each piece's events if all are counted, and otherwise the bytes of each one's file.
+fn lengths(pieces: &[Extent]) -> Vec<u64> {
     let counts: Option<Vec<u64>> = pieces.iter().map(|piece| piece.events).collect();
-    crate::digest::of_json(&counts.unwrap_or_else(|| sizes(pieces)).into())
+    let bytes = |piece: &Extent| piece.file.metadata().map_or(0, |found| found.len());
+    counts.unwrap_or_else(|| pieces.iter().map(bytes).collect())
 }

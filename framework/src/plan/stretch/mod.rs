@@ -59,7 +59,8 @@ pub(crate) struct Stretch {
 }
 
 impl Stretch {
-    pub(super) fn new(pieces: &[Extent], order: &Order<'_>) -> Self {
+    /// A shard that takes a range needs the pieces' `lengths`, in any one unit.
+    pub(super) fn new(pieces: &[Extent], lengths: &[u64], order: &Order<'_>) -> Self {
         let starts = starts(pieces);
         let single = Self::single(pieces.len(), starts.as_deref(), order);
         let Some(shard) = order.shard.filter(|(_, count)| *count > 1) else { return single };
@@ -78,7 +79,7 @@ impl Stretch {
         } else if end < u64::MAX {
             single.by_events(starts.as_deref(), end, shard)
         } else {
-            single.by_files(pieces, order.input, shard)
+            single.by_files(pieces, lengths, order.input, shard)
         }
     }
 
@@ -163,8 +164,14 @@ impl Stretch {
     }
 
     /// Whole pieces, of about an equal share of the bytes.
-    fn by_files(self, pieces: &[Extent], input: &Input, (index, count): (u32, u32)) -> Self {
-        let own_pieces = files_of_shard(&sizes(pieces), index as usize, count as usize);
+    fn by_files(
+        self,
+        pieces: &[Extent],
+        lengths: &[u64],
+        input: &Input,
+        (index, count): (u32, u32),
+    ) -> Self {
+        let own_pieces = files_of_shard(lengths, index as usize, count as usize);
         if pieces.len() < count as usize {
             tracing::warn!(
                 "a range is of whole files here, so {} of the {count} shards have no events; with \
@@ -197,11 +204,6 @@ fn nearest_index(sorted: &[u64], value: u64) -> usize {
     let above = sorted.partition_point(|&it| it < value).min(sorted.len() - 1);
     let below = above.saturating_sub(1);
     if sorted[below].abs_diff(value) < sorted[above].abs_diff(value) { below } else { above }
-}
-
-/// The bytes of each piece's file.
-pub(super) fn sizes(pieces: &[Extent]) -> Vec<u64> {
-    pieces.iter().map(|piece| piece.file.metadata().map_or(0, |found| found.len())).collect()
 }
 
 /// No shard is left without a file while another has two.

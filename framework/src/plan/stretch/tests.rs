@@ -11,7 +11,7 @@ fn ranges(events: &[u64], skip: u64, limit: Option<u64>, count: u32) -> Vec<Stre
     let pieces: Vec<Extent> = events.iter().map(piece).collect();
     let order =
         |it| Order { input, split: Split::Ranges, shard: Some(it), limit, is_endless: false };
-    (0..count).map(|index| Stretch::new(&pieces, &order((index, count)))).collect()
+    (0..count).map(|index| Stretch::new(&pieces, events, &order((index, count)))).collect()
 }
 
 #[test]
