@@ -38,11 +38,26 @@ fn texts_if_ours(path: &Path) -> Result<Option<Texts>> {
     write::is_ours(&file).then(|| Texts::read(&file)).transpose()
 }
 
-fn layouts_and_texts(path: &Path) -> Result<(Layouts, Texts)> {
-    let file = beamfence_root::File::open(path)?;
-    let layout = |name| Ok::<_, Error>(Written::open(&file, name)?.map(|it| it.layout().clone()));
-    let [runs, blocks] = PERIODS.map(|(_, name)| layout(name));
-    Ok((Layouts { events: layout(EVENTS)?, periods: [runs?, blocks?] }, Texts::read(&file)?))
+/// What is checked of a file before any is copied.
+struct Header {
+    layouts: Layouts,
+    texts: Texts,
+    events: Option<Written>,
+}
+
+impl Header {
+    fn read(path: &Path) -> Result<Self> {
+        let file = beamfence_root::File::open(path)?;
+        let layout = |written: &Option<Written>| written.as_ref().map(|it| it.layout().clone());
+        let [runs, blocks] = PERIODS.map(|(_, name)| Written::open(&file, name));
+        let events = Written::open(&file, EVENTS)?;
+        let periods = [runs?, blocks?].each_ref().map(layout);
+        Ok(Self {
+            layouts: Layouts { events: layout(&events), periods },
+            texts: Texts::read(&file)?,
+            events,
+        })
+    }
 }
 
 fn events(path: &Path) -> Result<Written> {
@@ -61,17 +76,27 @@ fn check_layouts(first: &Layouts, own: &Layouts) -> Result {
 }
 
 fn join(paths: &[PathBuf], out: File, are_parts: bool) -> Result {
-    let (layouts, first) = layouts_and_texts(&paths[0]).context(|| paths[0].display())?;
-    let mut joined = Joined::new(&first, are_parts)?;
-    for path in paths {
-        let look = |(own, texts)| check_layouts(&layouts, &own).and_then(|()| joined.add(&texts));
-        layouts_and_texts(path).and_then(look).context(|| path.display())?;
+    let first = Header::read(&paths[0]).context(|| paths[0].display())?;
+    let (layouts, mut joined) = (first.layouts.clone(), Joined::new(&first.texts, are_parts)?);
+    let headers = [Ok(first)].into_iter().chain(paths[1..].iter().map(|path| Header::read(path)));
+    let (mut last_position, mut is_interleaved) = (None, false);
+    // Each is closed after its check, since there may be more files than a process can keep open.
+    for (path, header) in paths.iter().zip(headers) {
+        let check = |header: Header| {
+            check_layouts(&layouts, &header.layouts)?;
+            joined.add(&header.texts)?;
+            if let Some(events) = header.events.filter(|_| are_parts && !is_interleaved) {
+                is_interleaved = !follows(&events, &mut last_position)?;
+            }
+            Ok(())
+        };
+        header.and_then(check).context(|| path.display())?;
     }
     let mut file = FileWriter::new(out)?;
     if let Some(layout) = &layouts.events {
         let layout = Layout::new(layout.fields()[usize::from(are_parts)..].to_vec())?;
         let mut events = file.ntuple(EVENTS, &layout)?;
-        if are_parts && !follow_each_other(paths)? {
+        if is_interleaved {
             events = interleaved(paths, layout, events)?;
         } else {
             for path in paths {
@@ -95,24 +120,21 @@ pub(super) fn copy_events(path: &Path, layout: &Layout, to: &mut NtupleWriter) -
     Ok(())
 }
 
-/// Whether each part's events come after those of the one before, as with ranges.
-fn follow_each_other(parts: &[PathBuf]) -> Result<bool> {
-    let mut last = None;
-    for path in parts {
-        let mut rises = || {
-            let mut part = Rows::open(path)?;
-            while let Some(position) = part.advance()? {
-                if last.replace(position) >= Some(position) {
-                    return Ok(false);
-                }
-            }
-            Ok::<_, Error>(true)
-        };
-        if !rises().context(|| path.display())? {
+/// Whether a part's events all come after `last`, as with ranges. Moves that on to the part's last.
+fn follows(events: &Written, last: &mut Option<u64>) -> Result<bool> {
+    let mut positions = events.entries(0..1);
+    while let Some(position) = next_position(&mut positions)? {
+        if last.replace(position) >= Some(position) {
             return Ok(false);
         }
     }
     Ok(true)
+}
+
+fn next_position(positions: &mut Entries) -> Result<Option<u64>> {
+    let Some(entry) = positions.next_entry()? else { return Ok(None) };
+    let position = entry.cell(0).try_into().context(|| "the part lacks positions")?;
+    Ok(Some(u64::from_le_bytes(position)))
 }
 
 fn interleaved(parts: &[PathBuf], layout: Layout, to: NtupleWriter) -> Result<NtupleWriter> {
@@ -143,8 +165,6 @@ impl Rows {
 
 impl Cursor for Rows {
     fn advance(&mut self) -> Result<Option<u64>> {
-        let Some(entry) = self.positions.next_entry()? else { return Ok(None) };
-        let position = entry.cell(0).try_into().context(|| "the part lacks positions")?;
-        Ok(Some(u64::from_le_bytes(position)))
+        next_position(&mut self.positions)
     }
 }

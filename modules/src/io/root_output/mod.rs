@@ -24,7 +24,7 @@ const PERIODS: [(Per, &str); 2] = [(Per::Run, "Runs"), (Per::Lumi, "LuminosityBl
 const MOST_EXACT_BYTES: usize = 512 << 20;
 
 /// The fields of the RNTuples that a file has.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Layouts {
     events: Option<Layout>,
     /// For each of [`PERIODS`].
