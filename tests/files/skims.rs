@@ -85,6 +85,23 @@ assert stored("skim.root", "beamfence.interrupted") is None
 }
 
 #[test]
+fn a_skim_of_all_the_input_warns_if_it_has_no_sums() {
+    let job = Scratch::new(
+        "source = { type = 'Root', files = ['data.root'] }
+        outputs.skim = { type = 'Root', file = 'skim.root', products = ['source:*'] }",
+    );
+    let script = r#"
+with uproot.recreate("data.root") as file:
+    for name, column in [("Events", "x"), ("Runs", "run")]:
+        file.mktree(name, {column: "uint32"}).extend({column: [1]})
+"#;
+    if check(&job, script) {
+        let words = ["`source:*` brings no sums of weights", "data.root has no sums"];
+        failed(&job.command("run job.toml").output().unwrap(), 0, &words);
+    }
+}
+
+#[test]
 fn one_table_comes_with_its_counter_in_merged_ranges_and_with_no_events() {
     let Some(job) = nano() else { return };
     job.write("job.toml", job.text("job.toml").replace("source:*", "source:Muon"));

@@ -15,6 +15,8 @@ pub struct InputNames {
     pub ids: [Option<(String, ColumnType)>; 3],
     /// By the table's tag. Tables may share a column, which then has the same name in each.
     pub tables: HashMap<Tag, TableNames>,
+    /// Why the source has no tallies, though its files have a place for them.
+    pub why_no_tallies: Option<String>,
 }
 
 /// The columns of a file that one table is made of.

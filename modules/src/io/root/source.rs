@@ -62,7 +62,7 @@ impl Module for RootSource {
         let files = setup.input_files("files", &params.files, look)?;
         let products = setup.shared(|| Products::new(&files, tree, params.columns.as_deref()))?;
         setup.reads_without_waiting();
-        setup.declare_input_names(|| products.dataset.input_names());
+        setup.declare_input_names(|| products.input_names(&files));
         setup.declare_left_out(|| products.left_out.clone());
         let tables = products.dataset.tables.iter();
         let tables = tables.map(|it| setup.produces_table(&it.instance, &it.schema)).collect();

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use beamfence::{Context, Error, Result, bail};
+use beamfence::{Context, Error, InputNames, Result, bail};
 
 use super::file::{Trees, piece_ends};
 use super::names::{Contents, Unsupported};
@@ -69,6 +69,15 @@ impl Products {
             Err(reason) => products.left_out.push((RUNS.to_owned(), reason.to_string())),
         }
         Ok(products)
+    }
+
+    pub fn input_names(&self, files: &Files) -> InputNames {
+        let mut names = self.dataset.input_names();
+        if self.sums.is_empty() && files.iter().any(|(_, header)| header.has_runs) {
+            let left_out = self.left_out.iter().rfind(|(name, _)| name == RUNS);
+            names.why_no_tallies = left_out.map(|(_, reason)| reason.clone());
+        }
+        names
     }
 
     fn of_events(

@@ -36,6 +36,16 @@ pub(crate) struct RootOutput {
     events: Option<Batches<Clusters>>,
 }
 
+/// Whoever asks for all of the input expects its sums of weights too.
+fn warn_of_lost_sums(products: &[Tag], setup: &Setup) -> Result {
+    if let Some(all) = products.iter().find(|tag| ["source:*", "*", "*:*"].contains(&tag.as_str()))
+        && let Some(reason) = setup.input_names()?.and_then(|names| names.why_no_tallies.as_ref())
+    {
+        tracing::warn!("`{all}` brings no sums of weights to `Runs`: {reason}");
+    }
+    Ok(())
+}
+
 impl Module for RootOutput {
     type Params = Params;
 
@@ -56,6 +66,7 @@ impl Module for RootOutput {
         } else {
             setup.needs_no_events();
         }
+        warn_of_lost_sums(&params.products, setup)?;
         let tallies = Tallies::consume(&tally_tags, setup)?;
         for ((per, _), own) in PERIODS.into_iter().zip(&mut layouts.periods) {
             if tallies.first(per).is_some() {
