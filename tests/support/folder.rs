@@ -18,6 +18,11 @@ impl Folder {
         Self(tempfile::tempdir().unwrap())
     }
 
+    /// With a space in its path.
+    pub fn with_space() -> Self {
+        Self(tempfile::Builder::new().prefix("with space").tempdir().unwrap())
+    }
+
     /// With `text` in job.toml.
     pub fn with(text: &str) -> Self {
         let folder = Self::new();
@@ -34,8 +39,9 @@ impl Folder {
         fs::write(self.path(name), text).unwrap();
     }
 
+    /// A binary file can be searched for text too.
     pub fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.path(name)).unwrap()
+        String::from_utf8_lossy(&fs::read(self.path(name)).unwrap()).into_owned()
     }
 
     pub fn json(&self, name: &str) -> serde_json::Value {

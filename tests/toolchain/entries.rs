@@ -19,7 +19,7 @@ fn compile(folder: &Folder, nvcc: &Path, options: &str) {
 
 /// Each kernel of a cubin, and whether it has an entry. Each must have a note.
 pub fn kernels(folder: &Folder, cubin: &str) -> BTreeMap<String, bool> {
-    let table = expect(0, &mut folder.command("readelf", &format!("--syms --wide {cubin}")));
+    let table = expect(0, &mut folder.program("readelf", &format!("--syms --wide {cubin}")));
     let has = |name: String| table.lines().any(|line| line.ends_with(&name));
     // This flag marks a kernel among the functions.
     let kernels =
@@ -42,16 +42,16 @@ fn assert_refusals(kernels: &BTreeMap<String, bool>, count: usize) {
 
 #[test]
 fn entries_and_refusals_outlast_the_device_link() {
-    let (Some(nvcc), folder) = (nvcc(), Folder::new()) else { return };
+    let (Some(nvcc), folder) = (nvcc(), Folder::with_space()) else { return };
     compile(&folder, &nvcc, "-arch=sm_90 -rdc=true -lineinfo");
     let link = "-arch=sm_90 -dlink -cubin first.o second.o -o linked.cubin";
-    expect(0, folder.command(nvcc.as_path(), link).arg(libraries(&nvcc)));
+    expect(0, folder.program(nvcc.as_path(), link).arg(libraries(&nvcc)));
     assert_refusals(&kernels(&folder, "linked.cubin"), 28);
 }
 
 #[test]
 fn entries_assemble_for_a_debugger() {
-    let (Some(nvcc), folder) = (nvcc(), Folder::new()) else { return };
+    let (Some(nvcc), folder) = (nvcc(), Folder::with_space()) else { return };
     let line = "-std=c++17 -arch=sm_90 -G -cubin -o debug.cubin";
     expect(0, folder.launcher(&nvcc, line).arg(fixture("entries.cu")));
     assert_refusals(&kernels(&folder, "debug.cubin"), 25);
@@ -59,7 +59,7 @@ fn entries_assemble_for_a_debugger() {
 
 #[test]
 fn the_kernels_of_cub_and_thrust_all_get_entries() {
-    let (Some(nvcc), folder) = (nvcc(), Folder::new()) else { return };
+    let (Some(nvcc), folder) = (nvcc(), Folder::with_space()) else { return };
     let source = "#include <cub/device/device_scan.cuh>\n#include <thrust/transform.h>\n\
         #include <thrust/execution_policy.h>\n\
         void run(void* scratch, size_t& bytes, float* in, float* out, int n) {\n\
@@ -74,7 +74,7 @@ fn the_kernels_of_cub_and_thrust_all_get_entries() {
 /// CLUE's `tiles_sort` gains from a cap. `gather` would spill its 32 pointers under one.
 #[test]
 fn an_entry_keeps_to_its_kernels_registers_unless_it_would_spill() {
-    let (Some(nvcc), folder) = (nvcc(), Folder::new()) else { return };
+    let (Some(nvcc), folder) = (nvcc(), Folder::with_space()) else { return };
     let source = "#include \"modules/src/calo/clue.cu\"\nstruct Columns { double* of[16]; };\n\
         __global__ void gather(Columns from, Columns to, const int* order, int n) {\n\
           for (int i = blockIdx.x; i < n; i += gridDim.x)\n\
@@ -82,7 +82,7 @@ fn an_entry_keeps_to_its_kernels_registers_unless_it_would_spill() {
     folder.write("k.cu", source);
     let line = "-arch=sm_90 -rdc=true -cubin k.cu -Xptxas -v --keep -I";
     let capped = expect(0, folder.launcher(&nvcc, line).arg(support::root()));
-    let mut ptxas = folder.command(nvcc.with_file_name("ptxas"), "-v -c -arch=sm_90 k.ptx");
+    let mut ptxas = folder.program(nvcc.with_file_name("ptxas"), "-v -c -arch=sm_90 k.ptx");
     let uncapped = expect(0, &mut ptxas);
     let registers = |log: &str, kernel: &str| -> u32 {
         let mut lines =
@@ -100,11 +100,11 @@ fn an_entry_keeps_to_its_kernels_registers_unless_it_would_spill() {
 fn entries_do_what_their_kernels_do_on_a_gpu() {
     let Some(nvcc) = support::gpu().then(nvcc).flatten() else { return };
     let run = |options: &str| {
-        let folder = Folder::new();
+        let folder = Folder::with_space();
         compile(&folder, &nvcc, options);
         let link = format!("{options} first.o second.o -ldl -o entries");
         expect(0, folder.launcher(&nvcc, &link).arg(libraries(&nvcc)));
-        let printed = expect(0, &mut folder.command(folder.path("entries"), ""));
+        let printed = expect(0, &mut folder.program(folder.path("entries"), ""));
         assert!(printed.ends_with(" checks, 0 failed\n"), "{printed}");
     };
     // Each way is a thread with its options as its name, so that one run shows all failures.

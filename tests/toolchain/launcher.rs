@@ -17,7 +17,7 @@ fn is_empty(folder: &Path) -> bool {
 
 #[test]
 fn files_options_and_warnings_are_those_of_nvcc() {
-    let (Some(nvcc), folder) = (nvcc(), Folder::new()) else { return };
+    let (Some(nvcc), folder) = (nvcc(), Folder::with_space()) else { return };
     let checks = "#include \"it's.h\"\nstatic_assert(sizeof TEXT == 6 && LETTER == 'c');\n\
         __global__ void __launch_bounds__(1024, 64) warns() { int unused; }\n";
     folder.write("my files/k.cu", &[checks, KERNEL].concat());
@@ -27,7 +27,7 @@ fn files_options_and_warnings_are_those_of_nvcc() {
     let line = "--options-file options -MD -MF k.d -o k.fatbin -fatbin --no-compress \
         -gencode arch=compute_90,code=sm_90 -gencode arch=compute_80,code=compute_80";
     let [plain, ours] =
-        [folder.command(&nvcc, line), folder.launcher(&nvcc, line)].map(|mut command| {
+        [folder.program(&nvcc, line), folder.launcher(&nvcc, line)].map(|mut command| {
             command
                 .args(["-DTEXT=\"a b;c\"", "my files/k.cu"])
                 .env("NVCC_PREPEND_FLAGS", " -DLETTER='c'");
@@ -47,7 +47,7 @@ fn files_options_and_warnings_are_those_of_nvcc() {
 
 #[test]
 fn failures_are_those_of_nvcc() {
-    let (Some(nvcc), folder) = (nvcc(), Folder::new()) else { return };
+    let (Some(nvcc), folder) = (nvcc(), Folder::with_space()) else { return };
     folder.write("source.cu", "__global__ void k() { oops; }");
     folder.write("ptx.cu", "__global__ void k() { asm(\"oops;\"); }");
     for line in [
@@ -58,14 +58,14 @@ fn failures_are_those_of_nvcc() {
         "-v --help",
         "-- -q",
     ] {
-        let plain = folder.command(&nvcc, line).output().unwrap();
+        let plain = folder.program(&nvcc, line).output().unwrap();
         assert_eq!(folder.launcher(&nvcc, line).output().unwrap(), plain, "{line}");
     }
 }
 
 #[test]
 fn a_file_whose_entries_ptxas_refuses_is_built_without_them() {
-    let (Some(nvcc), folder) = (nvcc(), Folder::new()) else { return };
+    let (Some(nvcc), folder) = (nvcc(), Folder::with_space()) else { return };
     folder.write("k.cu", &[KERNEL, "__device__ int k_bf_replay;"].concat());
     assert_eq!(expect(0, &mut folder.launcher(&nvcc, "-cubin k.cu --keep")), "");
     assert!(folder.read("k.cubin").contains("ptxas did not take the replay entries"));
@@ -74,7 +74,7 @@ fn a_file_whose_entries_ptxas_refuses_is_built_without_them() {
 
 #[test]
 fn a_compiler_on_the_path_takes_its_source_from_a_pipe() {
-    let (Some(nvcc), folder) = (nvcc(), Folder::new()) else { return };
+    let (Some(nvcc), folder) = (nvcc(), Folder::with_space()) else { return };
     folder.write("k.txt", KERNEL);
     let path = format!("{}:{}", nvcc.parent().unwrap().display(), std::env::var("PATH").unwrap());
     let mut command = folder.launcher("nvcc".as_ref(), "-cubin -o k.cubin -x cu -");
@@ -84,7 +84,7 @@ fn a_compiler_on_the_path_takes_its_source_from_a_pipe() {
 
 #[test]
 fn a_stopped_build_leaves_no_files() {
-    let (Some(nvcc), folder) = (nvcc(), Folder::new()) else { return };
+    let (Some(nvcc), folder) = (nvcc(), Folder::with_space()) else { return };
     let mut command = folder.launcher(&nvcc, "-c -x cu -");
     command.env("TMPDIR", folder.path("")).stdin(Stdio::piped()).stderr(Stdio::null());
     let mut child = command.process_group(0).spawn().unwrap();
@@ -101,7 +101,7 @@ fn a_stopped_build_leaves_no_files() {
 
 #[test]
 fn another_compiler_runs_with_a_warning() {
-    let folder = Folder::new();
+    let folder = Folder::with_space();
     folder.write("a.cpp", "int a;");
     let printed = expect(0, &mut folder.launcher("g++".as_ref(), "-c a.cpp"));
     assert!(printed.contains("`g++` is not nvcc") && folder.path("a.o").exists(), "{printed}");
@@ -109,6 +109,7 @@ fn another_compiler_runs_with_a_warning() {
 
 #[test]
 fn a_missing_compiler_is_named() {
-    let printed = expect(2, &mut Folder::new().launcher("/no/such/nvcc".as_ref(), "-c k.cu"));
+    let printed =
+        expect(2, &mut Folder::with_space().launcher("/no/such/nvcc".as_ref(), "-c k.cu"));
     assert!(printed.contains("the compiler `/no/such/nvcc` was not found; install"), "{printed}");
 }

@@ -7,9 +7,11 @@ mod recording;
 #[path = "../support/mod.rs"]
 mod support;
 
+use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
-use std::{env, fs};
+
+use support::folder::Folder;
 
 /// Says that the test is skipped, or fails it where the GPU tests must run.
 fn missing(what: &str) {
@@ -43,29 +45,9 @@ fn fixture(name: &str) -> PathBuf {
     support::root().join("tests/toolchain").join(name)
 }
 
-/// An empty working directory, with a space in its path.
-struct Folder(tempfile::TempDir);
-
 impl Folder {
-    fn new() -> Self {
-        Self(tempfile::Builder::new().prefix("with space").tempdir().unwrap())
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn write(&self, name: &str, text: &str) {
-        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), text).unwrap();
-    }
-
-    fn read(&self, name: &str) -> String {
-        String::from_utf8_lossy(&fs::read(self.path(name)).unwrap()).into_owned()
-    }
-
     /// `line` is split at spaces.
-    fn command(&self, program: impl AsRef<Path>, line: &str) -> Command {
+    fn program(&self, program: impl AsRef<Path>, line: &str) -> Command {
         let mut command = Command::new(program.as_ref());
         command.current_dir(&self.0).args(line.split_whitespace());
         command
@@ -73,7 +55,7 @@ impl Folder {
 
     /// `beamfence nvcc` with that compiler.
     fn launcher(&self, nvcc: &Path, line: &str) -> Command {
-        let mut command = self.command(support::binary(), "nvcc");
+        let mut command = self.program(support::binary(), "nvcc");
         command.arg(nvcc).args(line.split_whitespace());
         command
     }

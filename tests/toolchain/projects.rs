@@ -17,7 +17,7 @@ impl Project {
     fn new() -> Option<Self> {
         let python = env::var_os("BEAMFENCE_PYTHON").map(PathBuf::from);
         let cmake = program("cmake", python.and_then(|it| it.parent().map(Path::to_owned)))?;
-        Some(Self { folder: Folder::new(), cmake, nvcc: nvcc()? })
+        Some(Self { folder: Folder::with_space(), cmake, nvcc: nvcc()? })
     }
 
     /// With the project of `new --cuda` in its folder.
@@ -32,7 +32,7 @@ impl Project {
         let path = env::var_os("PATH").unwrap_or_default();
         let path =
             [support::binary().with_file_name("")].into_iter().chain(env::split_paths(&path));
-        let mut command = self.folder.command(program, line);
+        let mut command = self.folder.program(program, line);
         command.env("PATH", env::join_paths(path).unwrap());
         command.env("CUDA_HOME", self.nvcc.ancestors().nth(2).unwrap());
         if env::split_paths(&env::var_os("PATH").unwrap()).any(|it| it.join("ninja").is_file()) {

@@ -69,7 +69,7 @@ struct Job {
 
 impl Job {
     fn of(plugin: &Path, pipeline: &str) -> Self {
-        let folder = Folder::new();
+        let folder = Folder::with_space();
         let process =
             format!("[process]\nplugins = [{plugin:?}]\nevents = 120\ntimeout = \"30s\"\n");
         folder.write("job.toml", &format!("{process}{pipeline}"));
@@ -90,7 +90,7 @@ impl Job {
     #[track_caller]
     fn ends_with(&self, status: i32, backend: &str, options: &str) -> String {
         let line = format!("job.toml --force --summary summary.json --backend {backend} {options}");
-        expect(status, &mut self.folder.command(support::binary(), &line))
+        expect(status, &mut self.folder.program(support::binary(), &line))
     }
 
     /// The summary of a job in which no event fails.
@@ -201,11 +201,11 @@ fn a_work_area_may_go_with_the_stream_or_with_the_only_place_in_a_module() {
 
 #[test]
 fn a_plugin_that_is_not_recorded_gets_no_device_memory() {
-    let (Some(nvcc), folder) = (nvcc(), Folder::new()) else { return };
+    let (Some(nvcc), folder) = (nvcc(), Folder::with_space()) else { return };
     let table = "struct M : beamfence::Analyzer { M(beamfence::Setup& s) { s.consumes<beamfence::DeviceTable<int>>(\"a\", \"x\"); }\n\
         void analyze(const beamfence::Event&) {} }; BEAMFENCE_PLUGIN(all) { all.add<M>(\"M\"); }";
     folder.write("m.cpp", &format!("#include <beamfence.hpp>\n{table}"));
-    let mut link = folder.command(&nvcc, "-shared -Xcompiler -fPIC m.cpp -I");
+    let mut link = folder.program(&nvcc, "-shared -Xcompiler -fPIC m.cpp -I");
     link.arg(support::root().join("framework/src/plugin/include")).arg(libraries(&nvcc));
     assert!(expect(1, &mut link).contains("beamfence_cuda_cpp_must_be_linked"));
 }
@@ -263,13 +263,13 @@ fn what_cannot_be_done_is_refused_by_name_although_the_module_ignores_the_status
 #[test]
 fn every_function_of_the_runtime_that_takes_a_stream_is_wrapped() {
     let Some(nvcc) = nvcc() else { return };
-    let folder = Folder::new();
+    let folder = Folder::with_space();
     folder.write("api.cpp", "#include <cuda_runtime_api.h>\n");
     let wrapped =
         std::fs::read_to_string(support::root().join("framework/src/plugin/include/wrapped.txt"));
     let wrapped: BTreeSet<_> = wrapped.as_ref().unwrap().lines().collect();
     for options in ["", "-DCUDA_API_PER_THREAD_DEFAULT_STREAM"] {
-        let header = expect(0, &mut folder.command(&nvcc, &format!("-E api.cpp {options}")));
+        let header = expect(0, &mut folder.program(&nvcc, &format!("-E api.cpp {options}")));
         let takes_stream =
             header.split(';').filter(|it| it.contains("extern") && it.contains("cudaStream_t "));
         let names = takes_stream.filter_map(|it| it.split_once("cudaError_t ")?.1.split_once('('));
@@ -279,7 +279,7 @@ fn every_function_of_the_runtime_that_takes_a_stream_is_wrapped() {
         assert_eq!(Vec::from_iter(names.iter().filter(|name| !wrapped.contains(*name))), [&""; 0]);
     }
     let object = copies().unwrap().with_file_name("sdk/beamfence_cuda.o");
-    let symbols = expect(0, folder.command("nm", "").arg(object));
+    let symbols = expect(0, folder.program("nm", "").arg(object));
     assert_eq!(
         BTreeSet::from_iter(symbols.lines().filter_map(|it| Some(it.split_once("__wrap_")?.1))),
         wrapped
@@ -345,7 +345,7 @@ fn kernels_are_replayed_on_a_gpu_and_what_is_not_keeps_its_order() {
 
 /// The example of the manual's page on porting. Only the second of its events has hits to keep.
 fn ported() -> Option<Job> {
-    let folder = Folder::new();
+    let folder = Folder::with_space();
     let page = std::fs::read_to_string(support::root().join("docs/porting.md")).unwrap();
     let blocks = page.split("```").filter_map(|block| block.strip_prefix("cpp"));
     folder.write("ported.cu", &String::from_iter(blocks));
@@ -362,7 +362,7 @@ fn ported() -> Option<Job> {
 #[test]
 fn the_example_of_porting_builds_and_is_a_valid_job() {
     let Some(job) = ported() else { return };
-    expect(0, &mut job.folder.command(support::binary(), "check job.toml"));
+    expect(0, &mut job.folder.program(support::binary(), "check job.toml"));
 }
 
 #[test]
@@ -415,7 +415,7 @@ fn compute_sanitizer_finds_nothing_in_plugins_on_a_gpu() {
         [(chain, mode, ""), (between(kernels, &ways), mode, ""), (sort().unwrap(), mode, SIZES)]
     });
     side_by_side(jobs, |(job, mode, options)| {
-        let mut command = job.folder.command(&sanitizer, "--tool memcheck --error-exitcode 1");
+        let mut command = job.folder.program(&sanitizer, "--tool memcheck --error-exitcode 1");
         let line = format!("job.toml --backend cuda -n 12 {mode} {options}");
         expect(0, command.arg(support::binary()).args(line.split_whitespace()));
     });
