@@ -50,17 +50,11 @@ fn agree(config: impl AsRef<Path>, settings: &str, tags: &[&str]) {
 
 #[test]
 fn pixel_tracking_agrees() {
-    let tags = [
-        "clusters:digis",
-        "clusters",
-        "hits",
-        "doublets",
-        "quadruplets",
-        "tracks",
-        "vertices",
-        "vertices:assignment",
-    ];
-    agree("configs/pixeltrack-device.toml", "process.events=2 source.replay_events=2", &tags);
+    agree(
+        "configs/pixeltrack-device.toml",
+        "process.events=2 source.replay_events=2",
+        &support::PIXEL_STAGES,
+    );
 }
 
 #[test]

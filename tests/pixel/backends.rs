@@ -1,7 +1,7 @@
 //! Every back end and way of submitting gives the bits that `cpu` gives, in the same order.
 
-use crate::job::{DEVICE, Job, Outcome, SMALL_LISTS, STAGES};
-use crate::support::gpu;
+use crate::job::{DEVICE, Job, Outcome, SMALL_LISTS};
+use crate::support::{PIXEL_STAGES, gpu};
 
 const SUBMISSIONS: [[&str; 3]; 3] = [
     ["device.submit=eager", "device.batch=1", "process.streams=3"],
@@ -24,14 +24,15 @@ fn agrees_with_cpu(backend: &str, tags: &[&str], job: impl Fn(&str) -> Job) -> O
 
 fn every_stage(backend: &str, events: u32) {
     let dead = ["conditions.calibration.dead_modules=[3, 4, 100, 1183]"];
-    agrees_with_cpu(backend, &STAGES, |backend| Job::new(DEVICE, backend, events).set(dead));
+    agrees_with_cpu(backend, &PIXEL_STAGES, |backend| Job::new(DEVICE, backend, events).set(dead));
 }
 
 fn full_buffers(backend: &str) {
     let small = SMALL_LISTS
         .map(|(list, module, capacity)| format!("modules.{module}.max_{list}={capacity}"));
-    let outcome =
-        agrees_with_cpu(backend, &STAGES[3..], |backend| Job::new(DEVICE, backend, 4).set(&small));
+    let outcome = agrees_with_cpu(backend, &PIXEL_STAGES[3..], |backend| {
+        Job::new(DEVICE, backend, 4).set(&small)
+    });
     for (list, module, _) in SMALL_LISTS {
         assert!(outcome.counter(module, &format!("dropped_{list}")) > 0, "{list} had room");
     }
@@ -39,7 +40,7 @@ fn full_buffers(backend: &str) {
 
 fn empty_events(backend: &str) {
     let nothing = ["source.pileup=0", "source.noise=0", "source.hard=false"];
-    agrees_with_cpu(backend, &STAGES, |backend| Job::new(DEVICE, backend, 4).set(nothing));
+    agrees_with_cpu(backend, &PIXEL_STAGES, |backend| Job::new(DEVICE, backend, 4).set(nothing));
 }
 
 #[test]
@@ -76,7 +77,7 @@ fn gpu_agrees_when_buffers_are_full_or_empty() {
 #[test]
 fn gpu_agrees_over_many_events() {
     if gpu() {
-        agrees_with_cpu("cuda", &STAGES[5..], |backend| Job::new(DEVICE, backend, 200));
+        agrees_with_cpu("cuda", &PIXEL_STAGES[5..], |backend| Job::new(DEVICE, backend, 200));
     }
 }
 

@@ -11,18 +11,6 @@ use crate::support::{beamfence, root};
 
 pub const DEVICE: &str = "pixeltrack-device.toml";
 
-/// Every stage's product, in the order of the chain.
-pub const STAGES: [&str; 8] = [
-    "clusters:digis",
-    "clusters",
-    "hits",
-    "doublets",
-    "quadruplets",
-    "tracks",
-    "vertices",
-    "vertices:assignment",
-];
-
 /// A list's name in parameters and counters, its module, and a capacity that every event exceeds.
 pub const SMALL_LISTS: [(&str, &str, usize); 4] = [
     ("doublets", "doublets", 17_001),

@@ -9,6 +9,18 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
+/// The product of every stage of pixel tracking, in the order of the chain.
+pub const PIXEL_STAGES: [&str; 8] = [
+    "clusters:digis",
+    "clusters",
+    "hits",
+    "doublets",
+    "quadruplets",
+    "tracks",
+    "vertices",
+    "vertices:assignment",
+];
+
 /// The repository, or `BEAMFENCE_ROOT` where the tests run on another machine than they were built on.
 pub fn root() -> PathBuf {
     std::env::var_os("BEAMFENCE_ROOT").map_or(env!("CARGO_MANIFEST_DIR").into(), PathBuf::from)
