@@ -102,6 +102,7 @@ pub(crate) struct Provenance {
 
 impl Description {
     /// Adds a key to the `[source]` table that reads the file. One of them must name the file.
+    /// A file that has no events, such as one of constants, gets none, and only its facts are shown.
     pub fn parameter(&mut self, key: &str, value: impl Serialize) -> Result<&mut Self> {
         self.parameters.insert(key.to_owned(), toml::Value::try_from(value)?);
         Ok(self)

@@ -74,14 +74,18 @@ impl Report {
         ensure!(found.is_file(), "it is read more than once, so it cannot be a pipe or a device");
         ensure!(found.len() > 0, "it is empty");
         let (name, inspector) = recognize(registry, path)?;
-        let Some(source) = registry.find(Role::Source.section(), name) else {
-            bail!("it is for the source `{name}`, which is not registered")
-        };
         let trees = Error::catch(|| (inspector.trees)(path))?;
         let (mut inputs, mut written_by) = (Vec::new(), None);
         for tree in shown_trees(&trees, choice.tree)? {
             let mut description = Error::catch(|| (inspector.describe)(path, tree))?;
             written_by = written_by.or(description.provenance.take());
+            if description.parameters.is_empty() {
+                inputs.push(Input::new(name, tree, Vec::new(), &Common::default(), description));
+                continue;
+            }
+            let Some(source) = registry.find(Role::Source.section(), name) else {
+                bail!("it is for the source `{name}`, which is not registered")
+            };
             let (declared, common, _) = source.probe(&description.parameters)?;
             let product = |(instance, kind): &(String, ProductType)| {
                 Product::new(instance, kind, &common, &description)
@@ -167,7 +171,8 @@ impl Input {
         description: Description,
     ) -> Self {
         let Description { parameters, events, facts, left_out, .. } = description;
-        let source = [("type".to_owned(), source_type.into())].into_iter().chain(parameters);
+        let kind = (!parameters.is_empty()).then(|| ("type".to_owned(), source_type.into()));
+        let source = kind.into_iter().chain(parameters);
         let ids = common.input_names.as_ref().map(|names| names.ids.clone().map(|id| Some(id?.0)));
         let facts = facts.into_iter().map(|(name, value)| (name, value.into())).collect();
         let (tree, source) = (tree.map(str::to_owned), source.collect());

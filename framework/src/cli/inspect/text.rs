@@ -72,7 +72,10 @@ fn row(tree: &Tree) -> Vec<String> {
 }
 
 fn of_input(input: &Input, length: Length) -> String {
-    let mut text = format!("\n[source]\n{}\n", escaped_lines(&input.source.to_string()));
+    let mut text = "\n".to_owned();
+    if !input.source.is_empty() {
+        _ = writeln!(text, "[source]\n{}", escaped_lines(&input.source.to_string()));
+    }
     if let Some(events) = input.events {
         _ = writeln!(text, "Events: {events}");
     }
