@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Write};
 
 /// The most names that a message lists.
-const LISTED: usize = 40;
+const LISTED: usize = 20;
 
 /// What is wrong, and where. It does not name the file.
 #[derive(Clone, Debug, PartialEq, Eq)]

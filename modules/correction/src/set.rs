@@ -49,20 +49,32 @@ impl CorrectionSet {
         self.entries.iter().map(|(signature, _)| signature)
     }
 
+    /// The correction `name`, or without a name the file's only one.
+    pub fn find(&self, name: Option<&str>) -> Result<&Signature> {
+        self.entry(name).map(|(signature, _)| signature)
+    }
+
+    fn entry(&self, name: Option<&str>) -> Result<&(Signature, u32)> {
+        let is_meant = |(own, _): &&(Signature, u32)| name.is_none_or(|name| own.name == name);
+        let mut meant = self.entries.iter().filter(is_meant);
+        let names = || listed(self.signatures().map(|signature| &signature.name));
+        Err(Error::new(match (meant.next(), meant.next(), name) {
+            (Some(entry), None, _) => return Ok(entry),
+            (None, _, None) => "it has no corrections".to_owned(),
+            (None, _, Some(name)) => format!("there is no correction `{name}`, only {}", names()),
+            (_, _, None) => format!("a `name` must choose one of {}", names()),
+            (_, _, Some(name)) => {
+                format!("`{name}` is both a correction and a compound correction")
+            }
+        }))
+    }
+
     /// Makes the correction `name`, with a value for each of its text inputs in their order.
     ///
     /// A text that the correction has nowhere is an error. One that only some bins lack fails the
     /// rows that fall into those.
     pub fn build(&self, name: &str, texts: &[&str]) -> Result<Correction> {
-        let mut named = self.entries.iter().filter(|(signature, _)| signature.name == name);
-        let Some((signature, index)) = named.next() else {
-            let names = listed(self.signatures().map(|signature| &signature.name));
-            return Err(Error::new(format_args!("there is no correction `{name}`, only {names}")));
-        };
-        if named.next().is_some() {
-            let both = format_args!("`{name}` is both a correction and a compound correction");
-            return Err(Error::new(both));
-        }
+        let (signature, index) = self.entry(Some(name))?;
         let body = self.body(signature, self.document.at(*index), texts);
         Ok(Correction::new(signature.clone(), body.map_err(|error| error.in_correction(name))?))
     }
