@@ -153,6 +153,7 @@ pub struct Aggregate {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reduction {
     Sum,
+    Product,
     Min,
     Max,
     ArgMin,

@@ -12,8 +12,8 @@ use crate::syntax::{Ast, Kind, Level};
 use crate::{Length, MAX_AGGREGATES, Type};
 
 /// The functions that go over rows when they have one argument.
-pub const AGGREGATES: [&str; 10] =
-    ["sum", "count", "size", "any", "all", "min", "max", "mean", "argmin", "argmax"];
+pub const AGGREGATES: [&str; 11] =
+    ["sum", "product", "count", "size", "any", "all", "min", "max", "mean", "argmin", "argmax"];
 
 /// An aggregate whose argument is being checked.
 pub struct Loop {
@@ -73,6 +73,7 @@ impl Checker<'_> {
                 let vector = self.as_vector(value, argument.span)?;
                 return Ok(Value::Vector(Vector::Over(Box::new(over), Box::new(vector))));
             }
+            "product" => Reduction::Product,
             "min" => Reduction::Min,
             "max" => Reduction::Max,
             "argmin" => Reduction::ArgMin,

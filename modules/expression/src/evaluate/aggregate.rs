@@ -1,4 +1,4 @@
-//! Sums and extremes over a table's rows.
+//! Sums, products and extremes over a table's rows.
 
 use std::hint::select_unpredictable;
 
@@ -105,6 +105,12 @@ impl Batch<'_> {
                 out.fill(0.0);
                 return self.visit(aggregate, frame, &mut |owners, _, values| {
                     owners.iter().zip(values).for_each(|(&at, value)| out[at as usize] += value);
+                });
+            }
+            Reduction::Product => {
+                out.fill(1.0);
+                return self.visit(aggregate, frame, &mut |owners, _, values| {
+                    owners.iter().zip(values).for_each(|(&at, value)| out[at as usize] *= value);
                 });
             }
             Reduction::Min | Reduction::ArgMin => -1.0,

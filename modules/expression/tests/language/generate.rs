@@ -91,7 +91,11 @@ impl Generator {
                 Tree::OfRows(self.one_of(&["deltaPhi", "deltaR", "mt"]), rows)
             }
             13 => self.over(&["count"], true, depth),
-            _ => self.over(&["sum", "sum", "mean", "min", "max", "argmin", "argmax"], false, depth),
+            _ => self.over(
+                &["sum", "sum", "product", "mean", "min", "max", "argmin", "argmax"],
+                false,
+                depth,
+            ),
         }
     }
 

@@ -153,6 +153,7 @@ impl Entry<'_> {
         let best = extreme(name, &values);
         Some(match name {
             "sum" => sum,
+            "product" => values.iter().product(),
             "mean" => sum / values.len() as f64,
             "count" => count as f64,
             "any" => (count > 0).into(),
