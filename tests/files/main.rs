@@ -8,6 +8,7 @@ mod analysis;
 mod capped;
 mod commits;
 mod compression;
+mod corrections;
 mod csv_files;
 mod datasets;
 mod event_numbers;

@@ -10,7 +10,7 @@ use beamfence::table::Column;
 use beamfence_expression::{Bare, Context, Evaluator, Input};
 
 use super::selection::{Bounds, Condition, Selection};
-use crate::selection::{Candidates, Formula, Inputs, Names, Text, TextOr, bind};
+use crate::selection::{Candidates, Corrections, Formula, Inputs, Names, Text, TextOr, bind};
 
 /// Passes events that meet a condition, or in which enough rows of a table do.
 #[derive(Deserialize, JsonSchema)]
@@ -30,6 +30,9 @@ pub(super) struct Params {
     max_rows: Option<usize>,
     /// A range for the sum of a column over those rows, as in `{ column = "pt", min = 300 }`.
     sum: Option<Bounds>,
+    /// Corrections that the expressions can call, as in `{ sf = { file = "sf.json.gz", name = "..." } }`.
+    #[serde(default)]
+    corrections: Corrections,
 }
 
 pub(super) struct Cut {
@@ -71,7 +74,8 @@ impl Module for Cut {
         if params.when.is_none() && params.row_text().is_none() {
             return Ok(Self { rows, expressions: None });
         }
-        let (formulas, inputs) = bind(setup, |names| Formulas::new(params, names))?;
+        let (formulas, inputs) =
+            bind(setup, |names| Formulas::new(params, names.with(&params.corrections)?))?;
         let (evaluator, candidates, decisions) = Default::default();
         let expressions = Expressions { formulas, inputs, evaluator, candidates, decisions };
         Ok(Self { rows, expressions: Some(expressions.into()) })

@@ -8,6 +8,7 @@ mod column_output;
 mod columnar;
 mod compressed;
 mod contents;
+pub(crate) mod correction_file;
 mod csv;
 mod distinct;
 mod hepmc;
@@ -32,6 +33,7 @@ pub use self::particles::{DeviceParticles, Particles};
 pub use self::weights::{DeviceWeights, Weights};
 
 pub(crate) fn register(registry: &mut Registry) {
+    registry.inspector::<correction_file::CorrectionFile>("correctionlib");
     registry.source::<csv::CsvSource>("Csv").inspector::<csv::CsvSource>("Csv");
     registry.parallel_output::<Contents<csv::CsvOutput, csv::CsvTally>>("Csv");
     registry.part_format::<csv::CsvOutput>("Csv");

@@ -12,7 +12,7 @@ use super::cone::{Cone, Rules};
 use super::layout::{Layout, NewTable, Origin};
 use super::params::Text;
 use super::work::{Work, Workspace};
-use super::{Candidates, Inputs, Names, bind};
+use super::{Candidates, Corrections, Inputs, Names, bind};
 
 /// Passes on the rows of a table that have no row of some others close by in ΔR.
 #[derive(Deserialize, JsonSchema)]
@@ -29,6 +29,9 @@ pub(super) struct Params {
     /// An event with more pairs of `src` and another table fails.
     #[serde(default = "default_limit")]
     max_combinations: u32,
+    /// Corrections that the expressions can call, as in `{ sf = { file = "sf.json.gz", name = "..." } }`.
+    #[serde(default)]
+    corrections: Corrections,
 }
 
 struct Steps {
@@ -67,7 +70,8 @@ impl Module for Clean {
     type Params = Params;
 
     fn new(params: &Params, setup: &mut Setup) -> Result<Self> {
-        let (steps, inputs) = bind(setup, |names| Steps::new(params, names))?;
+        let (steps, inputs) =
+            bind(setup, |names| Steps::new(params, names.with(&params.corrections)?))?;
         let product = NewTable::new(&steps.layout, setup);
         let (space, combinations, rows) = Default::default();
         Ok(Self { steps, inputs, product, space, combinations, rows })

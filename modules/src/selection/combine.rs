@@ -13,7 +13,7 @@ use super::layout::{Layout, NewTable, Origin};
 use super::params::{InOrder, Text};
 use super::ranking::Ranking;
 use super::work::{Work, Workspace};
-use super::{Candidates, Formula, Inputs, Names, View, bind};
+use super::{Candidates, Corrections, Formula, Inputs, Names, View, bind};
 
 /// The candidates' first row is their own, with the columns that are defined. The members' follow.
 const FIRST_MEMBER: usize = 1;
@@ -34,6 +34,9 @@ pub(super) struct Params {
     /// An event with more combinations fails. They are counted before `where`.
     #[serde(default = "default_limit")]
     max_combinations: u32,
+    /// Corrections that the expressions can call, as in `{ sf = { file = "sf.json.gz", name = "..." } }`.
+    #[serde(default)]
+    corrections: Corrections,
 }
 
 struct Steps {
@@ -136,7 +139,8 @@ impl Module for Combine {
     type Params = Params;
 
     fn new(params: &Params, setup: &mut Setup) -> Result<Self> {
-        let (steps, inputs) = bind(setup, |names| Steps::new(params, names))?;
+        let (steps, inputs) =
+            bind(setup, |names| Steps::new(params, names.with(&params.corrections)?))?;
         let product = NewTable::new(&steps.layout, setup);
         let (space, combinations, ranking) = Default::default();
         Ok(Self { steps, inputs, product, space, combinations, ranking })

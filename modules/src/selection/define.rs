@@ -10,7 +10,7 @@ use beamfence_expression::{Bare, Context, Input, Length, Scope};
 use super::layout::{Layout, NewTable, Origin};
 use super::params::{InOrder, Text};
 use super::work::{Work, Workspace};
-use super::{Candidates, Inputs, Names, bind};
+use super::{Candidates, Corrections, Inputs, Names, bind};
 
 /// Adds columns to a table, or makes a table of one row for each event.
 #[derive(Deserialize, JsonSchema)]
@@ -20,6 +20,9 @@ pub(super) struct Params {
     /// Each column's expression, as in `{ ht = "sum(jets.pt)" }`. It can use the columns before it,
     /// and replaces one of the same name.
     columns: InOrder<Text>,
+    /// Corrections that the expressions can call, as in `{ sf = { file = "sf.json.gz", name = "..." } }`.
+    #[serde(default)]
+    corrections: Corrections,
 }
 
 struct Steps {
@@ -29,7 +32,7 @@ struct Steps {
 }
 
 impl Steps {
-    fn new(Params { src, columns }: &Params, names: &mut Names) -> Result<Self> {
+    fn new(Params { src, columns, .. }: &Params, names: &mut Names) -> Result<Self> {
         let table = match src {
             Some(src) => names.input(src)?,
             None => names.own_table(Length::One),
@@ -53,7 +56,8 @@ impl Module for Define {
     type Params = Params;
 
     fn new(params: &Params, setup: &mut Setup) -> Result<Self> {
-        let (steps, inputs) = bind(setup, |names| Steps::new(params, names))?;
+        let (steps, inputs) =
+            bind(setup, |names| Steps::new(params, names.with(&params.corrections)?))?;
         let product = NewTable::new(&steps.layout, setup);
         let (space, rows) = Default::default();
         Ok(Self { steps, inputs, product, space, rows })

@@ -14,7 +14,7 @@ use super::layout::{Layout, NewTable, Origin};
 use super::params::Text;
 use super::ranking::Ranking;
 use super::work::{Work, Workspace};
-use super::{Candidates, Inputs, Names, bind};
+use super::{Candidates, Corrections, Inputs, Names, bind};
 
 const INDEX: usize = 0;
 const DISTANCE: usize = 1;
@@ -43,6 +43,9 @@ pub(super) struct Params {
     /// An event with more pairs fails.
     #[serde(default = "default_limit")]
     max_combinations: u32,
+    /// Corrections that the expressions can call, as in `{ sf = { file = "sf.json.gz", name = "..." } }`.
+    #[serde(default)]
+    corrections: Corrections,
 }
 
 fn default_name() -> String {
@@ -87,7 +90,8 @@ impl Module for Match {
     type Params = Params;
 
     fn new(params: &Params, setup: &mut Setup) -> Result<Self> {
-        let (steps, inputs) = bind(setup, |names| Steps::new(params, names))?;
+        let (steps, inputs) =
+            bind(setup, |names| Steps::new(params, names.with(&params.corrections)?))?;
         let product = NewTable::new(&steps.layout, setup);
         let (space, combinations, rows, ranking) = Default::default();
         Ok(Self { steps, inputs, product, space, combinations, rows, ranking })

@@ -10,6 +10,7 @@ mod combinations;
 mod combine;
 mod concat;
 mod cone;
+mod corrections;
 mod define;
 mod formula;
 mod inputs;
@@ -26,6 +27,7 @@ mod work;
 use beamfence::Registry;
 
 pub(crate) use self::candidates::Candidates;
+pub(crate) use self::corrections::Corrections;
 pub(crate) use self::formula::Formula;
 pub(crate) use self::inputs::{Inputs, View};
 pub(crate) use self::params::{InOrder, Text, TextOr};

@@ -6,8 +6,11 @@ use std::sync::{Arc, OnceLock};
 use beamfence::ColumnPicker;
 use beamfence::prelude::*;
 use beamfence::table::{ColumnType, Schema};
-use beamfence_expression::{self as expression, Context, Expression, Length, Plain, Scope, Type};
+use beamfence_expression::{
+    self as expression, Argument, Context, Expression, Function, Length, Plain, Scope, Type,
+};
 
+use super::corrections::{Chosen, Corrections};
 use super::formula::{Definition, Formula, Reads};
 use super::inputs::{Home, Inputs, Needs, TableNeeds};
 use super::values;
@@ -38,6 +41,7 @@ pub(crate) struct Names<'a, 's> {
     setup: &'a mut Setup<'s>,
     tables: Vec<Known>,
     definitions: Vec<Definition>,
+    corrections: Vec<Chosen>,
     /// Of the expression that is being compiled.
     reads: Reads,
 }
@@ -53,7 +57,19 @@ struct Known {
 
 impl<'a, 's> Names<'a, 's> {
     fn new(setup: &'a mut Setup<'s>) -> Self {
-        Self { setup, tables: Vec::new(), definitions: Vec::new(), reads: Reads::default() }
+        Self {
+            setup,
+            tables: Vec::new(),
+            definitions: Vec::new(),
+            corrections: Vec::new(),
+            reads: Reads::default(),
+        }
+    }
+
+    /// Lets the expressions call what the parameter `corrections` names.
+    pub fn with(&mut self, corrections: &Corrections) -> Result<&mut Self> {
+        self.corrections = corrections.load(self.setup)?;
+        Ok(self)
     }
 
     /// Consumes the table that a parameter such as `src` names, and gives its number.
@@ -217,6 +233,19 @@ impl Scope for Names<'_, '_> {
             self.reads.definitions.insert(definition);
         }
         Ok((column, values::type_of(kind).expect("it is no column of lists")))
+    }
+
+    fn function(
+        &mut self,
+        name: &str,
+        arguments: &[Argument],
+    ) -> Result<Option<Arc<dyn Function>>, String> {
+        let chosen = self.corrections.iter().find(|chosen| chosen.function == name);
+        chosen.map(|chosen| chosen.bind(arguments)).transpose()
+    }
+
+    fn function_names(&self) -> Vec<String> {
+        self.corrections.iter().map(|chosen| chosen.function.clone()).collect()
     }
 
     fn why_no_column(&self, table: usize, name: &str) -> Option<String> {

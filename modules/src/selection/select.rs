@@ -11,7 +11,7 @@ use super::layout::{Layout, NewTable, Origin};
 use super::params::{InOrder, Text};
 use super::ranking::Ranking;
 use super::work::{Work, Workspace};
-use super::{Candidates, Formula, Inputs, Names, bind};
+use super::{Candidates, Corrections, Formula, Inputs, Names, bind};
 
 /// Passes on the rows of a table that meet a condition, sorted if asked.
 #[derive(Deserialize, JsonSchema)]
@@ -28,6 +28,9 @@ pub(super) struct Params {
     /// More columns, as in `{ iso = "pfRelIso * pt" }`. `where` and `sort` can use them.
     #[serde(default)]
     columns: InOrder<Text>,
+    /// Corrections that the expressions can call, as in `{ sf = { file = "sf.json.gz", name = "..." } }`.
+    #[serde(default)]
+    corrections: Corrections,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -83,7 +86,8 @@ impl Module for Select {
     type Params = Params;
 
     fn new(params: &Params, setup: &mut Setup) -> Result<Self> {
-        let (steps, inputs) = bind(setup, |names| Steps::new(params, names))?;
+        let (steps, inputs) =
+            bind(setup, |names| Steps::new(params, names.with(&params.corrections)?))?;
         let product = NewTable::new(&steps.layout, setup);
         let (space, rows, ranking) = Default::default();
         Ok(Self { steps, inputs, product, space, rows, ranking })

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use beamfence::{Config, Job, Registry, Result, Tag};
 use beamfence_build::image::{self, Compiled, Compiler};
+use beamfence_correction::{CorrectionSet, Kind};
 
 use crate::forked::in_child;
 
@@ -93,6 +94,7 @@ pub const TARGETS: &[Target] = &[
         beside: &[HITS],
         ..PLAIN
     },
+    Target { name: "corrections", run: corrections, seeds: &["tests/fuzz/seeds/corrections.json"], ..PLAIN },
     Target {
         name: "parquet",
         run: |input| read(input, "Parquet", &["source:clusters", "source:random", "source:paths"]),
@@ -259,6 +261,18 @@ fn gains(input: &[u8]) {
     run("source = { type = 'Csv', files = ['hits.csv'] }
         conditions.gains = { type = 'GainTable', file = 'input' }
         modules.calibrated = { type = 'ApplyGains', src = 'source', gains = 'gains' }");
+}
+
+fn corrections(input: &[u8]) {
+    let Ok(set) = CorrectionSet::parse(String::from_utf8_lossy(input).into_owned()) else { return };
+    for signature in set.signatures() {
+        let texts = signature.inputs.iter().filter(|input| input.kind == Kind::Text).count();
+        let Ok(correction) = set.build(&signature.name, &vec!["up"; texts]) else { continue };
+        for value in [0.0, 1.0, -3.0, 0.5, 1e15, f64::INFINITY, f64::NAN] {
+            let column = [value];
+            _ = correction.evaluate(&vec![&column[..]; signature.inputs.len() - texts], &mut [0.0]);
+        }
+    }
 }
 
 /// Answers with the fuzzer's texts. One that does not start with a dot or a slash is an error log.

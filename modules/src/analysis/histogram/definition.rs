@@ -66,7 +66,9 @@ impl Definitions {
         let sources = params.histograms.values().map(|it| it.src.as_ref());
         let pickers = sources.map(|src| src.map(|src| setup.pick_columns(src)).transpose());
         let mut pickers: Vec<_> = pickers.collect::<Result<_>>()?;
-        let (compiled, inputs) = bind(setup, |names| Compiled::new(params, names, &mut pickers))?;
+        let (compiled, inputs) = bind(setup, |names| {
+            Compiled::new(params, names.with(&params.corrections)?, &mut pickers)
+        })?;
         let consume = |picker: Option<_>| Some(setup.consumes_columns(picker?).optional());
         let sources = pickers.into_iter().map(consume).collect();
 

@@ -12,7 +12,7 @@ use serde::de::{MapAccess, SeqAccess, Visitor};
 use crate::analysis::axis::axis_params;
 use crate::analysis::selection::Bounds;
 use crate::analysis::weight::WeightParams;
-use crate::selection::{InOrder, Text, TextOr};
+use crate::selection::{Corrections, InOrder, Text, TextOr};
 
 /// Fills histograms from expressions or the columns of tables, and writes them as UHI JSON, which `hist`
 /// and `boost-histogram` load. Sums are exact, so they do not depend on threads, streams or shards.
@@ -26,6 +26,9 @@ pub(crate) struct Params {
     pub(super) histograms: BTreeMap<String, HistogramParams>,
     /// The event's weight: an expression, or a table such as `{ src = "source:weights" }`. The default is 1.
     pub(super) weight: Option<TextOr<WeightParams>>,
+    /// Corrections that the expressions can call, as in `{ sf = { file = "sf.json.gz", name = "..." } }`.
+    #[serde(default)]
+    pub(super) corrections: Corrections,
 }
 
 #[derive(Deserialize, JsonSchema)]
