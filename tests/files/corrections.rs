@@ -161,6 +161,12 @@ fn inspect_lists_the_inputs() {
     let job = calling("1");
     let listed = job.command("inspect").arg("my sf.json").output().unwrap().stdout;
     let listed = String::from_utf8(listed).unwrap();
-    let line = r"NUM_TightID_DEN_TrackerMuons: abseta (number): Probe\u{1b} abseta; pt (number);";
-    assert!(listed.contains(line) && !listed.contains("[source]"), "{listed}");
+    let expected = r"my sf.json
+
+NUM_TightID_DEN_TrackerMuons
+  1. abseta (number): Probe\u{1b} abseta
+  2. pt (number)
+  3. scale_factors (text)
+";
+    assert_eq!(listed, expected);
 }

@@ -6,13 +6,12 @@ use crate::compound::Compound;
 use crate::correction::{Body, Correction};
 use crate::error::{Error, Result, listed};
 use crate::json::{Document, Json};
-use crate::signature::{self, Kind, Signature};
+use crate::signature::{Kind, Signature};
 
 /// A file's corrections. Only their names and inputs are checked until one is built.
 #[derive(Debug)]
 pub struct CorrectionSet {
     document: Document,
-    description: String,
     /// With where each is in the document. The compound ones come last.
     entries: Vec<(Signature, u32)>,
 }
@@ -36,12 +35,7 @@ impl CorrectionSet {
         if let Some(list) = root.optional("compound_corrections")? {
             entries.extend(self::entries(list, true)?);
         }
-        Ok(Self { description: signature::description(root)?, entries, document })
-    }
-
-    /// Empty if the file has none.
-    pub fn description(&self) -> &str {
-        &self.description
+        Ok(Self { entries, document })
     }
 
     /// In the file's order, and the compound ones last.

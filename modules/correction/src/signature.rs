@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use crate::error::{Result, listed, printable};
+use crate::error::{Error, Result, listed, printable};
 use crate::json::Json;
 
 /// Inputs are found by a search through all of them.
@@ -29,7 +29,7 @@ impl Display for Kind {
     }
 }
 
-/// One of a correction's inputs. It displays as one line that is safe for a terminal.
+/// One of a correction's inputs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Input {
@@ -41,17 +41,8 @@ pub struct Input {
     pub description: String,
 }
 
-impl Display for Input {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let colon = if self.description.is_empty() { "" } else { ": " };
-        let (name, description) = (printable(&self.name), printable(&self.description));
-        write!(f, "{name} ({}){colon}{description}", self.kind)
-    }
-}
-
 /// The name and the inputs of a correction, compound or not.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Signature {
     /// Its name.
     pub name: String,
@@ -59,18 +50,26 @@ pub struct Signature {
     pub description: String,
     /// In the order of the arguments.
     pub inputs: Vec<Input>,
-    /// Whether it applies other corrections one after another.
-    pub is_compound: bool,
+    pub(crate) is_compound: bool,
 }
 
 impl Signature {
+    /// A line for each input, with its description. It is safe for a terminal.
+    pub fn numbered_inputs(&self) -> String {
+        let line = |(position, Input { name, kind, description }): (usize, &Input)| {
+            let colon = if description.is_empty() { "" } else { ": " };
+            printable(&format!("{position}. {name} ({kind}){colon}{description}")) + "\n"
+        };
+        (1..).zip(&self.inputs).map(line).collect()
+    }
+
     pub(crate) fn read(json: Json, is_compound: bool) -> Result<Self> {
         let name = json.get("name")?.text()?.into_owned();
         let rest = || {
             json.get("output")?.get("type")?.choice(&[("real", ())])?;
             Ok((description(json)?, inputs(json.get("inputs")?)?))
         };
-        let (description, inputs) = rest().map_err(|e: crate::Error| e.in_correction(&name))?;
+        let (description, inputs) = rest().map_err(|e: Error| e.in_correction(&name))?;
         Ok(Self { name, description, inputs, is_compound })
     }
 
@@ -114,7 +113,7 @@ impl Signature {
     }
 }
 
-pub(crate) fn description(json: Json) -> Result<String> {
+fn description(json: Json) -> Result<String> {
     let text = json.optional("description")?.map(Json::text).transpose()?;
     Ok(text.unwrap_or_default().into_owned())
 }

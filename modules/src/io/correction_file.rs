@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use beamfence::inspect::{Description, Inspect};
 use beamfence::{Context, Result, ensure};
-use beamfence_correction::{CorrectionSet, Input};
+use beamfence_correction::CorrectionSet;
 use memchr::memmem;
 use parking_lot::Mutex;
 
@@ -66,8 +66,8 @@ impl Inspect for CorrectionFile {
     fn describe(path: &Path, _: Option<&str>) -> Result<Description> {
         let mut description = Description::default();
         for signature in read(path)?.signatures() {
-            let inputs = Vec::from_iter(signature.inputs.iter().map(Input::to_string));
-            description.fact(&signature.name, inputs.join("; "));
+            let text = format!("{}\n{}", signature.description, signature.numbered_inputs());
+            description.fact(&signature.name, text.trim());
         }
         Ok(description)
     }

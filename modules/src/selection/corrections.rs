@@ -1,6 +1,5 @@
 //! The key `corrections`, which makes corrections from correctionlib's files into functions.
 
-use std::fmt::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -84,13 +83,11 @@ impl Chosen {
     }
 
     fn misuse(&self, problem: &str) -> String {
-        let (function, inputs) = (&self.function, &self.signature.inputs);
-        let arguments = if inputs.len() == 1 { "argument" } else { "arguments" };
-        let mut message = format!("`{function}` takes {} {arguments}, and {problem}", inputs.len());
-        for (position, input) in (1..).zip(inputs) {
-            _ = write!(message, "\n  {position}. {input}");
-        }
-        message
+        let (function, count) = (&self.function, self.signature.inputs.len());
+        let arguments = if count == 1 { "argument" } else { "arguments" };
+        let inputs = self.signature.numbered_inputs();
+        let inputs = String::from_iter(inputs.lines().map(|line| format!("\n  {line}")));
+        format!("`{function}` takes {count} {arguments}, and {problem}{inputs}")
     }
 }
 

@@ -71,11 +71,23 @@ fn row(tree: &Tree) -> Vec<String> {
     vec![escaped(&tree.name), escaped(&tree.kind), entries]
 }
 
-fn of_input(input: &Input, length: Length) -> String {
-    let mut text = "\n".to_owned();
-    if !input.source.is_empty() {
-        _ = writeln!(text, "[source]\n{}", escaped_lines(&input.source.to_string()));
+/// A file that no source reads has only facts, which may have long names and several lines.
+fn paragraphs(input: &Input, length: Length) -> String {
+    let mut text = String::new();
+    for (name, value) in &input.facts {
+        _ = writeln!(text, "\n{}", escaped(name));
+        for line in value.as_str().unwrap_or_default().lines() {
+            text += &wrapped("  ", line.split(' '), " ", length);
+        }
     }
+    text
+}
+
+fn of_input(input: &Input, length: Length) -> String {
+    if input.source.is_empty() {
+        return paragraphs(input, length);
+    }
+    let mut text = format!("\n[source]\n{}\n", escaped_lines(&input.source.to_string()));
     if let Some(events) = input.events {
         _ = writeln!(text, "Events: {events}");
     }
