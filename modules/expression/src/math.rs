@@ -52,7 +52,9 @@ pub const SUBTRACT: Binary = binary!(|a, b| a - b);
 pub const MULTIPLY: Binary = binary!(|a, b| a * b);
 pub const DIVIDE: Binary = binary!(|a, b| a / b);
 pub const REMAINDER: Binary = binary!(|a, b| a % b);
-pub const POWER: Binary = binary!(|a, b| unless_nan(a, b, a.powf(b)));
+/// `pow` can round a square otherwise than [`SQUARE`], which a constant exponent gets.
+pub const POWER: Binary =
+    binary!(|a, b| if b == 2.0 { a * a } else { unless_nan(a, b, a.powf(b)) });
 pub const MIN: Binary = binary!(|a, b| if b < a || b.is_nan() { b } else { a });
 pub const MAX: Binary = binary!(|a, b| if b > a || b.is_nan() { b } else { a });
 pub const ATAN2: Binary = binary!(f64::atan2);

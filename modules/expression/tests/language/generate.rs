@@ -17,6 +17,8 @@ pub struct Generator {
     /// How many of [`BOUND`] are.
     pub bound: usize,
     /// The tables of the aggregates around what is being made.
+    pub around: Vec<usize>,
+    /// Those of them that can be named here.
     pub loops: Vec<usize>,
 }
 
@@ -118,12 +120,13 @@ impl Generator {
     }
 
     fn over(&mut self, names: &[&'static str], of_condition: bool, depth: usize) -> Tree {
-        if self.loops.len() == 3 {
+        if self.around.len() == 3 {
             return if names[0] == "any" { self.condition(0) } else { self.number(0) };
         }
         let table = self.below(2);
         // An aggregate over a table that is gone over outside too can name no other list.
-        let is_again = self.loops.contains(&table);
+        let is_again = self.around.contains(&table);
+        self.around.push(table);
         let outer = self.loops.clone();
         self.loops.retain(|&other| !is_again || other == table);
         self.loops.push(table);
@@ -138,6 +141,7 @@ impl Generator {
         let has_mask = self.below(3) == 0;
         let mask = has_mask.then(|| Tree::Apply(">", vec![own("pt"), self.number(depth - 1)]));
         self.loops = outer;
+        self.around.pop();
         Tree::Over(self.one_of(names), table, Box::new(body), mask.map(Box::new))
     }
 

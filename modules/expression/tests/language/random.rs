@@ -118,7 +118,7 @@ proptest! {
 
     #[test]
     fn random_expressions_equal_the_plain_evaluator(random in Just(()).prop_perturb(|(), random| random), bound in 0..3usize) {
-        compare(Generator { random, bound, loops: Vec::new() });
+        compare(Generator { random, bound, around: Vec::new(), loops: Vec::new() });
     }
 }
 
