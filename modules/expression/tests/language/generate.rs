@@ -61,7 +61,10 @@ impl Generator {
             1 => Tree::Event,
             2 => Tree::Index(self.row(depth)),
             3 => Tree::Column(self.row(depth), "id"),
-            _ => Tree::Apply(self.one_of(&["&", "|"]), self.several(2, depth - 1, Self::integer)),
+            _ => Tree::Apply(
+                self.one_of(&["&", "|", "*", "-", "%"]),
+                self.several(2, depth - 1, Self::integer),
+            ),
         }
     }
 
@@ -72,13 +75,12 @@ impl Generator {
     pub fn number(&mut self, depth: usize) -> Tree {
         match self.below(if depth == 0 { 3 } else { 16 }) {
             0 => Tree::Constant(self.one_of(&[0.0, 0.5, 1.0, 2.0, 20.0, 0.1])),
-            1 | 2 => Tree::Column(self.row(depth), self.one_of(&["pt", "eta", "mass", "id"])),
+            1 | 2 => Tree::Column(self.row(depth), self.one_of(&["pt", "eta", "mass"])),
             3..6 => self.apply(&["+", "-", "*", "+", "-", "*", "/", "%", "^"], 2, depth),
             6 => self.apply(&["-", "abs", "sqrt", "floor", "log", "sf"], 1, depth),
             7 => self.apply(&["min", "max"], 3, depth),
             8 => self.apply(&["default"], 2, depth),
-            // As a double: exact integers have no -0, which a division would show.
-            9 => Tree::Apply("floor", vec![self.integer(depth - 1)]),
+            9 => as_double(self.integer(depth - 1)),
             10 => {
                 let mut parts = vec![self.condition(depth - 1)];
                 parts.extend(self.several(2, depth - 1, Self::number));
@@ -92,7 +94,7 @@ impl Generator {
                 let rows = vec![self.row(depth - 1), self.row(depth - 1)];
                 Tree::OfRows(self.one_of(&["deltaPhi", "deltaR", "mt"]), rows)
             }
-            13 => self.over(&["count"], true, depth),
+            13 => as_double(self.over(&["count"], true, depth)),
             _ => self.over(
                 &["sum", "sum", "product", "mean", "min", "max", "argmin", "argmax"],
                 false,
@@ -183,6 +185,11 @@ impl Generator {
         });
         Tables { tables: tables.into(), event_numbers, ..Tables::default() }
     }
+}
+
+/// Adding 0 makes -0 into 0. The plain evaluator's integers are doubles, and exact ones have no -0.
+fn as_double(integer: Tree) -> Tree {
+    Tree::Apply("+", vec![Tree::Apply("floor", vec![integer]), Tree::Constant(0.0)])
 }
 
 /// How tightly the top of a tree binds, as the manual has it.
