@@ -16,7 +16,7 @@ pub const CONDITIONS: [&str; 8] =
     ["any", "all", "isnan", "isinf", "isfinite", "finite", "test_bit", "testbit"];
 
 /// The functions that are in no other list.
-const OTHERS: [&str; 6] = ["pow", "power", "fmod", "clamp", "default", "index"];
+const OTHERS: [&str; 7] = ["pow", "power", "fmod", "clamp", "default", "index", "first_known"];
 
 impl Checker<'_> {
     pub(super) fn is_external(&self, name: &str) -> bool {
@@ -57,6 +57,7 @@ impl Checker<'_> {
                 self.either(value, other, |both| Node::new(Op::Default(Box::new(both)), span))
             }
             ("index", [] | [_]) => self.position(arguments.first(), span),
+            ("first_known", [first, others @ ..]) => self.first_known(first, others),
             ("pi", []) => constant(consts::PI),
             ("twopi", []) => constant(consts::TAU),
             ("piover2", []) => constant(consts::FRAC_PI_2),
@@ -87,6 +88,7 @@ impl Checker<'_> {
                         "one argument; to choose rows, write as in `sum(jets.pt[jets.pt > 30])`"
                     }
                     "clamp" => "three arguments: the value, the lowest and the highest",
+                    "first_known" => "one name or more",
                     "index" => "one row, or none for the current row",
                     "test_bit" | "testbit" => "two arguments: the flags and the bit's number",
                     _ if of_one.is_some() || CONDITIONS.contains(&lower) => "one argument",
@@ -112,6 +114,30 @@ impl Checker<'_> {
             node = node.fold(function, self.double(ast)?);
         }
         Ok(Value::Number(Number::real(node)))
+    }
+
+    /// For a branch that some files have under another name. If none is known, the first is at fault.
+    fn first_known(&mut self, first: &Ast, others: &[Ast]) -> Result<Value> {
+        fn is_name(ast: &Ast) -> bool {
+            match &ast.kind {
+                Kind::Member(base, _) => is_name(base),
+                kind => matches!(kind, Kind::Name(_)),
+            }
+        }
+        let names = std::iter::once(first).chain(others);
+        if let Some(ast) = names.clone().find(|ast| !is_name(ast)) {
+            return ast.span.fail("`first_known` takes only names, such as `MET.pt`");
+        }
+        for ast in names {
+            let is_known = match self.reference(ast, false) {
+                Ok(Some(found)) => found.column.is_none_or(|it| self.has_column(found.table, &it)),
+                _ => false,
+            };
+            if is_known {
+                return self.value(ast);
+            }
+        }
+        self.value(first)
     }
 
     fn position(&mut self, argument: Option<&Ast>, span: Span) -> Result<Value> {
