@@ -103,23 +103,23 @@ fn next_word<'t>(rest: &mut &'t str) -> Result<Word<'t>, String> {
 }
 
 /// `stack` is only there so that its memory is used again.
-pub(super) fn evaluate<N, E>(
+pub(super) fn evaluate<N>(
     terms: &[Term<N>],
     stack: &mut Vec<bool>,
-    value_of: impl Fn(&N) -> Result<bool, E>,
-) -> Result<bool, E> {
+    value_of: impl Fn(&N) -> bool,
+) -> bool {
     stack.clear();
     for term in terms {
         let mut operand = || stack.pop().expect("the expression was parsed");
         let value = match term {
-            Term::Name(name) => value_of(name)?,
+            Term::Name(name) => value_of(name),
             Term::Not => !operand(),
             Term::And => operand() & operand(),
             Term::Or => operand() | operand(),
         };
         stack.push(value);
     }
-    Ok(stack[0])
+    stack[0]
 }
 
 #[cfg(test)]
@@ -132,13 +132,13 @@ mod tests {
         for bits in 0..8 {
             let [a, b, c] = [1, 2, 4].map(|bit| bits & bit != 0);
             let value_of = |&(name, _): &(&str, usize)| match name {
-                "a" => Ok(a),
-                "b" | "and" => Ok(b),
-                "c" | "c (µ)" => Ok(c),
-                _ => Err(name.to_owned()),
+                "a" => a,
+                "b" | "and" => b,
+                "c" | "c (µ)" => c,
+                _ => panic!("no name `{name}`"),
             };
             let value = evaluate(&terms, &mut Vec::new(), value_of);
-            assert_eq!(value, Ok(meaning(a, b, c)), "{text} with {a}, {b}, {c}");
+            assert_eq!(value, meaning(a, b, c), "{text} with {a}, {b}, {c}");
         }
     }
 

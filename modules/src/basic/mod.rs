@@ -24,8 +24,8 @@ pub(crate) fn register(registry: &mut beamfence::Registry) {
         .producer::<busy::Busy>("Busy")
         .external_work::<sleep::Sleep>("Sleep")
         .producer::<random::Random>("Random")
-        .filter::<prescale::Prescale>("Prescale")
-        .filter::<paths::Paths>("Paths")
+        .bulk_filter::<prescale::Prescale>("Prescale")
+        .bulk_filter::<paths::Paths>("Paths")
         .producer::<fail::Fail>("Fail")
         .analyzer::<fetch::Fetch>("Fetch");
 }

@@ -1,3 +1,4 @@
+use beamfence::bulk::{BulkFilter, Events};
 use beamfence::prelude::*;
 
 use super::logic::{self, Term};
@@ -14,8 +15,12 @@ pub(super) struct Params {
 }
 
 pub(super) struct Paths {
+    /// With positions in `names`.
+    terms: Vec<Term<usize>>,
     /// Each name as the paths that it matches.
-    terms: Vec<Term<Vec<Token<bool>>>>,
+    names: Vec<Vec<Token<bool>>>,
+    /// For each name, and then for each event of a call.
+    holds: Vec<bool>,
     stack: Vec<bool>,
 }
 
@@ -23,20 +28,21 @@ impl Module for Paths {
     type Params = Params;
 
     fn new(Params { when }: &Params, setup: &mut Setup) -> Result<Self> {
-        let mut terms = Vec::new();
+        let (mut terms, mut names) = (Vec::new(), Vec::new());
         for term in logic::parse(when).map_err(|(problem, at)| mistake(when, at, &problem))? {
             terms.push(match term {
                 Term::Name((name, at)) => {
                     let tags = setup.paths_matching(name);
                     let tags = tags.map_err(|error| mistake(when, at, &error.to_string()))?;
-                    Term::Name(tags.iter().map(|tag| setup.consumes(tag)).collect())
+                    names.push(tags.iter().map(|tag| setup.consumes(tag)).collect());
+                    Term::Name(names.len() - 1)
                 }
                 Term::Not => Term::Not,
                 Term::And => Term::And,
                 Term::Or => Term::Or,
             });
         }
-        Ok(Self { terms, stack: Vec::new() })
+        Ok(Self { terms, names, holds: Vec::new(), stack: Vec::new() })
     }
 }
 
@@ -49,10 +55,23 @@ fn mistake(text: &str, at: usize, problem: &str) -> Error {
     Error::parameter("when", format_args!("is wrong at {place}: {problem}"))
 }
 
-impl Filter for Paths {
-    fn filter(&mut self, event: &mut Event) -> Result<bool> {
-        logic::evaluate(&self.terms, &mut self.stack, |paths| {
-            paths.iter().try_fold(false, |any, path| Ok(any || *event.get(path)?))
-        })
+impl BulkFilter for Paths {
+    fn filter(&mut self, events: &Events, passed: &mut [bool]) -> Result {
+        let Self { terms, names, holds, stack } = self;
+        let count = events.len();
+        holds.clear();
+        holds.resize(names.len() * count, false);
+        for (paths, holds) in names.iter().zip(holds.chunks_mut(count)) {
+            for path in paths {
+                holds.iter_mut().zip(&*events.decisions(path)?).for_each(|(any, it)| *any |= it);
+                if !holds.contains(&false) {
+                    break;
+                }
+            }
+        }
+        for (event, passes) in passed.iter_mut().enumerate() {
+            *passes = logic::evaluate(terms, stack, |name| holds[name * count + event]);
+        }
+        Ok(())
     }
 }

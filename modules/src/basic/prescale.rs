@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use beamfence::bulk::{BulkFilter, Events};
 use beamfence::prelude::*;
 
 /// Passes one event in so many.
@@ -68,17 +69,19 @@ impl Prescale {
     }
 }
 
-impl Filter for Prescale {
-    fn filter(&mut self, event: &mut Event) -> Result<bool> {
-        let id = event.id();
-        let passes = match self.every_in(id.lumi_id()) {
-            0 => false,
-            every if self.independent => event.rng().below(every) == 0,
-            every => id.event.is_multiple_of(every),
-        };
-        if passes {
-            tracing::trace!("kept");
+impl BulkFilter for Prescale {
+    fn filter(&mut self, events: &Events, passed: &mut [bool]) -> Result {
+        let every = self.every_in(events.id(0).lumi_id());
+        for (event, passes) in passed.iter_mut().enumerate() {
+            *passes = match every {
+                0 => false,
+                _ if self.independent => events.rng(event)?.below(every) == 0,
+                _ => events.id(event).event.is_multiple_of(every),
+            };
+            if *passes {
+                tracing::trace!("kept");
+            }
         }
-        Ok(passes)
+        Ok(())
     }
 }

@@ -136,7 +136,7 @@ impl Mixer {
             }
         }
         for token in &self.paths {
-            for (digest, passed) in digests.iter_mut().zip(events.decisions(token)?) {
+            for (digest, passed) in digests.iter_mut().zip(events.decisions(token)?.into_owned()) {
                 *digest = mix(*digest, passed.into());
             }
         }

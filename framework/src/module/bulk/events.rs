@@ -1,5 +1,6 @@
 //! A module's view of the events of one call.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
@@ -7,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 use super::store::{BulkStore, MISSING, row_number};
 use crate::error::Result;
 use crate::id::EventId;
-use crate::module::{Event, Written};
+use crate::module::{Event, Rng, Written};
 use crate::product::table::{Column, DynTable, SharedTable, Table, TableView};
 use crate::product::{Binding, IfThere, Input, Key, PutToken, TableToken, Token};
 
@@ -110,6 +111,17 @@ impl<'e> Events<'e> {
         }
     }
 
+    /// This module's random numbers for an event: see [`Event::rng`]. An output has none.
+    #[inline]
+    pub fn rng(&self, event: usize) -> Result<Rng> {
+        let number = self.id(event).event;
+        match &self.0 {
+            Form::Running(only) => Ok(only.rng()),
+            Form::Written(_) => crate::bail!("an output has no random numbers"),
+            Form::Many(many) => Ok(many.store.rng_of_run.for_event(number, many.binding.label())),
+        }
+    }
+
     /// An input. It is an error if one of the events lacks it.
     #[inline]
     pub fn get(&self, token: &TableToken) -> Result<Tables<'e>> {
@@ -131,11 +143,11 @@ impl<'e> Events<'e> {
     }
 
     /// For each event, whether a path has passed. The token is that of `paths:NAME`.
-    pub fn decisions(&self, token: &Token<bool>) -> Result<Vec<bool>> {
+    pub fn decisions(&self, token: &Token<bool>) -> Result<Cow<'e, [bool]>> {
         match &self.0 {
-            Form::Running(only) => Ok(vec![*only.get(token)?]),
-            Form::Written(only) => Ok(vec![*only.get(token)?]),
-            Form::Many(many) => many.decisions(token.key()),
+            Form::Running(only) => Ok(std::slice::from_ref(only.get(token)?).into()),
+            Form::Written(only) => Ok(std::slice::from_ref(only.get(token)?).into()),
+            Form::Many(many) => many.decisions(token.key()).map(Cow::Owned),
         }
     }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::error::{Error, Result};
 use crate::id::EventId;
+use crate::module::RunKey;
 use crate::product::Product;
 use crate::product::table::{DynTable, Table};
 
@@ -19,6 +20,7 @@ pub(super) struct Stored {
 
 pub(crate) struct BulkStore {
     pub ids: Vec<EventId>,
+    pub(super) rng_of_run: RunKey,
     /// By slot, as far as they have been put.
     products: Vec<Option<Stored>>,
 }
@@ -30,8 +32,8 @@ impl Drop for BulkStore {
 }
 
 impl BulkStore {
-    pub fn new(ids: Vec<EventId>) -> Self {
-        Self { ids, products: Vec::new() }
+    pub fn new(ids: Vec<EventId>, rng_of_run: RunKey) -> Self {
+        Self { ids, rng_of_run, products: Vec::new() }
     }
 
     pub(super) fn get(&self, slot: u32) -> Option<&Stored> {

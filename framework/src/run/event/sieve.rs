@@ -12,8 +12,8 @@ use super::services::Services;
 use super::stream::OwnInstances;
 use crate::config::Decision;
 use crate::error::{Error, Result};
-use crate::module::Item;
 use crate::module::bulk::{BulkStore, Events};
+use crate::module::{Item, RunKey};
 use crate::plan::{Action, Plan, Turn};
 use crate::product::table::DynTable;
 use crate::run::input::InputEvent;
@@ -45,7 +45,7 @@ pub(super) fn sift<'a>(
     services: &'a Services,
     (stream, mut instances): (u32, OwnInstances<'a>),
     (heartbeat, statistics): (&'a Heartbeat, &'a ThreadStatistics),
-    (events, most_settled): (&[InputEvent], usize),
+    (events, rng_of_run, most_settled): (&[InputEvent], RunKey, usize),
 ) -> (usize, EventSet) {
     let (plan, none) = (&*services.plan, EventSet::default());
     let items = || events.iter().map(|event| services.input.item(&event.payload));
@@ -63,7 +63,10 @@ pub(super) fn sift<'a>(
         instances,
         heartbeat,
         statistics,
-        store: BulkStore::new(events[..count].iter().map(|event| event.header.id).collect()),
+        store: BulkStore::new(
+            events[..count].iter().map(|event| event.header.id).collect(),
+            rng_of_run,
+        ),
         ran: vec![none; plan.nodes.len()],
         passed: vec![none; plan.nodes.len()],
         went_on: vec![none; plan.paths.steps.len()],

@@ -35,7 +35,8 @@ pub(super) unsafe fn next_unsettled(
         }
         // SAFETY: the caller has the stream, and `sift` is done with these before an event begins.
         let own = (stream.index, unsafe { stream.instances() });
-        let (count, settled) = sift(services, own, (heartbeat, statistics), (events, most_settled));
+        let (count, settled) =
+            sift(services, own, (heartbeat, statistics), (events, lumi.rng_of_run, most_settled));
         hand.sort_out(count, |event| settled.contains(event));
         hand.has_changed_lumi |= changes_lumi;
     }
