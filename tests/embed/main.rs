@@ -6,6 +6,7 @@ mod kernel;
 mod kernel_sources;
 mod pipeline;
 mod registry;
+mod selections;
 #[path = "../support/mod.rs"]
 mod support;
 

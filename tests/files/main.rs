@@ -22,6 +22,7 @@ mod parquet;
 mod resume;
 mod root;
 mod scratch;
+mod selections;
 mod shards;
 mod skims;
 mod slurm;

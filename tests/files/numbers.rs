@@ -64,6 +64,12 @@ fn examples() -> Vec<Value> {
             "cells": {"type": "Calorimeter", "src": "source", "max_eta": 3, "eta_cells": 4, "phi_cells": 4},
             "pixels": {"type": "PixelSimulation", "pileup": 0, "noise": 0},
         }}),
+        json!({"source": hepmc, "modules": {
+            "first": {"type": "Select", "src": "source", "first": 2},
+            "pairs": {"type": "Combine", "src": {"a": "source", "b": "first"}},
+            "match": {"type": "Match", "src": "source", "to": "first", "within": 1},
+            "clean": {"type": "Clean", "src": "source", "against": ["first"], "within": 1},
+        }}),
         json!({"source": toy, "outputs": {"plots": {
             "type": "Histogram", "file": "h.json", "weight": {"src": "source"},
             "histograms": {"h": {"src": "source", "axes": axes, "where": [bounds]}, "listed": listed},

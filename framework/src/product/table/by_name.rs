@@ -62,7 +62,7 @@ impl<'a> NamedColumns<'a> {
     }
 
     pub(super) fn lists<T: Element>(&self, name: &str) -> Result<Jagged<T>> {
-        if self.table.as_dynamic().is_some() {
+        if self.table.as_dynamic().is_some() && self.schema.why_left_out(name).is_none() {
             crate::bail!("column `{name}` is jagged, which no column of a DynTable is");
         }
         let column = self.column(name)?;
