@@ -120,7 +120,10 @@ fn define_sums(layout: &mut Layout<Origin>, names: &mut Names, context: Context)
                 names.define(own, name, formula);
                 layout.add_from(names, own, name)?;
             }
-            Err(reason) => layout.leave_out(name, reason),
+            Err(reason) => {
+                names.leave_out(own, name, &reason);
+                layout.leave_out(name, reason);
+            }
         }
     }
     Ok(())

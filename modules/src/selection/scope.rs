@@ -53,6 +53,14 @@ struct Known {
     is_used: bool,
     /// By number. A later column hides an earlier one of its name.
     columns: Vec<(String, ColumnType, Home)>,
+    /// The columns that the module could not give it, each with the reason.
+    left_out: Vec<(String, String)>,
+}
+
+impl Known {
+    fn new(input: Option<(Tag, ColumnPicker)>, length: Length) -> Self {
+        Self { input, length, is_used: false, columns: Vec::new(), left_out: Vec::new() }
+    }
 }
 
 impl<'a, 's> Names<'a, 's> {
@@ -118,8 +126,13 @@ impl<'a, 's> Names<'a, 's> {
 
     /// A table of rows that the module makes itself. It has only the columns that it is given.
     pub(super) fn own_table(&mut self, length: Length) -> usize {
-        self.tables.push(Known { input: None, length, is_used: true, columns: Vec::new() });
+        self.tables.push(Known::new(None, length));
         self.tables.len() - 1
+    }
+
+    /// An expression that names this column is told the reason.
+    pub(super) fn leave_out(&mut self, table: usize, name: &str, reason: &str) {
+        self.tables[table].left_out.push((name.to_owned(), reason.to_owned()));
     }
 
     /// Adds a column to the table of the current row, for later expressions too.
@@ -160,7 +173,7 @@ impl<'a, 's> Names<'a, 's> {
             Some(false) => Length::List,
             None => Length::Unknown,
         };
-        self.tables.push(Known { input, length, is_used: false, columns: Vec::new() });
+        self.tables.push(Known::new(input, length));
         Ok(self.tables.len() - 1)
     }
 
@@ -250,7 +263,8 @@ impl Scope for Names<'_, '_> {
 
     fn why_no_column(&self, table: usize, name: &str) -> Option<String> {
         let schema = self.schema(table);
-        let (_, reason) = schema.left_out().find(|(other, _)| *other == name)?;
+        let own = self.tables[table].left_out.iter().map(|(name, reason)| (&**name, &**reason));
+        let (_, reason) = schema.left_out().chain(own).find(|(other, _)| *other == name)?;
         Some(format!("column `{name}` is left out: {reason}"))
     }
 }

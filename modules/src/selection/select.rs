@@ -34,6 +34,7 @@ pub(super) struct Params {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(expecting = "{ descending = \"...\" } or { ascending = \"...\" }")]
 struct Sort {
     /// The row with the least value of this expression comes first.
     ascending: Option<Text>,
