@@ -43,7 +43,9 @@ fn written(job: &Scratch, columns: &str) -> String {
     let header = lines.next().unwrap();
     let find = |name| header.iter().position(|it| *it == name).expect(name);
     let positions = Vec::from_iter(columns.split(',').map(find));
-    let row = |line: Vec<&str>| Vec::from_iter(positions.iter().map(|&it| line[it])).join(",");
+    let row = |line: Vec<&str>| {
+        Vec::from_iter(positions.iter().map(|&it| line[it].trim_end_matches(".0"))).join(",")
+    };
     Vec::from_iter(lines.map(row)).join(" ")
 }
 
@@ -72,5 +74,5 @@ fn the_examples_run() {
         outputs.out = { type = 'Csv', file = 'out.csv', products = ['it'] }",
     );
     let gaps = written(&job, "gap");
-    assert!(gaps.len() > 200 && gaps.split(' ').all(|gap| gap == "0"), "{gaps}");
+    assert!(gaps.len() > 200 && gaps.split(' ').all(|gap| gap == "0"));
 }

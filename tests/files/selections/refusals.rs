@@ -12,8 +12,8 @@ fn a_mistake_has_a_caret_in_the_users_line() {
     let words = ["module `it`", "`where`", "did you mean `eta`?", "job.toml:10:25", &caret];
     one_line.fails("check job.toml", 2, &words);
 
-    let lines = job(&format!("{select}where = '''\n  pt > 20\n  && twos.ptt[0] > 1'''"));
-    let words = ["job.toml:12:11", &shown("  && twos.ptt[0] > 1'''", "          ^^^")];
+    let lines = job(&format!("{select}where = '''\n  pt > 20\n  && twos[0].ptt > 1'''"));
+    let words = ["job.toml:12:14", &shown("  && twos[0].ptt > 1'''", "             ^^^")];
     lines.fails("check job.toml", 2, &words);
     lines.write("job.toml", lines.text("job.toml").replace('\n', "\r\n"));
     lines.fails("check job.toml", 2, &words);
