@@ -117,7 +117,7 @@ fn calling(call: &str) -> Scratch {
 
 #[test]
 fn a_wrong_call_shows_the_inputs_or_the_keys() {
-    let inputs = r"1. abseta (number): Probe\u{1b} abseta";
+    let inputs = "\n  1. abseta (number): Probe\\u{1b} abseta\n";
     for (call, words) in [
         ("sf(1, 30)", ["`sf` takes 3 arguments, and this call has 2", inputs, "^^^^^^^^^"]),
         ("sf(1, 30, 0)", ["argument 3 must be text in quotes", "3. scale_factors (text)", "^^"]),
@@ -128,6 +128,7 @@ fn a_wrong_call_shows_the_inputs_or_the_keys() {
     }
     let outside = ["NUM_TightID_DEN_TrackerMuons", "`pt` is 14.5, outside its bins from 15"];
     calling("sf(1, 14.5, 'nominal')").fails("run job.toml", 1, &outside);
+    calling("event > 1 ? sf(1, 14.5, 'nominal') : 1").succeeds("run job.toml");
 }
 
 #[test]

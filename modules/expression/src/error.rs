@@ -25,7 +25,12 @@ impl Span {
     }
 
     pub fn fault(self, message: impl Into<String>) -> Fault {
-        Fault(Box::new((message.into(), self)))
+        Fault(Box::new((printable(&message.into()), self)))
+    }
+
+    /// For a message whose line breaks are meant.
+    pub fn fault_in_lines(self, message: &str) -> Fault {
+        Fault(Box::new((Vec::from_iter(message.lines().map(printable)).join("\n"), self)))
     }
 
     pub fn fail<T>(self, message: impl Into<String>) -> Result<T> {
@@ -42,7 +47,7 @@ pub(crate) type Result<T = ()> = std::result::Result<T, Fault>;
 impl Fault {
     pub fn within(self, text: &str) -> Error {
         let (message, span) = *self.0;
-        Error { message: printable(&message), span: span.start..span.end, text: text.into() }
+        Error { message, span: span.start..span.end, text: text.into() }
     }
 }
 

@@ -39,6 +39,7 @@ pub trait Scope {
     }
 
     /// Binds one call of a function that is not built in, or gives `None` for an unknown name.
+    /// An error may have several lines.
     fn function(
         &mut self,
         _name: &str,

@@ -161,7 +161,8 @@ impl Checker<'_> {
             Kind::Text(text) => Argument::Text(text),
             _ => Argument::Number,
         }));
-        let bound = self.scope.function(&name.text, &kinds).map_err(|why| span.fault(why))?;
+        let bound =
+            self.scope.function(&name.text, &kinds).map_err(|why| span.fault_in_lines(&why))?;
         let Some(function) = bound else {
             let mut known = self.scope.function_names();
             let lists = [&AGGREGATES[..], &OF_PAIRS, &CONDITIONS, &OTHERS].concat().into_iter();
