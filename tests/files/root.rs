@@ -59,4 +59,8 @@ scripts! {
         a_skim_has_nanoaods_quotients_also_after_adding,
         sums_that_would_be_wrong_are_refused_only_if_consumed,
     ]
+    dimuon: [
+        the_example_equals_awkwards_selection,
+        the_walk_through_works_in_order,
+    ]
 }
