@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use beamfence_expression::{Entries, MAX_ROWS};
 
-/// So many rows are written at once, since a loop over an event's few would be mispredicted.
-const BLOCK: usize = 8;
+/// An event with many entries is passed over in steps of so many.
+const STRIDE: usize = 16;
 
 /// Entries in the order of their events.
 #[derive(Default)]
@@ -33,35 +33,27 @@ impl Candidates {
 
     /// Becomes all rows of a table, given each event's.
     pub fn set_to_rows(&mut self, ranges: &[Range<u32>]) {
+        // A loop over an event's few rows would be mispredicted. So each event only marks its first
+        // entry, and notes how far its rows are from its entries' positions.
         let total: usize = ranges.iter().map(Range::len).sum();
-        let Self { events, rows: [rows, others @ ..] } = self;
-        others.iter_mut().for_each(Vec::clear);
-        events.resize(total + BLOCK, 0);
-        rows.resize(total + BLOCK, 0);
+        self.clear();
+        let Self { events, rows: [rows, shifts, ..] } = self;
+        events.resize(total + 1, 0);
         let mut start = 0;
-        for (event, range) in (0..).zip(ranges) {
-            let mut done = 0;
-            loop {
-                let first = range.start.wrapping_add(done as u32);
-                let block: [u32; BLOCK] = std::array::from_fn(|at| first.wrapping_add(at as u32));
-                events[start + done..][..BLOCK].fill(event);
-                rows[start + done..][..BLOCK].copy_from_slice(&block);
-                done += BLOCK;
-                if done >= range.len() {
-                    break;
-                }
-            }
-            start += range.len();
-        }
+        shifts.extend((0..).zip(ranges).map(|(event, range)| {
+            events[start as usize] = event;
+            let shift = range.start.wrapping_sub(start);
+            start += range.end - range.start;
+            shift
+        }));
         events.truncate(total);
-        rows.truncate(total);
-    }
-
-    /// Adds one, with these rows from the `first` on.
-    #[inline(always)]
-    pub fn push<const N: usize>(&mut self, event: usize, first: usize, rows: [u32; N]) {
-        self.events.push(event as u32);
-        self.rows[first..first + N].iter_mut().zip(rows).for_each(|(list, row)| list.push(row));
+        let mut latest = 0;
+        rows.extend(events.iter_mut().zip(0..).map(|(event, position)| {
+            latest = latest.max(*event);
+            *event = latest;
+            shifts[latest as usize].wrapping_add(position)
+        }));
+        shifts.clear();
     }
 
     /// One of each entry's rows, counted from its event's first. `ranges` are those of that row's table.
@@ -123,9 +115,15 @@ impl Candidates {
     /// The positions of each event's entries, for the events that have some.
     pub fn by_event(&self) -> impl Iterator<Item = Range<usize>> {
         let mut end = 0;
-        self.events.chunk_by(|a, b| a == b).map(move |same| {
-            end += same.len();
-            end - same.len()..end
+        std::iter::from_fn(move || {
+            let (start, event) = (end, Some(self.events.get(end)?));
+            while self.events.get(end + STRIDE) == event {
+                end += STRIDE;
+            }
+            while self.events.get(end) == event {
+                end += 1;
+            }
+            Some(start..end)
         })
     }
 }

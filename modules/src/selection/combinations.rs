@@ -7,10 +7,13 @@ use beamfence_expression::Input;
 
 use super::{Candidates, View};
 
-/// So many combinations are made before they are thinned out.
-const CHUNK: usize = 1 << 15;
+/// So many combinations are made before they are thinned out. They and their values stay in the cache.
+const CHUNK: usize = 1 << 13;
 /// The most that several events may keep in one call.
 const MOST_KEPT: usize = 1 << 22;
+/// The number of [`Pattern`]s that an instance remembers, and the most combinations in one.
+const PATTERNS: usize = 64;
+const LARGEST_PATTERN: u64 = 1 << 13;
 
 pub(super) const fn default_limit() -> u32 {
     10_000_000
@@ -24,11 +27,23 @@ pub(super) struct Member {
     pub after: Option<usize>,
 }
 
+/// For each member, its number of rows in an event. A pair's third is 0.
+type Lengths = [u32; 3];
+
+/// The combinations of any event with these lengths: for each member, its rows counted from 0. To
+/// copy them is much quicker than loops over a few rows.
+#[derive(Clone, Default)]
+struct Pattern {
+    lengths: Lengths,
+    rows: [Vec<u32>; 3],
+}
+
 /// The combinations of one call.
 #[derive(Default)]
 pub(super) struct Combinations {
     /// By member, each event's rows.
     ranges: [Vec<Range<u32>>; 3],
+    patterns: Vec<Pattern>,
     chunk: Candidates,
     kept: Candidates,
 }
@@ -36,50 +51,48 @@ pub(super) struct Combinations {
 impl Combinations {
     /// Gives each event's combinations in the order of their rows, which are the candidates' from
     /// `first_row` on. Whenever there are many, `thin` takes out those that cannot be wanted, but the
-    /// result may still have such.
+    /// result may still have such. The calls must agree on which members are `after` which.
     pub fn collect(
         &mut self,
         view: &mut View,
         (members, first_row, limit): (&[Member], usize, u32),
         mut thin: impl FnMut(&mut View, &mut Candidates) -> Result,
     ) -> Result<&mut Candidates> {
-        let Self { ranges, chunk, kept } = self;
+        let Self { ranges, patterns, chunk, kept } = self;
         for (ranges, member) in ranges.iter_mut().zip(members) {
             view.rows(member.table).clone_into(ranges);
         }
+        patterns.resize(PATTERNS, Pattern::default());
         chunk.clear();
         kept.clear();
         let events = ranges[0].len();
-        let mut make_room = |chunk: &mut Candidates| {
-            thin(view, chunk)?;
-            chunk.rows[..first_row].iter_mut().for_each(Vec::clear);
-            kept.extend_from(chunk, 0..chunk.len());
-            chunk.clear();
-            // The events are then run one at a time.
-            ensure!(events == 1 || kept.len() <= MOST_KEPT, "too many combinations for one call");
+        let mut add = |event: usize, rows: &[Vec<u32>; 3], starts: [u32; 3]| {
+            if chunk.len() >= CHUNK {
+                thin(view, chunk)?;
+                chunk.rows[..first_row].iter_mut().for_each(Vec::clear);
+                kept.extend_from(chunk, 0..chunk.len());
+                chunk.clear();
+                // The events are then run one at a time.
+                ensure!(
+                    events == 1 || kept.len() <= MOST_KEPT,
+                    "too many combinations for one call"
+                );
+            }
+            chunk.events.resize(chunk.len() + rows[0].len(), event as u32);
+            for ((list, rows), start) in chunk.rows[first_row..].iter_mut().zip(rows).zip(starts) {
+                list.extend(rows.iter().map(|row| start + row));
+            }
             Ok(())
         };
-        let rows_in = |event: usize, member: usize| ranges[member][event].clone();
+        let counter = Counter::new(members, limit);
         for event in 0..events {
-            let all = |member| rows_in(event, member);
-            if !has_some(members, all, limit)? {
-                continue;
-            }
-            let rows = |member: usize, earlier: &[u32]| match members[member].after {
-                Some(other) => earlier[other] + 1..all(member).end,
-                None => all(member),
-            };
-            for a in all(0) {
-                for b in rows(1, &[a]) {
-                    if chunk.len() >= CHUNK {
-                        make_room(chunk)?;
-                    }
-                    if members.len() == 2 {
-                        chunk.push(event, first_row, [a, b]);
-                    } else {
-                        rows(2, &[a, b]).for_each(|c| chunk.push(event, first_row, [a, b, c]));
-                    }
-                }
+            let own = ranges.each_ref().map(|ranges| ranges.get(event).cloned().unwrap_or(0..0));
+            let starts = own.each_ref().map(|rows| rows.start);
+            let lengths = own.map(|rows| rows.end - rows.start);
+            match counter.count(lengths)? {
+                0 => {}
+                1..=LARGEST_PATTERN => add(event, pattern(patterns, members, lengths), starts)?,
+                _ => in_pieces(members, lengths, |rows| add(event, rows, starts))?,
             }
         }
         if kept.len() == 0 {
@@ -90,23 +103,102 @@ impl Combinations {
     }
 }
 
-/// Whether an event has combinations, given each member's rows. More than `limit` are an error.
 #[inline]
-fn has_some(members: &[Member], rows: impl Fn(usize) -> Range<u32>, limit: u32) -> Result<bool> {
-    let (mut ordered, mut orders) = (1, 1);
-    for (index, member) in members.iter().enumerate() {
-        let earlier = std::iter::successors(member.after, |&it| members[it].after).count();
-        ordered *= rows(index).len().saturating_sub(earlier) as u128;
-        orders *= earlier as u128 + 1;
+fn pattern<'p>(
+    patterns: &'p mut [Pattern],
+    members: &[Member],
+    lengths: Lengths,
+) -> &'p [Vec<u32>; 3] {
+    // With these factors, the pairs or triples of one table have a place for each length.
+    let [a, b, c] = lengths.map(|length| length as usize);
+    let pattern = &mut patterns[(a + 10 * b + 28 * c) % PATTERNS];
+    if pattern.lengths != lengths {
+        pattern.lengths = lengths;
+        pattern.rows.iter_mut().for_each(Vec::clear);
+        beginnings(members, lengths)
+            .for_each(|it| complete(members, lengths, it, &mut pattern.rows));
     }
-    if ordered <= u128::from(limit) * orders {
-        return Ok(ordered > 0);
+    &pattern.rows
+}
+
+/// Hands over the rows of a large event's combinations, about a chunk at a time.
+fn in_pieces(
+    members: &[Member],
+    lengths: Lengths,
+    mut take: impl FnMut(&[Vec<u32>; 3]) -> Result,
+) -> Result {
+    let mut rows: [Vec<u32>; 3] = Default::default();
+    for beginning in beginnings(members, lengths) {
+        complete(members, lengths, beginning, &mut rows);
+        if rows[0].len() >= CHUNK {
+            take(&rows)?;
+            rows.iter_mut().for_each(Vec::clear);
+        }
     }
-    let lengths = Vec::from_iter((0..members.len()).map(|it| rows(it).len().to_string()));
-    bail!(
-        "{} rows make {} combinations, and the limit is {limit}; select fewer rows first, or raise \
-         `max_combinations`",
-        lengths.join(" × "),
-        ordered / orders
-    )
+    take(&rows)
+}
+
+/// The rows that a member can have beside those of the `earlier` ones.
+fn choices(members: &[Member], lengths: Lengths, member: usize, earlier: [u32; 2]) -> Range<u32> {
+    members[member].after.map_or(0, |other| earlier[other] + 1)..lengths[member]
+}
+
+/// The rows of all members but the last. A pair's second is 0.
+fn beginnings(members: &[Member], lengths: Lengths) -> impl Iterator<Item = [u32; 2]> {
+    (0..lengths[0]).flat_map(move |a| {
+        let seconds = if members.len() == 2 { 0..1 } else { choices(members, lengths, 1, [a, 0]) };
+        seconds.map(move |b| [a, b])
+    })
+}
+
+/// Adds the combinations that have this beginning.
+fn complete(members: &[Member], lengths: Lengths, beginning: [u32; 2], rows: &mut [Vec<u32>; 3]) {
+    let last = members.len() - 1;
+    rows[last].extend(choices(members, lengths, last, beginning));
+    let length = rows[last].len();
+    rows[..last].iter_mut().zip(beginning).for_each(|(list, row)| list.resize(length, row));
+}
+
+/// Counts an event's combinations.
+struct Counter {
+    /// For each member, how many come before it in its table.
+    ranks: Vec<u32>,
+    /// In how many orders the same rows could be taken.
+    orders: u128,
+    limit: u32,
+}
+
+impl Counter {
+    fn new(members: &[Member], limit: u32) -> Self {
+        let rank = |it: &Member| std::iter::successors(it.after, |&at| members[at].after).count();
+        let ranks = Vec::from_iter(members.iter().map(|member| rank(member) as u32));
+        Self { orders: ranks.iter().map(|&rank| u128::from(rank) + 1).product(), ranks, limit }
+    }
+
+    /// More than the limit are an error.
+    #[inline]
+    fn count(&self, lengths: Lengths) -> Result<u64> {
+        let factors = lengths.iter().zip(&self.ranks).map(|(all, rank)| all.saturating_sub(*rank));
+        let ordered: u128 = factors.map(u128::from).product();
+        if ordered > u128::from(self.limit) * self.orders {
+            return Err(self.refusal(lengths, ordered / self.orders));
+        }
+        // A division by a constant is a multiplication.
+        Ok(match self.orders {
+            1 => ordered as u64,
+            2 => ordered as u64 / 2,
+            _ => ordered as u64 / 6,
+        })
+    }
+
+    #[cold]
+    fn refusal(&self, lengths: Lengths, count: u128) -> Error {
+        let lengths = Vec::from_iter(lengths[..self.ranks.len()].iter().map(u32::to_string));
+        Error::new(format_args!(
+            "{} rows make {count} combinations, and the limit is {}; select fewer rows first, or \
+             raise `max_combinations`",
+            lengths.join(" × "),
+            self.limit
+        ))
+    }
 }

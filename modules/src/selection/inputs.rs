@@ -176,7 +176,11 @@ impl<'e> View<'_, 'e> {
         }
         candidates.rows[0].clear();
         candidates.rows[0].extend(0..candidates.events.len() as u32);
-        self.defined.fill(OnceCell::new());
+        self.forget_defined();
+    }
+
+    fn forget_defined(&mut self) {
+        self.defined.iter_mut().filter_map(OnceCell::take).for_each(ColumnData::recycle);
     }
 }
 

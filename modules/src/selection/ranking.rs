@@ -19,6 +19,17 @@ fn rising(a: f64, b: f64) -> Ordering {
     a.partial_cmp(&b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan()))
 }
 
+/// The position of the key that [`rising`] puts first. One pass would mispredict each new minimum.
+fn first_least(keys: &[f64]) -> usize {
+    let lesser = |least: f64, &key: &f64| if key < least { key } else { least };
+    let (blocks, rest) = keys.as_chunks::<8>();
+    let lanes = blocks.iter().fold([f64::INFINITY; 8], |least, block| {
+        std::array::from_fn(|lane| lesser(least[lane], &block[lane]))
+    });
+    let least = lanes.iter().chain(rest).fold(f64::INFINITY, lesser);
+    keys.iter().position(|&key| key == least).unwrap_or(0)
+}
+
 impl Ranking {
     /// Sorts each event's candidates by the keys, and keeps the `first`. Equal ones keep their order.
     pub fn sort(&mut self, candidates: &mut Candidates, is_descending: bool, first: Option<u32>) {
@@ -30,7 +41,7 @@ impl Ranking {
         let compare = |a: &usize, b: &usize| rising(keys[*a], keys[*b]);
         for event in candidates.by_event() {
             if first == Some(1) {
-                chosen.extend(event.min_by(compare));
+                chosen.push(event.start + first_least(&keys[event]));
                 continue;
             }
             let start = chosen.len();

@@ -73,6 +73,12 @@ impl<'w, 'e> Work<'w, 'e> {
         for &number in numbers.into_iter().filter(|&&it| view.defined[it].get().is_none()) {
             let definition = view.inputs.definition(number);
             let made = self.evaluate(definition, of)?;
+            let is_in_place =
+                of.rows[0].iter().zip(0..).fold(true, |all, (&row, at)| all & (row == at));
+            if is_in_place {
+                view.defined[number].get_or_init(|| made);
+                continue;
+            }
             let length = view.rows(definition.table).iter().map(|rows| rows.end as usize).max();
             let mut placed = values::empty(definition.kind);
             values::scatter(made.as_column(), &of.rows[0], &mut placed, length.unwrap_or(0));
