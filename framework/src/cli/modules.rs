@@ -100,7 +100,12 @@ fn forms<'a>(root: &'a Value, schema: &'a Value) -> Vec<&'a Value> {
         let list = elements(&schema["anyOf"]).iter().chain(elements(&schema["oneOf"]));
         list.chain((!is_choice).then_some(schema))
     };
-    resolve(schema).flat_map(resolve).filter(|form| form["type"] != "null").collect()
+    // An optional choice of which one form is a reference has three levels.
+    resolve(schema)
+        .flat_map(resolve)
+        .flat_map(resolve)
+        .filter(|form| form["type"] != "null")
+        .collect()
 }
 
 fn type_of(form: &Value) -> &str {

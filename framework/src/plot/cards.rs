@@ -109,7 +109,9 @@ fn map(of: &Projection, y: &Axis) -> String {
     }
     let density =
         map.is_density.then_some("Cells differ in size, so colours are contents over areas.");
-    map.html() + &table(["", of.quantity(), "Underflow", "Overflow"], &rows) + &notes([of], density)
+    let has_names = of.x.names().or(y.names()).is_some();
+    let beyond = if has_names { "Overflow or other" } else { "Overflow" };
+    map.html() + &table(["", of.quantity(), "Underflow", beyond], &rows) + &notes([of], density)
 }
 
 fn cells<'c>(contents: impl IntoIterator<Item = &'c Content>, of: &Projection) -> String {

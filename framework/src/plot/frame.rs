@@ -7,8 +7,9 @@ use crate::markup::html::escape;
 use crate::markup::svg::{CHARACTER, GREY, shorten, text_width};
 
 pub(super) const WIDTH: f64 = 520.0;
-/// The most room that the name of a category gets when it is slanted or beside a map.
-const NAME_WIDTH: f64 = 110.0;
+/// The most room that the name of a category gets beside a map, and when it is slanted.
+const NAME_WIDTH: f64 = 140.0;
+const SLANTED_WIDTH: f64 = 200.0;
 
 #[derive(Clone, Copy)]
 pub(super) struct Frame<'a> {
@@ -64,7 +65,9 @@ impl Frame<'_> {
             let (x, half) = (self.x(*value), text_width(label) / 2.0);
             _ = write!(lines, "M{x} {bottom}v5");
             if is_slanted {
-                let (y, label) = (bottom + 14.0, escape(&shorten(label, NAME_WIDTH)));
+                // At this slant, a name reaches to the left by half of its width.
+                let (y, label) =
+                    (bottom + 14.0, escape(&shorten(label, SLANTED_WIDTH.min(2.0 * x))));
                 _ = write!(
                     svg,
                     r#"<text transform="translate({x} {y})rotate(-60)">{label}</text>"#
@@ -75,7 +78,7 @@ impl Frame<'_> {
                 _ = write!(svg, r#"<text x="{x}" y="{}">{}</text>"#, bottom + 20.0, escape(label));
             }
         }
-        let y = bottom + if is_slanted { 0.85 * longest.min(NAME_WIDTH) + 30.0 } else { 40.0 };
+        let y = bottom + if is_slanted { 0.8 * longest.min(SLANTED_WIDTH) + 36.0 } else { 40.0 };
         let title = titled(&shorten(title, right - left), across);
         _ = writeln!(
             svg,

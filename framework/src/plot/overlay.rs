@@ -42,14 +42,17 @@ impl<'a> Overlay<'a> {
     fn linear_scale(&self) -> Scale {
         let ends = self.all_heights().flat_map(|(height, error)| [height - error, height + error]);
         let (low, high) = span(ends).filter(|ends| *ends != (0.0, 0.0)).unwrap_or((0.0, 1.0));
-        let has_negative = self.all_heights().any(|(height, _)| height < 0.0);
-        Scale::linear(if has_negative { 1.04 * low } else { 0.0 }, 1.04 * high.max(0.0), 7.0)
+        Scale::linear(if self.has_negative() { 1.04 * low } else { 0.0 }, 1.04 * high.max(0.0), 7.0)
     }
 
-    /// `None` if it could not show every bin.
+    fn has_negative(&self) -> bool {
+        self.all_heights().any(|(height, _)| height < 0.0)
+    }
+
+    /// `None` if no bin is positive.
     fn log_scale(&self) -> Option<Scale> {
-        let filled = || self.all_heights().filter(|(height, _)| *height != 0.0);
-        let (low, _) = span(filled().map(|it| it.0)).filter(|(low, _)| *low > 0.0)?;
+        let filled = || self.all_heights().filter(|(height, _)| *height > 0.0);
+        let (low, _) = span(filled().map(|it| it.0))?;
         let (_, high) = span(filled().map(|(height, error)| height + error))?;
         Some(Scale::log((low / 2.0).min(high / 70.0), 1.5 * high))
     }
@@ -94,11 +97,14 @@ impl<'a> Overlay<'a> {
 
     fn draw(&self, svg: &mut String, class: &str, frame: Frame) {
         let axis = &self.curves[0].of.x;
-        let title = match (self.quantity(), axis.names()) {
+        let mut title = match (self.quantity(), axis.names()) {
             (quantity, Some(_)) => quantity.to_owned(),
             (quantity, None) if self.is_density => format!("{quantity} per unit of {}", axis.label),
             (quantity, None) => format!("{quantity} per bin of {}", short(axis.width(0))),
         };
+        if frame.up.is_log && self.has_negative() {
+            title += ", where positive";
+        }
         _ = write!(svg, r#"<g class="{class}">"#);
         frame.vertical_axis(svg, &title, frame.right - frame.left);
         let (left, zero, right) = (frame.left, frame.y(0.0), frame.right);

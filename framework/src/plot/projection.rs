@@ -4,7 +4,7 @@ use std::iter::Sum;
 use std::ops::Add;
 
 use super::axis::{Axis, Reduced};
-use super::scale::figure;
+use super::scale::{figure, with_error};
 use crate::error::Result;
 
 const MOST_STEPS: usize = 400;
@@ -31,7 +31,7 @@ impl Content {
     /// A count is given in full, and a sum of weights with its error.
     pub fn text(self, is_weighted: bool) -> String {
         match is_weighted && !self.is_empty() {
-            true => format!("{} ± {}", figure(self.value, 4), figure(self.error(), 2)),
+            true => with_error(self.value, self.error()),
             false => figure(self.value, 4),
         }
     }

@@ -98,6 +98,15 @@ pub(super) fn figure(value: f64, digits: i32) -> String {
     }
 }
 
+/// Both to the error's third digit.
+pub(super) fn with_error(value: f64, error: f64) -> String {
+    let [value, error] = match (1e-3..1e12).contains(&error) && value.abs() < 1e15 {
+        true => [value, error].map(|it| grouped(it, (2 - power(error)).max(0) as usize)),
+        false => [figure(value, 4), figure(error, 3)],
+    };
+    format!("{value} ± {error}")
+}
+
 fn power(value: f64) -> i32 {
     (value.abs().log10() + 1e-12).floor().max(-400.0) as i32
 }

@@ -44,7 +44,7 @@ fn plot_draws_merged_shards_as_the_single_job_does() {
     assert!(job.names().iter().all(|name| !name.ends_with(".html")));
     job.succeeds("merge --out all.json h.0-of-2.json h.1-of-2.json");
     job.succeeds("plot all.json --out all.html");
-    job.succeeds("run job.toml");
+    job.succeeds("run job.toml --summary s.json");
     assert_eq!(cards(&job.text("all.html")), cards(&job.text("h.html")));
 
     let both = job.command("plot all.json h.1-of-2.json --out both.html").output().unwrap();
@@ -57,7 +57,7 @@ fn plot_draws_merged_shards_as_the_single_job_does() {
     for (line, status, cause) in [
         ("all.json --out all.html", 2, "--force"),
         ("all.json --out all.json --force", 2, "one of the files"),
-        ("in.csv --out new.html", 1, "hold no histograms"),
+        ("s.json --out new.html", 1, "hold no histograms"),
         ("job.toml --out new.html", 2, "not a file of histograms"),
         ("cut.json --out new.html", 1, "truncated or corrupt"),
         ("all.json --out new.html --histogram y*", 2, "no histogram matches `y*`"),

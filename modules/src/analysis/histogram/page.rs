@@ -59,6 +59,9 @@ impl JobPage {
         setup: &mut Setup,
     ) -> Result<Option<Self>> {
         if setup.job().shard.is_some() {
+            if !setup.label().contains('@') {
+                tracing::info!("a shard writes no page; merge the parts, and use `beamfence plot`");
+            }
             return Ok(None);
         }
         let source = setup.label().split_once('@').map_or("nominal", |it| it.1).to_owned();
