@@ -106,3 +106,46 @@ impl Page {
         self.histograms.retain(|name, _| is_kept(name));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Rng;
+
+    #[test]
+    fn any_finite_numbers_are_drawn_at_finite_places() {
+        let sizes = [0.0, 5e-324, 1e-300, 1e-9, 0.3, 1.0, 1.0 + 1e-15, 7.0, 1e15, 1e250, 1.7e308];
+        let mut rng = Rng::from_key(1);
+        // Sums of weights stay below the largest of them.
+        let mut numbers = |count: usize, kinds: u64| {
+            let mut number =
+                || sizes[rng.below(kinds) as usize] * if rng.below(5) == 0 { -1.0 } else { 1.0 };
+            Vec::from_iter((0..count).map(|_| number()))
+        };
+        for round in 0..600 {
+            let mut axis = || {
+                let mut edges = numbers(2 + round % 3, 11);
+                edges.sort_by(f64::total_cmp);
+                Axis::edges("x", edges).unwrap()
+            };
+            let axes = Vec::from_iter((0..1 + round % 2).map(|_| axis()));
+            let (bins, mut page) = (axes.iter().map(Axis::extent).product(), Page::new(""));
+            for source in ["a", "b"] {
+                page.add(source, "h", &axes, &numbers(bins, 10), Some(&numbers(bins, 10))).unwrap();
+            }
+            let html = page.html();
+            let drawn = &html[html.find("<svg").unwrap()..];
+            assert!(!drawn.contains("NaN") && !drawn.contains("inf"), "{drawn}");
+        }
+    }
+
+    #[test]
+    fn a_full_page_says_what_it_lacks() {
+        let axes = [Axis::edges(&"x".repeat(1 << 20), vec![0.0, 1.0]).unwrap()];
+        let mut page = Page::new("");
+        (0..12).for_each(|at| page.add("", &format!("h{at}"), &axes, &[1.0; 3], None).unwrap());
+        let html = page.html();
+        assert_eq!(html.matches("<section>").count(), 8);
+        assert!(html.contains("lacks 4 histograms from `h8` on"));
+    }
+}

@@ -96,9 +96,14 @@ impl Definitions {
         self.compiled.weight.as_ref()
     }
 
+    /// Whether the output has one, of either kind.
+    pub fn has_weight(&self) -> bool {
+        self.table_weight.is_some() || self.weight().is_some()
+    }
+
     pub fn empty_contents(&self) -> Vec<Contents> {
-        let has_weight = self.table_weight.is_some() || self.weight().is_some();
-        let empty = |it: &Histogram| Contents::new(it.shape(), has_weight || it.weight.is_some());
+        let empty =
+            |it: &Histogram| Contents::new(it.shape(), self.has_weight() || it.weight.is_some());
         self.histograms().iter().map(empty).collect()
     }
 }

@@ -13,6 +13,7 @@ use crate::selection::Candidates;
 /// One histogram's, in the order of their events.
 #[derive(Default)]
 pub(super) struct Entries {
+    /// Only if the output has a weight.
     pub events: Vec<u32>,
     pub bins: Vec<u32>,
     /// Empty if they have none.
@@ -29,8 +30,8 @@ pub(super) struct Finder {
 }
 
 impl Finder {
-    /// `takes` says for each event whether the histogram looks at it. Gives `found` only the
-    /// histogram's own weights.
+    /// `takes` says for each event whether the histogram looks at it. Gives `found` its bins,
+    /// and the histogram's own weights.
     pub fn find(
         &mut self,
         histogram: &Histogram,
@@ -47,13 +48,13 @@ impl Finder {
             axis.extend_indices(&mut found.bins, &self.values);
         }
         let entries = self.entries(histogram);
-        found.events.clone_from(&entries.events);
         found.weights.clear();
         let Some(weight) = &histogram.weight else { return Ok(()) };
         entries.with_entries(|entries| weight.numbers(batch, entries, &mut found.weights))
     }
 
-    fn entries(&self, histogram: &Histogram) -> &Candidates {
+    /// Those of the last [`find`](Self::find).
+    pub fn entries(&self, histogram: &Histogram) -> &Candidates {
         if histogram.is_by_row { &self.rows } else { &self.events }
     }
 

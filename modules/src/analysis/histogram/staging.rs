@@ -65,6 +65,9 @@ impl Staging {
             finder
                 .find(histogram, (src.as_ref(), takes), batch, found)
                 .map_err(Error::bad_event)?;
+            if definitions.has_weight() {
+                found.events.clone_from(&finder.entries(histogram).events);
+            }
             if definitions.weight().is_some() {
                 found.events.iter().for_each(|&event| weights.is_needed[event as usize] = true);
             }
@@ -103,7 +106,7 @@ impl EventWeights {
         batch: &mut Batch,
     ) -> Result<Option<&[f64]>> {
         let Self { is_needed, by_event, needed, values } = self;
-        if definitions.table_weight.is_none() && definitions.weight().is_none() {
+        if !definitions.has_weight() {
             return Ok(None);
         }
         needed.set_to_events(events.len());
