@@ -1,7 +1,5 @@
 //! What the axes of tallies and of histograms have in common.
 
-use std::hint::select_unpredictable;
-
 use beamfence::ColumnPicker;
 use beamfence::prelude::*;
 
@@ -140,14 +138,69 @@ impl Bins {
 impl Regular {
     #[inline]
     pub fn bin(self, value: f64) -> usize {
-        let Self { count, lower, upper } = self;
-        let (bins, offset, width) = (f64::from(count), value - lower, upper - lower);
-        // Dividing first would round: 29 / 100 * 100 is below 29.
-        let scaled = bins * offset;
-        let place = if scaled.is_finite() { scaled / width } else { offset / width * bins };
-        // Whether a value is in range cannot be foreseen, so a branch would cost more than all the rest.
-        let inside = (place as i64).min(i64::from(count) - 1) + 1;
-        let bin = select_unpredictable(value < upper, inside, i64::from(count) + 1);
-        select_unpredictable(value < lower, 0, bin) as usize
+        if self.is_ordinary() {
+            return self.ordinary_bin(value) as usize;
+        }
+        let (bins, offset) = (f64::from(self.count), value - self.lower);
+        let place = self.place(value);
+        let place =
+            if place.is_finite() { place } else { offset / (self.upper - self.lower) * bins };
+        self.bin_at(place, value) as usize
+    }
+
+    /// Whether the product in [`place`](Self::place) is finite all over the range.
+    #[inline]
+    pub fn is_ordinary(self) -> bool {
+        (f64::from(self.count) * (self.upper - self.lower)).is_finite()
+    }
+
+    /// It has no branch, so a loop over it takes several values at once.
+    #[inline]
+    pub fn ordinary_bin(self, value: f64) -> u32 {
+        self.bin_at(self.place(value), value)
+    }
+
+    /// Dividing first would round: 29 / 100 * 100 is below 29.
+    #[inline]
+    fn place(self, value: f64) -> f64 {
+        f64::from(self.count) * (value - self.lower) / (self.upper - self.lower)
+    }
+
+    #[inline]
+    fn bin_at(self, place: f64, value: f64) -> u32 {
+        /// Adding it rounds to a whole number, which is then in the float's low bits.
+        const SHIFT: f64 = (3_u64 << 51) as f64;
+        let bins = f64::from(self.count);
+        let place = if place < bins - 1.0 { place } else { bins - 1.0 };
+        let place = if value < self.upper { place } else { bins };
+        let place = if value < self.lower { -1.0 } else { place };
+        let nearest = place + SHIFT;
+        let above = if nearest - SHIFT > place { nearest } else { nearest + 1.0 };
+        above.to_bits() as u32
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Regular;
+
+    #[test]
+    fn a_regular_bin_is_the_floor_of_the_stated_formula() {
+        for (count, lower, upper) in
+            [(1, 0.0, 1.0), (100, 15.0, 60.0), (7, -0.4, 0.3), (3, 0.0, 2e-323), (10, 0.0, 1.7e308)]
+        {
+            let (bins, width) = (f64::from(count), upper - lower);
+            let expected = |x: f64| match bins * (x - lower) {
+                _ if x < lower => 0.0,
+                _ if x >= upper || x.is_nan() => bins + 1.0,
+                f64::INFINITY => (((x - lower) / width * bins).floor() + 1.0).min(bins),
+                scaled => ((scaled / width).floor() + 1.0).min(bins),
+            };
+            let halves = (0..=2 * count).map(|half| lower + f64::from(half) / (2.0 * bins) * width);
+            let near = halves.flat_map(|x| [x.next_down(), x, x.next_up()]);
+            for x in near.chain([f64::NAN, f64::INFINITY, f64::NEG_INFINITY, f64::MAX, -0.0]) {
+                assert_eq!(Regular { count, lower, upper }.bin(x) as f64, expected(x), "{x}");
+            }
+        }
     }
 }

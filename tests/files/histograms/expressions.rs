@@ -208,6 +208,26 @@ fn the_files_do_not_depend_on_threads_shards_or_how_events_come() {
 }
 
 #[test]
+fn a_bad_event_among_many_is_left_out_and_the_others_count_once() {
+    let job = nanoaod();
+    let output = |label: &str, keys: &str| {
+        format!(
+            "\n[outputs.{label}]\ntype = 'Histogram'\nfile = '{label}.json'
+            histograms.n = {{ {keys}, axes = [{{ value = 'nJet', bins = 9, range = [0, 9] }}] }}"
+        )
+    };
+    let bad = output("bad", "weight = 'nJet == 7 ? 1 / 0 : 1'");
+    let good = output("good", "weight = 1, where = 'nJet != 7'");
+    job.write("job.toml", job.text("job.toml") + &bad + &good);
+    job.succeeds("run job.toml --set process.on_error=skip --summary s.json");
+    let found = values(&job, "bad.json", "n");
+    assert_eq!(found, values(&job, "good.json", "n"));
+    let filled: f64 = found.as_array().unwrap().iter().flat_map(Value::as_f64).sum();
+    let failed = job.json("s.json")["events"]["failed"].as_f64().unwrap();
+    assert!(failed > 0.0 && filled + failed == 2000.0, "{filled} and {failed}");
+}
+
+#[test]
 fn categories_in_another_order_do_not_resume_a_job() {
     let config = |categories: &str| {
         format!(

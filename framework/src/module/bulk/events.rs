@@ -63,6 +63,12 @@ impl<'e> Tables<'e> {
         self.missing.get(event) == Some(&true)
     }
 
+    /// Whether no event [lacks](Self::is_missing) the table.
+    #[inline]
+    pub fn is_complete(&self) -> bool {
+        self.missing.is_empty()
+    }
+
     fn of_none(events: usize) -> Self {
         Self { view: None, rows: smallvec![0..0; events], missing: smallvec![true; events] }
     }

@@ -97,9 +97,8 @@ impl Axis {
     pub fn extend_indices(&self, indices: &mut [u32], values: &[f64]) {
         let (extent, pairs) = (self.extent() as u32, indices.iter_mut().zip(values));
         match self.kind {
-            Kind::Bins(Bins::Regular(bins)) => {
-                pairs.for_each(|(index, &value)| *index = *index * extent + bins.bin(value) as u32)
-            }
+            Kind::Bins(Bins::Regular(bins)) if bins.is_ordinary() => pairs
+                .for_each(|(index, &value)| *index = *index * extent + bins.ordinary_bin(value)),
             _ => {
                 pairs.for_each(|(index, &value)| *index = *index * extent + self.bin(value) as u32)
             }

@@ -1,6 +1,6 @@
 //! The checked form of an output's histograms, which all threads read.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use beamfence::prelude::{Context as _, *};
@@ -25,6 +25,8 @@ pub(super) struct Definitions {
     pub inputs: Inputs,
     /// By histogram: its `src`, with the columns that keys name outside expressions.
     pub sources: Vec<Option<Optional<TableToken>>>,
+    /// By histogram: the first that has the same `src`.
+    pub first_with_src: Vec<usize>,
     /// The decisions of the paths that histograms select.
     pub paths: Vec<Token<bool>>,
     /// By histogram: its `select`, as positions in `paths`.
@@ -64,6 +66,10 @@ impl Definitions {
         let table_weight = params.weight.as_ref().and_then(TextOr::other);
         let table_weight = table_weight.map(|weight| Weight::new(weight, setup)).transpose()?;
         let sources = params.histograms.values().map(|it| it.src.as_ref());
+        let mut firsts = BTreeMap::new();
+        let first =
+            |(at, src): (usize, Option<_>)| *firsts.entry(src.map(Tag::as_str)).or_insert(at);
+        let first_with_src = sources.clone().enumerate().map(first).collect();
         let pickers = sources.map(|src| src.map(|src| setup.pick_columns(src)).transpose());
         let mut pickers: Vec<_> = pickers.collect::<Result<_>>()?;
         let (compiled, inputs) = bind(setup, |names| {
@@ -83,7 +89,16 @@ impl Definitions {
         let is_direct = paths.is_empty()
             && compiled.weight.is_none()
             && compiled.histograms.iter().all(is_plain);
-        Ok(Self { compiled, inputs, sources, paths, selects, table_weight, is_direct })
+        Ok(Self {
+            compiled,
+            inputs,
+            sources,
+            first_with_src,
+            paths,
+            selects,
+            table_weight,
+            is_direct,
+        })
     }
 
     #[inline]

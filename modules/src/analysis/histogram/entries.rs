@@ -1,6 +1,5 @@
 //! Finds one histogram's entries in many events, an axis at a time.
 
-use beamfence::bulk::Tables;
 use beamfence::prelude::*;
 use beamfence::table::Column;
 use beamfence_expression::Batch;
@@ -20,6 +19,24 @@ pub(super) struct Entries {
     pub weights: Vec<f64>,
 }
 
+impl Entries {
+    /// Multiplies each one's weight, or 1, by that of its event.
+    pub fn weigh_by_event(&mut self, weights: &[f64]) {
+        self.weights.resize(self.bins.len(), 1.0);
+        let pairs = self.weights.iter_mut().zip(&self.events);
+        pairs.for_each(|(weight, &event)| *weight *= weights[event as usize]);
+    }
+}
+
+/// What a histogram looks at in one call.
+#[derive(Clone, Copy)]
+pub(super) struct Input<'a> {
+    /// By event.
+    pub takes: &'a [bool],
+    /// The columns of its `src`, and the rows of all events.
+    pub src: Option<(&'a [Column<'a>], &'a Candidates)>,
+}
+
 /// Space to work in.
 #[derive(Default)]
 pub(super) struct Finder {
@@ -30,17 +47,16 @@ pub(super) struct Finder {
 }
 
 impl Finder {
-    /// `takes` says for each event whether the histogram looks at it. Gives `found` its bins,
-    /// and the histogram's own weights.
+    /// Gives `found` its bins, and the histogram's own weights.
     pub fn find(
         &mut self,
         histogram: &Histogram,
-        (src, takes): (Option<&Tables>, &[bool]),
+        input: Input,
         batch: &mut Batch,
         found: &mut Entries,
     ) -> Result {
-        let columns = src.map_or(&[][..], Tables::columns);
-        self.choose(histogram, (src, takes), batch)?;
+        let columns = input.src.map_or(&[][..], |(columns, _)| columns);
+        self.choose(histogram, input, batch)?;
         found.bins.clear();
         found.bins.resize(self.entries(histogram).len(), 0);
         for axis in &histogram.axes {
@@ -62,7 +78,7 @@ impl Finder {
     fn choose(
         &mut self,
         histogram: &Histogram,
-        (src, takes): (Option<&Tables>, &[bool]),
+        Input { takes, src }: Input,
         batch: &mut Batch,
     ) -> Result {
         let Self { events, rows, keeps, .. } = self;
@@ -71,14 +87,15 @@ impl Finder {
         if !takes_all {
             events.retain(takes);
         }
-        if let Some(src) = src {
-            rows.set_to_rows(src.rows());
+        if let Some((columns, all)) = src {
+            rows.events.clone_from(&all.events);
+            rows.rows[0].clone_from(&all.rows[0]);
             if !takes_all {
                 replace(keeps, rows.events.iter().map(|&event| takes[event as usize]));
                 rows.retain(keeps);
             }
             if !histogram.bounds.takes_all() {
-                let meets = |&row: &u32| histogram.bounds.takes(src.columns(), row as usize);
+                let meets = |&row: &u32| histogram.bounds.takes(columns, row as usize);
                 replace(keeps, rows.rows[0].iter().map(meets));
                 rows.retain(keeps);
             }

@@ -1,11 +1,13 @@
 //! The entries of all of an output's histograms for one call, kept aside until nothing can fail.
 
-use beamfence::bulk::Events;
+use std::iter::repeat_n;
+
+use beamfence::bulk::{Events, Tables};
 use beamfence::prelude::*;
 use beamfence_expression::{Batch, Evaluator};
 
 use super::definition::{Definitions, tables_of};
-use super::entries::{Entries, Finder, replace};
+use super::entries::{Entries, Finder, Input, replace};
 use super::filling::Filling;
 use crate::analysis::weight;
 use crate::selection::{Candidates, View};
@@ -14,6 +16,8 @@ use crate::selection::{Candidates, View};
 pub(super) struct Staging {
     /// By histogram.
     entries: Vec<Entries>,
+    /// By histogram, if it is the first with its `src`: the rows of that.
+    all_rows: Vec<Candidates>,
     evaluator: Evaluator,
     finder: Finder,
     weights: EventWeights,
@@ -33,38 +37,35 @@ struct EventWeights {
 
 impl Staging {
     pub fn stage(&mut self, definitions: &Definitions, events: &Events) -> Result {
-        let Self { entries, evaluator, finder, weights, takes } = self;
-        let Definitions { inputs, sources, paths, selects, table_weight, .. } = definitions;
-        let view = inputs.view_optional(events)?;
+        let Self { entries, all_rows, evaluator, finder, weights, takes } = self;
+        let Definitions { inputs, sources, first_with_src, paths, selects, .. } = definitions;
+        let (histograms, view) = (definitions.histograms(), inputs.view_optional(events)?);
         let batch = &mut evaluator.begin(&view);
-        let decisions =
-            paths.iter().map(|path| events.decisions(path)).collect::<Result<Vec<_>>>()?;
-        entries.resize_with(definitions.histograms().len(), Entries::default);
-        replace(&mut weights.is_needed, std::iter::repeat_n(false, events.len()));
+        let decisions: Vec<_> =
+            paths.iter().map(|path| events.decisions(path)).collect::<Result<_>>()?;
+        entries.resize_with(histograms.len(), Entries::default);
+        all_rows.resize_with(histograms.len(), Candidates::default);
+        replace(&mut weights.is_needed, repeat_n(false, events.len()));
 
-        for (index, (histogram, found)) in
-            definitions.histograms().iter().zip(&mut *entries).enumerate()
-        {
-            replace(takes, std::iter::repeat_n(selects[index].is_none(), events.len()));
+        for (index, histogram) in histograms.iter().enumerate() {
+            replace(takes, repeat_n(selects[index].is_none(), events.len()));
             selects[index].iter().flatten().for_each(|&path| include(takes, &decisions[path]));
-            if table_weight.is_some() {
+            if definitions.table_weight.is_some() {
                 include(&mut weights.is_needed, takes);
             }
-            let src = sources[index]
-                .as_ref()
-                .map(|src| events.get_optional(src.required()))
-                .transpose()?;
-            for tables in
-                histogram.tables.iter().filter_map(|&table| view.tables(table)).chain(&src)
-            {
-                takes
-                    .iter_mut()
-                    .enumerate()
-                    .for_each(|(event, takes)| *takes &= !tables.is_missing(event));
+            let src = sources[index].as_ref().map(|src| events.get_optional(src.required()));
+            let (src, rows) = (src.transpose()?, &mut all_rows[first_with_src[index]]);
+            if let Some(src) = src.as_ref().filter(|_| first_with_src[index] == index) {
+                rows.set_to_rows(src.rows());
             }
-            finder
-                .find(histogram, (src.as_ref(), takes), batch, found)
-                .map_err(Error::bad_event)?;
+            let named = histogram.tables.iter().filter_map(|&table| view.tables(table));
+            named.chain(&src).for_each(|tables| exclude_lacking(takes, tables));
+
+            let (input, found) = (
+                Input { takes, src: src.as_ref().map(|src| (src.columns(), &*rows)) },
+                &mut entries[index],
+            );
+            finder.find(histogram, input, batch, found).map_err(Error::bad_event)?;
             if definitions.has_weight() {
                 found.events.clone_from(&finder.entries(histogram).events);
             }
@@ -74,12 +75,8 @@ impl Staging {
         }
 
         let of_events = weights.find(definitions, events, &view, batch)?;
-        for (histogram, found) in definitions.histograms().iter().zip(entries) {
-            if let Some(of_events) = of_events {
-                found.weights.resize(found.bins.len(), 1.0);
-                let pairs = found.weights.iter_mut().zip(&found.events);
-                pairs.for_each(|(weight, &event)| *weight *= of_events[event as usize]);
-            }
+        for (histogram, found) in histograms.iter().zip(entries) {
+            of_events.iter().for_each(|of_events| found.weigh_by_event(of_events));
             if histogram.weight.is_some() {
                 let checked =
                     found.weights.iter().try_for_each(|&it| weight::checked(it).map(drop));
@@ -140,4 +137,11 @@ impl EventWeights {
 /// Makes those of `flags` true that are in `more`.
 fn include(flags: &mut [bool], more: &[bool]) {
     flags.iter_mut().zip(more).for_each(|(flag, more)| *flag |= more);
+}
+
+/// Makes the `flags` of the events that lack a table false.
+fn exclude_lacking(flags: &mut [bool], tables: &Tables) {
+    if !tables.is_complete() {
+        flags.iter_mut().enumerate().for_each(|(event, flag)| *flag &= !tables.is_missing(event));
+    }
 }
