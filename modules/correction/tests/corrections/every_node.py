@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -16,11 +17,20 @@ TRIGONOMETRIC = ["cos", "sin", "tan", "acos", "asin", "atan", "cosh", "sinh", "t
 FUNCTIONS = ["log", "log10", "exp", "sqrt", "abs", *TRIGONOMETRIC]
 LEAVES = ["x", "y", "x[1]", "[0]", "[1]", "2", "3.", "0.7", "15e-1", "0"]
 ACTIVATIONS = ["linear", "softmax", "abs", "elu", "rectified", "sigmoid", "hard_sigmoid", "tanh"]
+# Each of these is replaced by a number with more digits than Python writes.
+LONG = 777.125
 UNIFORM = {"n": 7, "low": -2.1, "high": 2.8}
 
 
 def numbers(count: int) -> list[float]:
     return [random.uniform(-2, 2) for _ in range(count)]
+
+
+def long_number(_: object) -> str:
+    whole = random.randrange(10 ** random.choice([0, 1, 5, 16, 19, 20, 25]))
+    decimals = "".join(random.choices("0123456789", k=random.randint(1, 30)))
+    sign, zeros = random.choice(["", "-"]), random.choice(["", "000"])
+    return f"{sign}{whole}.{zeros}{decimals}{random.choice(['', 'e-7', 'E+30'])}"
 
 
 def formula(expression: str, variables: tuple[str, ...] = ("y", "x")) -> Node:
@@ -90,6 +100,7 @@ def trees() -> Iterator[Node]:
     # Numbers of every length and size, which the package does not round to the nearest double.
     sizes = [random.random() * 10.0 ** random.randint(-320, 300) for _ in range(100)]
     yield category("n", dict(enumerate(sizes + [value / 1e3 for value in numbers(50)])))
+    yield from (category("n", dict.fromkeys(range(100), LONG)) for _ in range(3))
     for default in [None, formula("x")]:
         by_number = category("n", {5: 1.5, -1: 2.5, 0: category("shift", {"rare": 3.0})}, default)
         yield category("shift", {"up": by_number, "": 4.0, "down": formula("y")}, default)
@@ -141,4 +152,4 @@ def text() -> str:
         corrections=[{**correction, "version": 1} for correction in corrections],
         compound_corrections=compounds,
     )
-    return json.dumps(file.model_dump())
+    return re.sub(re.escape(str(LONG)), long_number, json.dumps(file.model_dump()))
