@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use flate2::{FlushDecompress, Status};
+use liblzma::stream::{Action, Stream};
 
 use crate::cursor::Cursor;
 use crate::error::{Error, Place, Result, bail, ensure};
@@ -85,6 +86,9 @@ fn blocks(stored: &[u8]) -> Result<Vec<Block<'_>>> {
     Ok(blocks)
 }
 
+/// Twice what the dictionary of the highest level takes. Only as much as a block holds is touched.
+const MOST_LZMA_MEMORY: u64 = 128 << 20;
+
 thread_local! {
     // Making one of these takes longer than decompressing a small basket.
     static ZLIB: RefCell<flate2::Decompress> = RefCell::new(flate2::Decompress::new(true));
@@ -101,7 +105,7 @@ impl Block<'_> {
         };
         let written = match self.codec {
             Codec::Zlib => fill(zlib)?,
-            Codec::Lzma => fill(crate::xz::decompress)?,
+            Codec::Lzma => fill(lzma)?,
             Codec::Lz4 => fill(lz4)?,
             // It is quick enough for clearing the room first to matter.
             Codec::Zstd => {
@@ -122,6 +126,13 @@ fn zlib(stored: &[u8], plain: &mut [u8]) -> Result<usize> {
         ensure!(status == Status::StreamEnd, "a block does not end where it should");
         Ok(zlib.total_out() as usize)
     })
+}
+
+fn lzma(stored: &[u8], plain: &mut [u8]) -> Result<usize> {
+    let mut xz = Stream::new_stream_decoder(MOST_LZMA_MEMORY, 0).map_err(Error::new)?;
+    let status = xz.process(stored, plain, Action::Finish).map_err(Error::new)?;
+    ensure!(status == liblzma::stream::Status::StreamEnd, "a block does not end where it should");
+    Ok(xz.total_out() as usize)
 }
 
 fn lz4(stored: &[u8], plain: &mut [u8]) -> Result<usize> {

@@ -28,7 +28,6 @@ mod tree;
 mod ttree;
 mod values;
 pub mod write;
-mod xz;
 
 pub use self::directory::{Format, TreeKey};
 pub use self::error::{Error, Result};

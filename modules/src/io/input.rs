@@ -189,8 +189,9 @@ pub(crate) fn excerpt(text: &[u8]) -> String {
 
 /// What to tell the user of an error from the stream.
 fn unreadable(error: &io::Error) -> String {
-    // The errors of zstd differ only in their text.
-    if error.kind() == io::ErrorKind::OutOfMemory || error.to_string().contains("too much memory") {
+    // The errors of zstd and xz differ only in their text.
+    let text = error.to_string();
+    if text.contains("too much memory") || text.contains("memory limit") {
         return format!(
             "the file's compression window is over the limit of {} MiB; unpack the file, or \
              compress it again with a smaller window",

@@ -1,6 +1,8 @@
 //! The kinds of compression, and their decoders.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, Read};
+
+use liblzma::stream::CONCATENATED;
 
 use super::{HEAD, Stream};
 use crate::io::at::At;
@@ -42,8 +44,9 @@ impl Codec {
             }
             Self::Xz => {
                 // The decoder counts its own tables too, which take less than a MiB.
-                let (stream, kib) = (BufReader::new(stream), (MAX_HISTORY >> 10) + 1024);
-                Box::new(lzma_rust2::XzReader::new_mem_limit(stream, true, kib))
+                let most = u64::from(MAX_HISTORY) + (1 << 20);
+                let xz = liblzma::stream::Stream::new_stream_decoder(most, CONCATENATED)?;
+                Box::new(liblzma::read::XzDecoder::new_stream(stream, xz))
             }
             Self::Bzip2 => Box::new(bzip2::read::MultiBzDecoder::new(stream)),
         })
