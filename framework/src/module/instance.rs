@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use smallbox::space::S2;
 use smallbox::{SmallBox, smallbox};
 
-use super::bulk::Events;
+use super::bulk::{AnyBulkSource, Events};
 use super::trips::{AsyncEvent, Lender, LentModule, ModuleFuture};
 use super::{
     Acquire, Consumed, Event, Hook, Level, NextPiece, Piece, Record, Rng, Split, ThreadPart,
@@ -62,7 +62,7 @@ pub(crate) trait Instance: Send {
     fn call(&mut self, event: &mut Event<'_>, passed: &mut bool) -> Result {
         event.with_item(|item, event| self.unpack(item, event))
     }
-    /// `passed` has a place for each of the events.
+    /// `passed` has a place for each of the events, which only a filter writes.
     fn call_bulk(&mut self, events: &mut Events<'_>, passed: &mut [bool]) -> Result {
         unreachable!()
     }
@@ -106,11 +106,7 @@ pub(crate) trait Instance: Send {
     fn unpack(&mut self, item: &Item, event: &mut Event<'_>) -> Result {
         unreachable!()
     }
-    /// How many of the first `items` can go into one call of `unpack_bulk`.
-    fn count_together(&self, items: &mut dyn Iterator<Item = &Item>) -> usize {
-        unreachable!()
-    }
-    fn unpack_bulk(&mut self, items: &[&Item], events: &mut Events<'_>) -> Result {
+    fn as_bulk_source(&mut self) -> &mut dyn AnyBulkSource {
         unreachable!()
     }
     fn write(&mut self, event: &Written<'_>) -> Result {
@@ -130,8 +126,8 @@ pub(crate) trait Instance: Send {
 pub(crate) const OWN_TYPE: &str = "a module gets back the value that it made";
 
 macro_rules! adapters {
-    ($($adapter:ident: $kind:ident { $($method:item)* })*) => {$(
-        pub(super) struct $adapter<M>(pub M);
+    ($($adapter:ident$(($more:ty))?: $kind:ident { $($method:item)* })*) => {$(
+        pub(super) struct $adapter<M>(pub M $(, pub $more)?);
 
         impl<M: traits::$kind> Instance for $adapter<M> {
             fn hook(&mut self, transition: Transition, hook: &mut Hook<'_>) -> Result {
@@ -175,7 +171,7 @@ adapters! {
             self.0.filter(event, *state.downcast().expect(OWN_TYPE), done)
         }
     }
-    AsSource: Source {
+    AsSource(Option<fn(&mut M) -> &mut dyn AnyBulkSource>): Source {
         fn prepare_input(&mut self, consumed: &mut Consumed<'_>) -> Result {
             self.0.prepare_input(consumed)
         }
@@ -199,14 +195,8 @@ adapters! {
         fn unpack(&mut self, item: &Item, event: &mut Event<'_>) -> Result {
             self.0.produce(item.downcast_ref().expect(OWN_TYPE), event)
         }
-        fn count_together(&self, items: &mut dyn Iterator<Item = &Item>) -> usize {
-            let mut items = items.map(|item| item.downcast_ref().expect(OWN_TYPE));
-            let first = items.next().expect("there is an item");
-            1 + items.take_while(|item| M::are_together(first, item)).count()
-        }
-        fn unpack_bulk(&mut self, items: &[&Item], events: &mut Events<'_>) -> Result {
-            let items = items.iter().map(|item| item.downcast_ref().expect(OWN_TYPE));
-            self.0.produce_bulk(&Vec::from_iter(items), events)
+        fn as_bulk_source(&mut self) -> &mut dyn AnyBulkSource {
+            self.1.expect("it is registered as a bulk source")(&mut self.0)
         }
     }
     AsOutput: Output {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Once};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use super::bulk::{AsBulkFilter, AsBulkProducer, BulkFilter, BulkOutput, BulkProducer};
+use super::bulk::{AsBulkFilter, AsBulkProducer, BulkFilter, BulkOutput, BulkProducer, BulkSource};
 use super::instance::*;
 use super::outputs::{AsParallelOutput, AsUnorderedOutput};
 use super::{OutputKind, ParallelOutput, Setup, UnorderedOutput, params, traits};
@@ -105,6 +105,10 @@ impl ModuleType {
         Self { serial: M::INSTANCES == traits::Instances::Serial, ..Self::new(name, role, build) }
     }
 
+    fn source<M: traits::Source>(name: &str, adapt: fn(M) -> AsSource<M>) -> Self {
+        Self { serial: false, endless: M::ENDLESS, ..Self::of(name, Role::Source, adapt) }
+    }
+
     fn output<M: traits::Module, I: Instance + 'static>(
         name: &str,
         kind: OutputKind,
@@ -117,11 +121,11 @@ impl ModuleType {
         Self { serial: true, ..Self::new(name, Role::Output, build) }
     }
 
-    /// The same type, whose modules tell the plan if they take many events in one call.
-    fn bulk_if(self, is_bulk: bool) -> Self {
+    /// The same type, whose modules tell the plan that they take many events in one call.
+    fn bulk(self) -> Self {
         let build = self.build;
         let build = move |params: &dyn Any, setup: &mut Setup<'_>| {
-            setup.common.is_bulk = is_bulk;
+            setup.common.is_bulk = true;
             build(params, setup)
         };
         Self { build: Arc::new(build), ..self }
@@ -198,11 +202,12 @@ impl Registry {
 
     /// Registers a [`Source`](crate::Source).
     pub fn source<M: traits::Source>(&mut self, name: &str) -> &mut Self {
-        self.add(ModuleType {
-            serial: false,
-            endless: M::ENDLESS,
-            ..ModuleType::of(name, Role::Source, AsSource::<M>).bulk_if(M::BULK)
-        })
+        self.add(ModuleType::source(name, |source: M| AsSource(source, None)))
+    }
+
+    /// Registers a [`BulkSource`].
+    pub fn bulk_source<M: BulkSource>(&mut self, name: &str) -> &mut Self {
+        self.add(ModuleType::source(name, |source: M| AsSource(source, Some(|it| it))).bulk())
     }
 
     /// Registers a [`Producer`](crate::Producer).
@@ -259,18 +264,18 @@ impl Registry {
 
     /// Registers a [`BulkProducer`].
     pub fn bulk_producer<M: BulkProducer>(&mut self, name: &str) -> &mut Self {
-        self.add(ModuleType::of(name, Role::Producer, AsBulkProducer::<M>).bulk_if(true))
+        self.add(ModuleType::of(name, Role::Producer, AsBulkProducer::<M>).bulk())
     }
 
     /// Registers a [`BulkFilter`].
     pub fn bulk_filter<M: BulkFilter>(&mut self, name: &str) -> &mut Self {
-        self.add(ModuleType::of(name, Role::Filter, AsBulkFilter::<M>).bulk_if(true))
+        self.add(ModuleType::of(name, Role::Filter, AsBulkFilter::<M>).bulk())
     }
 
     /// Registers a [`BulkOutput`].
     pub fn bulk_output<M: BulkOutput>(&mut self, name: &str) -> &mut Self {
         let kind = ModuleType::output(name, OutputKind::Unordered, AsUnorderedOutput::<M>::bulk);
-        self.add(kind.bulk_if(true))
+        self.add(kind.bulk())
     }
 
     /// Registers a maker of [`Conditions`](crate::Conditions).

@@ -6,7 +6,6 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::bulk::Events;
 use super::{
     Acquire, AsyncEvent, Consumed, Event, Hook, Level, NextPiece, Piece, Rng, Setup, Split, Written,
 };
@@ -196,10 +195,6 @@ pub trait Source: Module {
     /// How shards divide the input, unless `input.split` says.
     const SPLIT: Split = Split::Interleaved;
 
-    /// Whether it has [`produce_bulk`](Self::produce_bulk). Its `read` must then never wait for another
-    /// program, or for the answer to an event.
-    const BULK: bool = false;
-
     /// Called once the job is planned, by `check` too, on the instance that reads. This is where a
     /// source learns which of its columns are consumed, and refuses input that lacks one.
     fn prepare_input(&mut self, consumed: &mut Consumed<'_>) -> Result {
@@ -228,17 +223,6 @@ pub trait Source: Module {
 
     /// Puts the event's products. Under replay it is called many times for one item.
     fn produce(&mut self, item: &Self::Item, event: &mut Event<'_>) -> Result;
-
-    /// Whether `other` can be in a call of `produce_bulk` that begins with `first`, such as because
-    /// they were decoded together.
-    fn are_together(first: &Self::Item, other: &Self::Item) -> bool {
-        true
-    }
-
-    /// Puts what `produce` would, for [many events](crate::bulk) at once: one for each item.
-    fn produce_bulk(&mut self, items: &[&Self::Item], events: &mut Events<'_>) -> Result {
-        crate::bail!("it cannot put many events at once")
-    }
 
     /// Under replay: does ahead, once, the work that should not be measured, such as parsing.
     /// `rng` is the one that `produce` would get for the item without replay.

@@ -41,7 +41,7 @@ pub(crate) fn register(registry: &mut Registry) {
     #[cfg(feature = "parquet")]
     {
         registry
-            .source::<parquet::ParquetSource>("Parquet")
+            .bulk_source::<parquet::ParquetSource>("Parquet")
             .inspector::<parquet::ParquetSource>("Parquet");
         registry.parallel_output::<Contents<parquet::ParquetOutput, parquet::ParquetTallies>>(
             "Parquet",
@@ -50,7 +50,7 @@ pub(crate) fn register(registry: &mut Registry) {
     }
     #[cfg(feature = "root")]
     {
-        registry.source::<root::RootSource>("Root").inspector::<root::RootSource>("Root");
+        registry.bulk_source::<root::RootSource>("Root").inspector::<root::RootSource>("Root");
         registry.parallel_output::<root_output::RootOutput>("Root");
         registry.part_format::<root_output::RootOutput>("Root");
     }

@@ -122,6 +122,7 @@ fn random_jobs_give_the_same_rows_and_counts_either_way() {
             "process.warmup=70",
             "process.shard=1/3",
             "source.replay=true source.replay_events=500",
+            "source.replay=true source.replay_events=90 process.shard=1/2 input.skip=250",
         ]));
         // Some orders of paths are a deadlock.
         if case.pipeline.job().is_err() {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use beamfence::bulk::{BulkFilter, BulkOutput, BulkProducer, Events};
+use beamfence::bulk::{BulkFilter, BulkOutput, BulkProducer, BulkSource, Events};
 use beamfence::prelude::*;
 use beamfence::table::{ColumnType, DynTable, Schema, SharedTable};
 use beamfence::{TableToken, UnorderedOutput};
@@ -14,7 +14,8 @@ const CHUNK: u64 = 300;
 
 pub fn pipeline() -> Pipeline {
     let mut pipeline = Pipeline::new("cpu");
-    let registry = pipeline.registry.source::<Chunked>("Chunked").bulk_output::<Mixer>("Digests");
+    let registry =
+        pipeline.registry.bulk_source::<Chunked>("Chunked").bulk_output::<Mixer>("Digests");
     registry.bulk_producer::<Mixer>("Mix").bulk_filter::<Mixer>("Toss");
     pipeline.set("source.type=Chunked");
     pipeline
@@ -52,7 +53,6 @@ impl Module for Chunked {
 impl Source for Chunked {
     type Item = Item;
     const ENDLESS: bool = true;
-    const BULK: bool = true;
 
     fn read(&mut self) -> Result<Option<Record<Item>>> {
         if self.read.is_multiple_of(CHUNK) {
@@ -67,13 +67,26 @@ impl Source for Chunked {
     fn produce(&mut self, item: &Item, event: &mut Event) -> Result {
         event.put_rows(&self.out, &item.0, rows_of(item))
     }
+}
 
-    fn are_together(first: &Item, other: &Item) -> bool {
-        Arc::ptr_eq(&first.0, &other.0)
+impl BulkSource for Chunked {
+    fn read_more(&mut self, most: usize, records: &mut Vec<Record<()>>) {
+        let count = (self.read.next_multiple_of(CHUNK) - self.read).min(most as u64);
+        records.extend((0..count).map(|_| Record::new(())));
+        self.read += count;
     }
 
-    fn produce_bulk(&mut self, items: &[&Item], events: &mut Events) -> Result {
-        events.put_rows(&self.out, &items[0].0, items.iter().map(|item| rows_of(item)))
+    fn item_after(first: &Item, later: u32) -> Item {
+        (first.0.clone(), first.1 + later as usize)
+    }
+
+    fn distance(first: &Item, other: &Item) -> Option<u32> {
+        Arc::ptr_eq(&first.0, &other.0).then(|| (other.1 - first.1) as u32)
+    }
+
+    fn produce_many(&mut self, first: &Item, later: &[u32], events: &mut Events) -> Result {
+        let rows = later.iter().map(|&later| rows_of(&Self::item_after(first, later)));
+        events.put_rows(&self.out, &first.0, rows)
     }
 }
 
@@ -123,7 +136,8 @@ impl Mixer {
 
     pub fn digests(&self, events: &Events) -> Result<Vec<u64>> {
         self.recipe.seen.calls.push(events.len());
-        let start = |event| mix(self.recipe.salt, events.id(event).event);
+        let key = |event| events.rng(event).map_or(events.id(event).event, |rng| rng.key());
+        let start = |event| mix(self.recipe.salt, key(event));
         let mut digests = Vec::from_iter((0..events.len()).map(start));
         for token in &self.tables {
             let tables = events.get_optional(token)?;
@@ -140,8 +154,9 @@ impl Mixer {
                 *digest = mix(*digest, passed.into());
             }
         }
-        let is_doomed =
-            |digest: &&u64| self.recipe.fails.is_some_and(|odds| (*digest >> 8) % odds == 0);
+        let is_doomed = |digest: &&u64| {
+            self.recipe.fails.is_some_and(|odds| (*digest >> 8).is_multiple_of(odds))
+        };
         match digests.iter().find(is_doomed) {
             Some(digest) if digest % 2 == 0 && self.lumi.is_some() => panic!("as planned"),
             Some(_) => Err(Error::bad_event("as planned")),

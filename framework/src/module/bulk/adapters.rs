@@ -20,8 +20,7 @@ impl<M: BulkProducer> Instance for AsBulkProducer<M> {
         self.0.produce(&mut Events::one(event))
     }
 
-    fn call_bulk(&mut self, events: &mut Events<'_>, passed: &mut [bool]) -> Result {
-        passed.fill(true);
+    fn call_bulk(&mut self, events: &mut Events<'_>, _: &mut [bool]) -> Result {
         self.0.produce(events)
     }
 }

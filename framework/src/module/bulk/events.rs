@@ -22,9 +22,9 @@ enum Form<'e> {
 }
 
 struct Many<'e> {
-    store: &'e BulkStore,
+    store: &'e BulkStore<'e>,
     binding: &'e Binding,
-    /// Their numbers in the store.
+    /// Their numbers in the store, rising.
     events: &'e [u32],
     /// It joins the store after the call, until when the module can have views of that.
     made: Vec<Made>,
@@ -38,9 +38,15 @@ type Made = (u32, DynTable, Vec<Range<u32>>);
 pub struct Tables<'e> {
     /// `None` if no event has the table.
     view: Option<TableView<'e>>,
-    rows: SmallVec<[Range<u32>; 1]>,
+    rows: Rows<'e>,
     /// By event. Empty if all have it.
     missing: SmallVec<[bool; 1]>,
+}
+
+#[derive(Clone, Debug)]
+enum Rows<'e> {
+    One([Range<u32>; 1]),
+    Many(Cow<'e, [Range<u32>]>),
 }
 
 impl<'e> Tables<'e> {
@@ -54,7 +60,10 @@ impl<'e> Tables<'e> {
     /// For each event, its rows in the columns. There can be gaps between them.
     #[inline]
     pub fn rows(&self) -> &[Range<u32>] {
-        &self.rows
+        match &self.rows {
+            Rows::One(rows) => rows,
+            Rows::Many(rows) => rows,
+        }
     }
 
     /// Whether this event lacks the table, and for that reason has no rows.
@@ -70,7 +79,9 @@ impl<'e> Tables<'e> {
     }
 
     fn of_none(events: usize) -> Self {
-        Self { view: None, rows: smallvec![0..0; events], missing: smallvec![true; events] }
+        let rows =
+            if events == 1 { Rows::One([0..0; 1]) } else { Rows::Many(vec![0..0; events].into()) };
+        Self { view: None, rows, missing: smallvec![true; events] }
     }
 }
 
@@ -89,14 +100,14 @@ impl<'e> Events<'e> {
 
     /// Gives `call` these events of the store, and then adds to that what it has put.
     pub(crate) fn with_many(
-        store: &mut BulkStore,
+        store: &mut BulkStore<'_>,
         (binding, events): (&Binding, &[u32]),
         call: impl FnOnce(&mut Events<'_>) -> Result,
     ) -> Result {
         let mut this = Events(Form::Many(Many { store, binding, events, made: Vec::new() }));
         call(&mut this)?;
         let Form::Many(Many { made, .. }) = this.0 else { unreachable!("it keeps its form") };
-        made.into_iter().try_for_each(|(slot, table, rows)| store.put(slot, table, (events, &rows)))
+        made.into_iter().try_for_each(|(slot, table, rows)| store.put(slot, table, (events, rows)))
     }
 
     /// How many there are.
@@ -113,7 +124,7 @@ impl<'e> Events<'e> {
         match &self.0 {
             Form::Running(only) => only.id(),
             Form::Written(only) => only.id(),
-            Form::Many(many) => many.store.ids[many.events[event] as usize],
+            Form::Many(many) => many.store.headers[many.events[event] as usize].id,
         }
     }
 
@@ -144,7 +155,7 @@ impl<'e> Events<'e> {
             Form::Many(many) => return many.get(token),
         };
         let Some(rows) = view.as_ref().map(TableView::len) else { return Ok(Tables::of_none(1)) };
-        let rows = SmallVec::from_buf([0..row_number(rows)?; 1]);
+        let rows = Rows::One([0..row_number(rows)?; 1]);
         Ok(Tables { view, rows, missing: SmallVec::new() })
     }
 
@@ -172,7 +183,7 @@ impl<'e> Events<'e> {
             Form::Written(_) => crate::bail!("an output cannot put products"),
             Form::Many(many) => {
                 let mut end = 0;
-                let rows = counts.iter().map(|count| {
+                let rows = counts.iter().map(move |count| {
                     end += count;
                     end - count..end
                 });
@@ -196,8 +207,12 @@ impl<'e> Events<'e> {
             Form::Many(many) => {
                 let whole = table.whole();
                 row_number(whole.len())?;
-                let rows = rows.inspect(|rows| table.check_rows(rows));
-                many.put(token, whole, rows.map(|it| it.start as u32..it.end as u32).collect())
+                let count = whole.len();
+                let narrow = move |rows: Range<usize>| {
+                    assert!(rows.start <= rows.end && rows.end <= count, "it lacks these rows");
+                    rows.start as u32..rows.end as u32
+                };
+                many.put(token, whole, rows.map(narrow).collect())
             }
         }
     }
@@ -217,13 +232,18 @@ impl<'e> Many<'e> {
             return Ok(Tables::of_none(self.events.len()));
         };
         let view = Some(self.binding.view_of(token, &stored.table)?);
-        let rows = self.events.iter().map(|&event| stored.rows[event as usize].clone());
-        let (mut rows, mut missing) = (Vec::from_iter(rows), SmallVec::new());
-        if rows.contains(&MISSING) {
+        let all = stored.rows.len();
+        let mut rows = match self.events.len() == all {
+            true => Cow::Borrowed(&stored.rows[..]),
+            false => self.events.iter().map(|&event| stored.rows[event as usize].clone()).collect(),
+        };
+        let mut missing = SmallVec::new();
+        if stored.events < all && rows.contains(&MISSING) {
             missing = rows.iter().map(|rows| *rows == MISSING).collect();
-            rows.iter_mut().filter(|rows| **rows == MISSING).for_each(|rows| *rows = 0..0);
+            let lacking = rows.to_mut().iter_mut().filter(|rows| **rows == MISSING);
+            lacking.for_each(|rows| *rows = 0..0);
         }
-        Ok(Tables { view, rows: rows.into(), missing })
+        Ok(Tables { view, rows: Rows::Many(rows), missing })
     }
 
     fn decisions(&self, key: &Key) -> Result<Vec<bool>> {

@@ -11,10 +11,13 @@
 
 mod adapters;
 mod events;
+mod source;
 mod store;
 
 pub(super) use self::adapters::{AsBulkFilter, AsBulkProducer};
 pub use self::events::{Events, Tables};
+pub(crate) use self::source::AnyBulkSource;
+pub use self::source::BulkSource;
 pub(crate) use self::store::BulkStore;
 use super::{Consumed, Module, UnorderedOutput};
 use crate::error::Result;

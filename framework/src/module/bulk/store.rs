@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use crate::error::{Error, Result};
-use crate::id::EventId;
-use crate::module::RunKey;
+use crate::module::{Header, RunKey};
 use crate::product::Product;
 use crate::product::table::{DynTable, Table};
 
@@ -16,24 +15,27 @@ pub(super) struct Stored {
     pub table: DynTable,
     /// By event.
     pub rows: Vec<Range<u32>>,
+    /// How many events have it.
+    pub events: usize,
 }
 
-pub(crate) struct BulkStore {
-    pub ids: Vec<EventId>,
+pub(crate) struct BulkStore<'h> {
+    /// By event.
+    pub headers: &'h [Header],
     pub(super) rng_of_run: RunKey,
     /// By slot, as far as they have been put.
     products: Vec<Option<Stored>>,
 }
 
-impl Drop for BulkStore {
+impl Drop for BulkStore<'_> {
     fn drop(&mut self) {
         self.products.drain(..).flatten().for_each(|it| DynTable::discard(it.table));
     }
 }
 
-impl BulkStore {
-    pub fn new(ids: Vec<EventId>, rng_of_run: RunKey) -> Self {
-        Self { ids, rng_of_run, products: Vec::new() }
+impl<'h> BulkStore<'h> {
+    pub fn new(headers: &'h [Header], rng_of_run: RunKey) -> Self {
+        Self { headers, rng_of_run, products: Vec::new() }
     }
 
     pub(super) fn get(&self, slot: u32) -> Option<&Stored> {
@@ -46,14 +48,18 @@ impl BulkStore {
         &mut self,
         slot: u32,
         table: DynTable,
-        (events, rows): (&[u32], &[Range<u32>]),
+        (events, rows): (&[u32], Vec<Range<u32>>),
     ) -> Result {
         if self.products.len() <= slot as usize {
             self.products.resize_with(slot as usize + 1, || None);
         }
-        let place = &mut self.products[slot as usize];
+        let (place, all) = (&mut self.products[slot as usize], self.headers.len());
         let (stored, first) = match place.take() {
-            None => (Stored { table, rows: vec![MISSING; self.ids.len()] }, 0),
+            None if events.len() == all => {
+                *place = Some(Stored { table, rows, events: all });
+                return Ok(());
+            }
+            None => (Stored { table, rows: vec![MISSING; all], events: 0 }, 0),
             Some(earlier) => {
                 let first = row_number(earlier.table.row_count())?;
                 (Stored { table: earlier.table.followed_by(&table)?, ..earlier }, first)
@@ -66,6 +72,7 @@ impl BulkStore {
             crate::ensure!(*place == MISSING, "a product was put twice");
             *place = first + rows.start..first + rows.end;
         }
+        stored.events += events.len();
         Ok(())
     }
 }

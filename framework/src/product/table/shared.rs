@@ -72,7 +72,7 @@ impl SharedTable {
     }
 
     #[inline(always)]
-    pub(crate) fn check_rows(&self, rows: &Range<usize>) {
+    fn check_rows(&self, rows: &Range<usize>) {
         assert!(rows.start <= rows.end && rows.end <= self.0.rows, "the table lacks these rows");
     }
 

@@ -18,12 +18,19 @@ impl EventSet {
         Self(std::array::from_fn(word))
     }
 
-    /// Those of `events` that have `passed`.
+    /// Those of `events`, which rise, that have `passed`.
     pub fn of(events: &[u32], passed: &[bool]) -> Self {
         let mut set = Self::default();
+        // Word by word, or each bit would wait for the store of the last.
+        let (mut at, mut word) = (0, 0);
         for (&event, &passed) in events.iter().zip(passed) {
-            set.0[event as usize / 64] |= u64::from(passed) << (event % 64);
+            if event as usize / 64 != at {
+                set.0[at] = std::mem::take(&mut word);
+                at = event as usize / 64;
+            }
+            word |= u64::from(passed) << (event % 64);
         }
+        set.0[at] = word;
         set
     }
 

@@ -13,10 +13,10 @@ use super::stream::OwnInstances;
 use crate::config::Decision;
 use crate::error::{Error, Result};
 use crate::module::bulk::{BulkStore, Events};
-use crate::module::{Item, RunKey};
+use crate::module::{Item, Role};
 use crate::plan::{Action, Plan, Turn};
 use crate::product::table::DynTable;
-use crate::run::input::InputEvent;
+use crate::run::input::Group;
 use crate::run::observe::{Call, Heartbeat, Phase, ThreadStatistics, spans_are_on};
 use crate::run::periods::StreamInstances;
 
@@ -30,31 +30,26 @@ struct Sieve<'a> {
     instances: OwnInstances<'a>,
     heartbeat: &'a Heartbeat,
     statistics: &'a ThreadStatistics,
-    store: BulkStore,
+    store: BulkStore<'a>,
     /// By node: the events for which it has run, or which it is to write.
     ran: Vec<EventSet>,
-    /// By node: those of them that it has passed.
+    /// By node: those of them that it has passed, if it is a filter.
     passed: Vec<EventSet>,
     /// By step: the events whose paths have gone on after it.
     went_on: Vec<EventSet>,
 }
 
-/// Looks at as many of `events` as the source can put together, and at least one. Returns that number,
-/// and which of the first `most_settled` are settled.
+/// Returns which of the group's first `count` events it has settled.
 pub(super) fn sift<'a>(
     services: &'a Services,
-    (stream, mut instances): (u32, OwnInstances<'a>),
+    (stream, instances): (u32, OwnInstances<'a>),
     (heartbeat, statistics): (&'a Heartbeat, &'a ThreadStatistics),
-    (events, rng_of_run, most_settled): (&[InputEvent], RunKey, usize),
-) -> (usize, EventSet) {
+    (group, count): (&'a Group, usize),
+) -> EventSet {
     let (plan, none) = (&*services.plan, EventSet::default());
-    let items = || events.iter().map(|event| services.input.item(&event.payload));
-    let source = instances.at(0).expect("a stream has a source");
-    let together = Error::catch(|| Ok(source.count_together(&mut items()))).unwrap_or(1);
-    let count = together.min(most_settled);
     // Each event's log lines have a span of their own.
     if count < FEWEST || spans_are_on() {
-        return (together, none);
+        return none;
     }
     let sieve = Sieve {
         services,
@@ -63,22 +58,20 @@ pub(super) fn sift<'a>(
         instances,
         heartbeat,
         statistics,
-        store: BulkStore::new(
-            events[..count].iter().map(|event| event.header.id).collect(),
-            rng_of_run,
-        ),
+        store: BulkStore::new(&group.headers[..count], group.lumi.rng_of_run),
         ran: vec![none; plan.nodes.len()],
         passed: vec![none; plan.nodes.len()],
         went_on: vec![none; plan.paths.steps.len()],
     };
-    (together, sieve.settle(&Vec::from_iter(items().take(count))))
+    sieve.settle(&group.item, &group.later[..count])
 }
 
 impl<'a> Sieve<'a> {
-    fn settle(mut self, items: &[&Item]) -> EventSet {
+    fn settle(mut self, first: &Item, later: &[u32]) -> EventSet {
         let (observer, began) = (&self.services.observer, Instant::now());
-        observer.begin_many(self.stream, self.store.ids[0]);
-        let staged = Error::catch(|| self.run_modules(items).and_then(|()| self.stage_outputs()));
+        observer.begin_many(self.stream, self.store.headers[0].id);
+        let staged =
+            Error::catch(|| self.run_modules(first, later).and_then(|()| self.stage_outputs()));
         // An error comes again, in its own event.
         let settled = staged.unwrap_or_default();
         if !settled.is_empty() {
@@ -89,10 +82,11 @@ impl<'a> Sieve<'a> {
         settled
     }
 
-    fn run_modules(&mut self, items: &[&Item]) -> Result {
-        let (plan, all) = (self.plan, EventSet::first(items.len()));
+    fn run_modules(&mut self, first: &Item, later: &[u32]) -> Result {
+        let (plan, all) = (self.plan, EventSet::first(later.len()));
         self.call((0, Phase::Produce), &all.list(), |instances, events| {
-            instances.at(0).expect("a stream has a source").unpack_bulk(items, events)
+            let source = instances.at(0).expect("a stream has a source").as_bulk_source();
+            source.produce_many(first, later, events)
         })?;
         (self.ran[0], self.went_on[0]) = (all, all);
         for &turn in plan.bulk.iter().flatten() {
@@ -156,7 +150,11 @@ impl<'a> Sieve<'a> {
                 self.call((node, Phase::Produce), events, |instances, events| {
                     instances.at(node).expect("it is per stream").call_bulk(events, &mut passed)
                 })?;
-                self.passed[node as usize] |= EventSet::of(events, &passed);
+                if plan.modules[plan.nodes[node as usize].module as usize].role
+                    == Some(Role::Filter)
+                {
+                    self.passed[node as usize] |= EventSet::of(events, &passed);
+                }
                 Ok(())
             }
         }
@@ -176,7 +174,7 @@ impl<'a> Sieve<'a> {
         };
         let each = u32::from(!paths.is_empty());
         let rows = Vec::from_iter((0..events.len() as u32).map(|at| at * each..(at + 1) * each));
-        self.store.put(module.binding.first_product, table, (events, &rows))
+        self.store.put(module.binding.first_product, table, (events, rows))
     }
 
     /// Gives `work` a node's view of `events`, and times it.
@@ -188,7 +186,7 @@ impl<'a> Sieve<'a> {
     ) -> Result {
         let Self { stream, heartbeat, statistics, .. } = *self;
         let (planned, event) =
-            (&self.plan.calls[node as usize], self.store.ids[events[0] as usize]);
+            (&self.plan.calls[node as usize], self.store.headers[events[0] as usize].id);
         let (module, thread) = (planned.module, Some(heartbeat.thread));
         heartbeat.begin(Some(stream));
         heartbeat.enter(module);
@@ -232,7 +230,8 @@ impl<'a> Sieve<'a> {
         for (output, node) in self.outputs() {
             let is_staged = !(self.ran[node as usize] & settled).is_empty();
             if is_staged && self.plan.output(output).common.is_bulk {
-                let (module, event) = (self.plan.outputs[output as usize], self.store.ids[0]);
+                let (module, event) =
+                    (self.plan.outputs[output as usize], self.store.headers[0].id);
                 let (stream, thread) = (self.stream, Some(self.heartbeat.thread));
                 let call = Call { phase: Phase::Write, module, stream, event, thread };
                 let commit = || parts.commit(output, event, self.heartbeat);

@@ -8,7 +8,7 @@ use super::pieces::Pieces;
 use super::repeats::Repeats;
 use crate::config::{Bookmark, Input};
 use crate::error::{Error, Result};
-use crate::id::EventId;
+use crate::id::{EventId, LumiId};
 use crate::module::{Given, Instance, Item, SkippedFile};
 use crate::plan::{Plan, Stretch};
 
@@ -147,7 +147,18 @@ impl Cursor {
     /// Counts an event, and returns whether it is this job's. If so, it has got its `id`.
     #[inline(always)]
     pub fn choose(&mut self, id: &mut EventId) -> Result<bool> {
-        let (position, number, lumi) = (self.position, self.given.number, self.given.lumi());
+        self.choose_numbered(self.given.number, self.given.lumi(), id)
+    }
+
+    /// The same for an event that the source has passed over, of which it has said this.
+    #[inline(always)]
+    pub fn choose_numbered(
+        &mut self,
+        number: Option<u64>,
+        lumi: Option<LumiId>,
+        id: &mut EventId,
+    ) -> Result<bool> {
+        let position = self.position;
         self.position += 1;
         let is_only_counted = self.pieces.remaining.start < self.stretch.first_run_piece;
         if position < self.first || is_only_counted {

@@ -9,9 +9,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::reader::InputEvent;
+use crate::id::EventId;
+use crate::module::{Header, Item};
 use crate::run::periods::Period;
 
-/// How many events a hand has.
+/// The most events that a hand has.
 pub const HAND_SIZES: RangeInclusive<usize> = 64..=1024;
 /// A hand should take this long: streams then seldom meet at the reader, and end at about one time.
 const HAND_TIMES: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_millis(4);
@@ -30,16 +32,36 @@ impl Share {
     pub const OWN: Self = Self { settled_before: 0, holds_place: true };
 }
 
+/// Events of one luminosity block that the source has decoded together.
+pub struct Group {
+    /// The first one's.
+    pub item: Item,
+    pub lumi: Arc<Period>,
+    /// For each: how many of the input's events later than the first it is.
+    pub later: Vec<u32>,
+    pub headers: Vec<Header>,
+    /// The first one's. The others' follow.
+    sequence: u64,
+}
+
+impl Group {
+    /// It has no event yet, and room for so many.
+    pub(super) fn new(item: Item, lumi: Arc<Period>, sequence: u64, room: usize) -> Self {
+        let (later, headers) = (Vec::with_capacity(room), Vec::with_capacity(room));
+        Self { item, lumi, later, headers, sequence }
+    }
+}
+
 pub struct Hand {
     /// Those that have not been looked at.
-    fresh: VecDeque<InputEvent>,
-    /// Their luminosity blocks, each with the sequence number of its first event.
-    lumis: VecDeque<(u64, Arc<Period>)>,
-    /// Those that could not be settled. They come before the fresh ones, and are of the stream's block.
+    groups: VecDeque<Group>,
+    /// The events that could not be settled. They come before the groups, and are of the stream's block.
     left: VecDeque<InputEvent>,
     /// That of the first event which no [`Share`] has stood for.
     next_sequence: u64,
+    /// The most events that it is to have, and how many it has been given.
     size: usize,
+    given: usize,
     dealt: Instant,
     /// Whether its stream has entered another block for it.
     pub has_changed_lumi: bool,
@@ -47,24 +69,30 @@ pub struct Hand {
 
 impl Hand {
     pub(super) fn new(size: usize, next_sequence: u64, dealt: Instant) -> Self {
-        let (fresh, lumis, left) =
-            (VecDeque::with_capacity(size), VecDeque::new(), VecDeque::new());
-        Self { fresh, lumis, left, next_sequence, size, dealt, has_changed_lumi: false }
+        let (groups, left) = Default::default();
+        Self { groups, left, next_sequence, size, given: 0, dealt, has_changed_lumi: false }
     }
 
-    #[inline(always)]
-    pub(super) fn push(&mut self, event: InputEvent, lumi: &Arc<Period>) {
-        if self.lumis.back().is_none_or(|(_, last)| !Arc::ptr_eq(last, lumi)) {
-            self.lumis.push_back((event.sequence, lumi.clone()));
-        }
-        self.fresh.push_back(event);
+    /// How many events its next group may have. The room that is left once it is half full would only
+    /// cut a stretch in two.
+    pub(super) fn room(&self) -> usize {
+        if 2 * self.given < self.size { self.size - self.given } else { 0 }
+    }
+
+    pub(super) fn push(&mut self, group: Group) {
+        self.given += group.headers.len();
+        self.groups.push_back(group);
+    }
+
+    pub(super) fn first_event(&self) -> Option<EventId> {
+        Some(self.groups.front()?.headers[0].id)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.fresh.is_empty() && self.left.is_empty()
+        self.groups.is_empty() && self.left.is_empty()
     }
 
-    /// The next event that has to go the usual way, unless fresh ones have to be looked at first.
+    /// The next event that has to go the usual way, unless a group has to be looked at first.
     pub fn take_left(&mut self) -> Option<(InputEvent, Share)> {
         let event = self.left.pop_front()?;
         let first = std::mem::replace(&mut self.next_sequence, event.sequence + 1);
@@ -72,30 +100,17 @@ impl Hand {
         Some((event, Share { settled_before, holds_place: self.is_empty() }))
     }
 
-    /// The next fresh events that are of one block, and that block.
-    pub fn next_block(&mut self) -> (&[InputEvent], &Arc<Period>) {
-        let first = self.fresh[0].sequence;
-        while self.lumis.get(1).is_some_and(|(start, _)| *start <= first) {
-            self.lumis.pop_front();
-        }
-        let count = self.lumis.get(1).map_or(self.fresh.len(), |(end, _)| (end - first) as usize);
-        (&self.fresh.make_contiguous()[..count], &self.lumis[0].1)
+    /// The next group, and how many of its first events may be settled.
+    pub fn take_group(&mut self) -> (Group, usize) {
+        let group = self.groups.pop_front().expect("its last event is never settled");
+        let most_settled = group.headers.len() - usize::from(self.groups.is_empty());
+        (group, most_settled)
     }
 
-    /// How many of the fresh events may be settled.
-    pub fn most_settled(&self) -> usize {
-        self.fresh.len() - 1
-    }
-
-    /// The next `count` fresh events have been looked at.
-    pub fn sort_out(&mut self, count: usize, is_settled: impl Fn(usize) -> bool) {
-        let events = self.fresh.drain(..count).enumerate();
-        self.left.extend(events.filter(|(at, _)| !is_settled(*at)).map(|(_, event)| event));
-    }
-
-    /// For a job that has failed: drops the fresh events but the last, which will stand for them.
-    pub fn give_up(&mut self) {
-        self.fresh.drain(..self.most_settled());
+    /// Takes back the group's event of this index, which could not be settled.
+    pub fn leave(&mut self, group: &Group, index: usize, payload: Item) {
+        let (header, sequence) = (group.headers[index], group.sequence + index as u64);
+        self.left.push_back(InputEvent { payload, header, sequence });
     }
 
     /// Once it is used up: the size of the stream's next.

@@ -219,15 +219,13 @@ impl Intake {
         request.heartbeat.begin(None);
         request.heartbeat.enter(0);
         let _span = module_span(&self.plan.modules[0]).entered();
-        let (started, mut first) = (Instant::now(), None);
+        let started = Instant::now();
         let mut hand = Box::new(Hand::new(request.hand_size, reader.sequence, started));
-        for _ in 0..request.hand_size {
-            let mut read = None;
-            self.read_one(reader, &mut read, wakeups);
-            let Some(event) = read else { break };
-            first.get_or_insert(event.header.id);
-            hand.push(event, reader.open_lumi());
+        match reader.deal(&mut hand) {
+            Ok(true) => {}
+            outcome => self.stop_reading(reader, outcome.map(drop), wakeups),
         }
+        let first = hand.first_event();
         self.note_reading(reader, request, first, started);
         first.map(|_| Next::Hand(hand))
     }

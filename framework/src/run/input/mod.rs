@@ -23,7 +23,7 @@ mod room;
 mod source;
 
 pub(super) use backlog::put;
-pub(super) use hand::{HAND_SIZES, Hand, Share};
+pub(super) use hand::{Group, HAND_SIZES, Hand, Share};
 #[cfg(feature = "cli")]
 pub(crate) use pipe::is_pipe;
 pub(super) use reader::{InputEvent, Payload};

@@ -4,17 +4,21 @@ use std::sync::Arc;
 
 use super::backlog::put;
 use super::cursor::{Cursor, Step};
-use crate::error::Result;
+use super::hand::{Group, Hand};
+use crate::error::{Error, Result};
 use crate::id::{EventId, LumiId};
-use crate::module::{Header, Instance, Item, erase_item};
+use crate::module::{Header, Instance, Item, Record, erase_item};
 use crate::product::spare::Keeping;
 use crate::run::periods::{Period, Periods};
 
 /// After passing over so many events and pieces, the reader lets the job do something else, or stop.
 const STEPS_AT_ONCE: usize = 256;
 
-/// What the source has read. Under replay it is a `usize`: an index into the events that are kept.
+/// What the source has read, or under replay a [`KeptIndex`].
 pub type Payload = Item;
+
+/// One of the events that are kept for a replay.
+pub(super) struct KeptIndex(pub usize);
 
 /// An event that has been read and has not started. It is kept small, since backlogs of hundreds are
 /// filled under the reader's lock, and is aligned as it is copied: 16 bytes at a time.
@@ -31,8 +35,8 @@ const _: () = assert!(size_of::<Option<InputEvent>>() <= 64);
 pub(super) struct Reader {
     pub source: Box<dyn Instance>,
     pub cursor: Cursor,
-    /// Under replay: how many events are kept.
-    pub replayed: Option<usize>,
+    /// Under replay: the events that are kept.
+    pub replayed: Option<Arc<[Item]>>,
     /// Of the next event of this shard.
     pub sequence: u64,
     /// That of the last event read. It stays open until the input has moved on or ended.
@@ -81,9 +85,9 @@ impl Reader {
             }
             let (position, sequence) = (self.cursor.position, self.sequence);
             // The event is completed where it will stay, since other streams may be waiting.
-            let payload = match self.replayed {
-                Some(0) => return Ok(false),
-                Some(kept) => erase_item((position % kept as u64) as usize),
+            let payload = match self.replayed.as_deref() {
+                Some([]) => return Ok(false),
+                Some(kept) => erase_item(KeptIndex((position % kept.len() as u64) as usize)),
                 None => erase_item(()),
             };
             let header = Header { id: EventId::default(), position };
@@ -119,6 +123,69 @@ impl Reader {
         }
         self.sequence += 1;
         Ok(Step::Event)
+    }
+
+    /// Gives `hand` the job's next events, if some come soon. Returns false at the end.
+    pub fn deal(&mut self, hand: &mut Hand) -> Result<bool> {
+        while hand.room() > 0 {
+            let mut first = None;
+            let goes_on = self.read(&mut first)?;
+            let Some(first) = first else { return Ok(goes_on) };
+            Error::catch(|| self.deal_stretch(first, hand))?;
+        }
+        Ok(true)
+    }
+
+    /// Gives `hand` an event that has just been read, and the job's others of the same stretch.
+    fn deal_stretch(&mut self, first: InputEvent, hand: &mut Hand) -> Result {
+        let (kept, room) = (self.replayed.clone(), hand.room());
+        let (mut records, mut distances) = (Vec::with_capacity(room), Vec::new());
+        let source = self.source.as_bulk_source();
+        let item = match kept.as_deref() {
+            None => {
+                source.read_more(room - 1, &mut records);
+                &first.payload
+            }
+            Some(kept) => {
+                let kept = &kept[(first.header.position % kept.len() as u64) as usize..];
+                let distance = |other| source.distance(&kept[0], other);
+                distances.extend(kept[1..].iter().take(room - 1).map_while(distance));
+                records.resize_with(distances.len(), || Record::new(()));
+                &kept[0]
+            }
+        };
+        let (mut group, mut start) = (self.begin_group(item, 0, first.sequence, room), 0);
+        let mut at = first.header.id.lumi_id();
+        group.later.push(0);
+        group.headers.push(first.header);
+        for (index, Record { number, lumi, .. }) in records.into_iter().enumerate() {
+            if self.cursor.is_at_limit() {
+                break;
+            }
+            let (position, mut id) = (self.cursor.position, EventId::default());
+            if !self.cursor.choose_numbered(number, lumi, &mut id)? {
+                continue;
+            }
+            let later = distances.get(index).copied().unwrap_or(index as u32 + 1);
+            if id.lumi_id() != at {
+                (at, start) = (id.lumi_id(), later);
+                self.enter_lumi(at);
+                let next = self.begin_group(item, later, self.sequence, room - index);
+                hand.push(std::mem::replace(&mut group, next));
+            }
+            self.sequence += 1;
+            group.later.push(later - start);
+            group.headers.push(Header { id, position });
+        }
+        hand.push(group);
+        Ok(())
+    }
+
+    /// For the event so many `later` than `first`, in the open block.
+    #[cold]
+    fn begin_group(&mut self, first: &Item, later: u32, sequence: u64, room: usize) -> Group {
+        let item = self.source.as_bulk_source().item_after(first, later);
+        Group::new(item, self.open_lumi().clone(), sequence, room)
     }
 
     #[cold]

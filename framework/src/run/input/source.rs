@@ -10,7 +10,7 @@ use super::cursor::Cursor;
 use super::intake::{Intake, Reading};
 use super::pipe::{PipeReader, is_pipe};
 use super::read_ahead::{Backlogs, Pace};
-use super::reader::{InputEvent, Payload, Reader};
+use super::reader::{InputEvent, KeptIndex, Payload, Reader};
 use super::reader_lock::ReaderLock;
 use super::replay::Loader;
 use super::request::{Next, Request, Wakeups};
@@ -27,7 +27,7 @@ use crate::run::status::Status;
 pub struct InputSource {
     reading: ReaderLock<Reading>,
     intake: Intake,
-    replayed: OnceLock<Vec<Item>>,
+    replayed: OnceLock<Arc<[Item]>>,
 }
 
 impl InputSource {
@@ -101,7 +101,7 @@ impl InputSource {
                 let loader = Loader { process, plan, status };
                 let items =
                     loader.load((&mut *reader.source, &mut reader.cursor), sources, threads)?;
-                reader.replayed = Some(self.replayed.get_or_init(|| items).len());
+                reader.replayed = Some(self.replayed.get_or_init(|| items.into()).clone());
                 reader
                     .cursor
                     .begin_replay(Stretch::replayed(process.shard, process.last_position()));
@@ -114,7 +114,7 @@ impl InputSource {
     pub fn item<'a>(&'a self, payload: &'a Payload) -> &'a Item {
         match self.replayed.get() {
             None => payload,
-            Some(kept) => &kept[*payload.downcast_ref::<usize>().expect("a replay reads indices")],
+            Some(kept) => payload.downcast_ref().map_or(payload, |KeptIndex(index)| &kept[*index]),
         }
     }
 

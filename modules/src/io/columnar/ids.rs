@@ -1,5 +1,7 @@
 //! The run, the block and the number that a file gives an event.
 
+use std::ops::Range;
+
 use beamfence::{Error, LumiId, Record, Result};
 
 /// Each is `None` if the file has no such column.
@@ -33,5 +35,30 @@ impl Ids {
             Some(event) => record.with_number(event),
             None => record,
         }
+    }
+
+    /// Like [`record`](Self::record), for several `events` of these columns.
+    pub fn add_records(
+        [runs, lumis]: [Option<&[u32]>; 2],
+        numbers: Option<&[u64]>,
+        events: Range<usize>,
+        last: &mut LumiId,
+        records: &mut Vec<Record<()>>,
+    ) {
+        let lumi = move |event: usize| LumiId {
+            run: runs.map_or(1, |runs| runs[event]),
+            lumi: lumis.map_or(1, |lumis| lumis[event]),
+        };
+        *last = events.clone().next_back().map_or(*last, lumi);
+        records.extend(events.map(move |event| {
+            let mut record = Record::new(());
+            if runs.is_some() || lumis.is_some() {
+                record = record.with_lumi(lumi(event));
+            }
+            match numbers {
+                Some(numbers) => record.with_number(numbers[event]),
+                None => record,
+            }
+        }));
     }
 }

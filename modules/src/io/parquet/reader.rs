@@ -34,15 +34,14 @@ impl Batch {
         VALUE_BYTES * self.columns.iter().map(Values::size).sum::<usize>().max(1)
     }
 
-    /// One table for several `rows`, of its `columns` at these positions, and each row's place in it.
+    /// One table for some rising `rows`, of its `columns` at these positions, and each row's place in it.
     pub fn table(
         &self,
         schema: &Schema,
         columns: &[usize],
         rows: &[usize],
     ) -> Result<(SharedTable, Vec<Range<usize>>)> {
-        let (first, last) = (rows.iter().min(), rows.iter().max());
-        let span = *first.expect("there are rows")..=*last.expect("there are rows");
+        let span = rows[0]..=rows[rows.len() - 1];
         let (all, place) = self.columns[columns[0]].rows(span.clone())?;
         let places = Vec::from_iter(rows.iter().map(|&row| place(row)));
         if schema.is_empty() {

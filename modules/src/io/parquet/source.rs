@@ -1,9 +1,10 @@
 //! The `Parquet` source.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use beamfence::bulk::Events;
+use beamfence::bulk::{BulkSource, Events};
 use beamfence::prelude::*;
 use beamfence::table::{ColumnData, DynTable, Element};
 use beamfence::{Consumed, NextPiece, Piece, Rng};
@@ -95,8 +96,6 @@ fn header(path: &Path, distinct: &Distinct<Listing>) -> Result<Header> {
 impl Source for ParquetSource {
     type Item = Item;
 
-    const BULK: bool = true;
-
     fn prepare_input(&mut self, consumed: &mut Consumed) -> Result {
         let consumed = self.tokens.iter().map(|token| consumed.narrow(token));
         self.needs = Arc::new(self.dataset.needs(consumed.collect::<Result<_>>()?)?);
@@ -144,21 +143,6 @@ impl Source for ParquetSource {
         }
     }
 
-    fn are_together(first: &Item, other: &Item) -> bool {
-        Arc::ptr_eq(&first.row().batch, &other.row().batch)
-    }
-
-    fn produce_bulk(&mut self, items: &[&Item], events: &mut Events) -> Result {
-        ensure!(items.iter().all(|it| it.row().bad_id.is_none()), "an event has no number");
-        let rows = Vec::from_iter(items.iter().map(|item| item.row().row));
-        let (layout, batch) = &*items[0].row().batch;
-        for (table, columns) in layout.needs.tables.iter().zip(&layout.tables) {
-            let (whole, places) = batch.table(&table.schema, columns, &rows)?;
-            events.put_rows(&self.tokens[table.index], &whole, places.into_iter())?;
-        }
-        Ok(())
-    }
-
     fn preload(&mut self, item: &mut Item, _: EventId, _: Rng) -> Result {
         let Item::Row(row) = item else { return Ok(()) };
         let mut tables = Vec::new();
@@ -169,6 +153,47 @@ impl Source for ParquetSource {
         // A bad row stays as it is, and fails its event each time.
         if made.is_ok() {
             *item = Item::Kept(Row::new(row.batch.clone(), row.row), tables);
+        }
+        Ok(())
+    }
+}
+
+impl BulkSource for ParquetSource {
+    fn read_more(&mut self, most: usize, records: &mut Vec<Record<()>>) {
+        let Some(next) = &mut self.next else { return };
+        let rows = next.row..next.batch.1.rows.min(next.row + most);
+        let [run, lumi, event] = next.batch.0.ids;
+        // If one is bad, `read` finds it.
+        let (Ok(run), Ok(lumi), Ok(event)) =
+            (next.ids(run, &rows), next.ids(lumi, &rows), next.ids(event, &rows))
+        else {
+            return;
+        };
+        next.row = rows.end;
+        let blocks = [run.as_deref(), lumi.as_deref()];
+        Ids::add_records(blocks, event.as_deref(), 0..rows.len(), &mut self.lumi, records);
+    }
+
+    fn item_after(first: &Item, later: u32) -> Item {
+        let Row { batch, row, bad_id } = first.row();
+        let bad_id = bad_id.clone().filter(|_| later == 0);
+        Item::Row(Row { batch: batch.clone(), row: row + later as usize, bad_id })
+    }
+
+    fn distance(first: &Item, other: &Item) -> Option<u32> {
+        let (first, other) = (first.row(), other.row());
+        let is_together = Arc::ptr_eq(&first.batch, &other.batch) && other.bad_id.is_none();
+        other.row.checked_sub(first.row).filter(|_| is_together).map(|later| later as u32)
+    }
+
+    fn produce_many(&mut self, first: &Item, later: &[u32], events: &mut Events) -> Result {
+        let Row { batch, row, bad_id } = first.row();
+        bad_id.clone().map_or(Ok(()), Err)?;
+        let rows = Vec::from_iter(later.iter().map(|&later| row + later as usize));
+        let (layout, batch) = &**batch;
+        for (table, columns) in layout.needs.tables.iter().zip(&layout.tables) {
+            let (whole, places) = batch.table(&table.schema, columns, &rows)?;
+            events.put_rows(&self.tokens[table.index], &whole, places.into_iter())?;
         }
         Ok(())
     }
@@ -210,6 +235,16 @@ impl Row {
 
     fn id<T: Element>(&self, column: Option<usize>) -> Option<Result<T>> {
         Some(self.get(column?, |values| Ok(values.convert()?[0])))
+    }
+
+    /// Those of several `rows` of its batch.
+    fn ids<T: Element>(
+        &self,
+        column: Option<usize>,
+        rows: &Range<usize>,
+    ) -> Result<Option<Vec<T>>> {
+        let Some(column) = column.filter(|_| !rows.is_empty()) else { return Ok(None) };
+        self.batch.1.columns[column].rows(rows.start..=rows.end - 1)?.0.convert().map(Some)
     }
 
     fn get<T>(

@@ -11,8 +11,6 @@ use super::layout::{Layout, Located};
 use super::part::{Decoded, Rows};
 use crate::io::columnar::{NeededTable, converted, in_column};
 
-/// What it takes to make a batch is spread over its events, but they all count references in it.
-const MOST_EVENTS: usize = 256;
 const UNEVEN_LISTS: &str =
     "the lists of one table differ in length; part them with `separate`, or choose with `columns`";
 
@@ -34,15 +32,6 @@ struct BatchTable {
     row: usize,
 }
 
-impl BatchTable {
-    /// Those of the batch's event at `index`, in `whole`.
-    #[inline(always)]
-    fn rows_of(&self, index: usize) -> Range<usize> {
-        let rows = self.rows.of(self.entry + index..self.entry + index + 1);
-        rows.start - self.row..rows.end - self.row
-    }
-}
-
 /// The numbers of a batch's events, as far as the file has them. Only one event's can be an error.
 #[derive(Default)]
 pub(super) struct Numbers {
@@ -58,7 +47,7 @@ type Parts<'p> = [(&'p Decoded, usize)];
 impl Batch {
     /// Of at least one and at most `events` events, from the entry `first` on.
     pub fn new(layout: &Arc<Layout>, parts: &Parts, first: u64, events: u64) -> (Self, Numbers) {
-        let mut events = events.min(MOST_EVENTS as u64) as usize;
+        let mut events = events as usize;
         loop {
             let cut = Cut { parts, events };
             let needed = layout.needs.tables.iter().zip(&layout.tables);
@@ -81,21 +70,36 @@ impl Batch {
     #[inline]
     pub fn put(&self, index: usize, tokens: &[PutToken<DynTable>], event: &mut Event) -> Result {
         for table in self.tables.as_ref().map_err(|error| self.blame(index, error))? {
-            event.put_rows(&tokens[table.index], &table.whole, table.rows_of(index))?;
+            let rows = table.rows.of(table.entry + index..table.entry + index + 1);
+            let rows = rows.start - table.row..rows.end - table.row;
+            event.put_rows(&tokens[table.index], &table.whole, rows)?;
         }
         Ok(())
     }
 
-    /// Like [`put`](Self::put), for the events at `indices`.
+    /// Like [`put`](Self::put), for the events that come so many `later` than the one at `first`.
     pub fn put_many(
         &self,
-        indices: impl ExactSizeIterator<Item = usize> + Clone,
+        (first, later): (usize, &[u32]),
         tokens: &[PutToken<DynTable>],
         events: &mut Events,
     ) -> Result {
         for table in self.tables.as_ref().map_err(Error::clone)? {
-            let rows = indices.clone().map(|index| table.rows_of(index));
-            events.put_rows(&tokens[table.index], &table.whole, rows)?;
+            let (token, entry, row) = (&tokens[table.index], table.entry + first, table.row);
+            let entries = later.iter().map(move |&later| entry + later as usize);
+            // The choice is outside the loops, which then take a few instructions for an event.
+            match &table.rows {
+                &Rows::Each(count) => {
+                    let rows = entries.map(move |at| count * at - row..count * (at + 1) - row);
+                    events.put_rows(token, &table.whole, rows)?;
+                }
+                Rows::From(starts) => {
+                    let starts = &starts[..];
+                    let start = move |at: usize| starts[at] as usize - row;
+                    let rows = entries.map(move |at| start(at)..start(at + 1));
+                    events.put_rows(token, &table.whole, rows)?;
+                }
+            }
         }
         Ok(())
     }

@@ -11,6 +11,11 @@ use super::layout::Layout;
 use super::part::Part;
 use crate::io::columnar::Ids;
 
+/// What it takes to make a batch is spread over its events, but they all count references in it.
+const BATCH_EVENTS: u64 = 256;
+/// Events that are run together count few.
+const BULK_BATCH_EVENTS: u64 = 1024;
+
 /// One event. It is of two words, which the job keeps without an allocation.
 pub(crate) struct Item {
     pub(super) batch: Arc<Batch>,
@@ -29,6 +34,8 @@ pub(super) struct Events {
     numbers: Numbers,
     /// The batch's next event.
     next: usize,
+    /// The most events in a batch.
+    most: u64,
     /// That of the last event that had one.
     lumi: LumiId,
 }
@@ -43,6 +50,7 @@ impl Events {
             batch: None,
             numbers: Numbers::default(),
             next: 0,
+            most: BATCH_EVENTS,
             lumi: Ids::FIRST_LUMI,
         }
     }
@@ -92,6 +100,19 @@ impl Events {
         })))
     }
 
+    /// Passes over up to `most` of the batch's events, and adds their numbers to `records`.
+    pub fn pass_over(&mut self, most: usize, records: &mut Vec<Record<()>>) {
+        self.most = BULK_BATCH_EVENTS;
+        let events = self.next..self.numbers.events.min(self.next + most);
+        self.next = events.end;
+        // A batch with a bad number has no second event.
+        fn good<T>(numbers: &Option<Result<Vec<T>>>) -> Option<&[T]> {
+            numbers.as_ref()?.as_deref().ok()
+        }
+        let Numbers { run, lumi, event, .. } = &self.numbers;
+        Ids::add_records([good(run), good(lumi)], good(event), events, &mut self.lumi, records);
+    }
+
     #[inline(never)]
     fn next_batch(&mut self) -> Result {
         let (layout, first) = (self.layout.clone().expect("it has begun"), self.entries.start);
@@ -113,7 +134,7 @@ impl Events {
             parts.push((decoded.context(place)?, (first - entries.start) as usize));
             end = end.min(entries.end);
         }
-        let (batch, numbers) = Batch::new(&layout, &parts, first, end - first);
+        let (batch, numbers) = Batch::new(&layout, &parts, first, self.most.min(end - first));
         self.entries.start += numbers.events as u64;
         (self.batch, self.numbers, self.next) = (Some(Arc::new(batch)), numbers, 0);
         Ok(())

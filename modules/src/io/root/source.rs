@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use beamfence::bulk;
+use beamfence::bulk::{self, BulkSource};
 use beamfence::prelude::*;
 use beamfence::table::DynTable;
 use beamfence::tally::PutTally;
@@ -86,7 +86,6 @@ impl Source for RootSource {
     type Item = Item;
 
     const SPLIT: Split = Split::Ranges;
-    const BULK: bool = true;
 
     fn prepare_input(&mut self, consumed: &mut Consumed) -> Result {
         let columns = self.tables.iter().map(|token| consumed.narrow(token));
@@ -131,13 +130,24 @@ impl Source for RootSource {
     fn produce(&mut self, item: &Item, event: &mut Event) -> Result {
         item.batch.put(item.event, &self.tables, event)
     }
+}
 
-    fn are_together(first: &Item, other: &Item) -> bool {
-        Arc::ptr_eq(&first.batch, &other.batch)
+impl BulkSource for RootSource {
+    fn read_more(&mut self, most: usize, records: &mut Vec<Record<()>>) {
+        self.events.as_mut().expect("an event has been read").pass_over(most, records);
     }
 
-    fn produce_bulk(&mut self, items: &[&Item], events: &mut bulk::Events) -> Result {
-        items[0].batch.put_many(items.iter().map(|item| item.event), &self.tables, events)
+    fn item_after(first: &Item, later: u32) -> Item {
+        Item { batch: first.batch.clone(), event: first.event + later as usize }
+    }
+
+    fn distance(first: &Item, other: &Item) -> Option<u32> {
+        let later = other.event.checked_sub(first.event)?;
+        Arc::ptr_eq(&first.batch, &other.batch).then_some(later as u32)
+    }
+
+    fn produce_many(&mut self, first: &Item, later: &[u32], events: &mut bulk::Events) -> Result {
+        first.batch.put_many((first.event, later), &self.tables, events)
     }
 }
 
