@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 use super::store::{BulkStore, MISSING, row_number};
 use crate::error::Result;
 use crate::id::EventId;
-use crate::module::{Event, Rng, Written};
+use crate::module::{Event, Rng, RunKey, Written};
 use crate::product::table::{Column, DynTable, SharedTable, Table, TableView};
 use crate::product::{Binding, IfThere, Input, Key, PutToken, TableToken, Token};
 
@@ -26,6 +26,8 @@ struct Many<'e> {
     binding: &'e Binding,
     /// Their numbers in the store, rising.
     events: &'e [u32],
+    /// `None` for an output.
+    rng_of_run: Option<RunKey>,
     /// It joins the store after the call, until when the module can have views of that.
     made: Vec<Made>,
 }
@@ -101,10 +103,11 @@ impl<'e> Events<'e> {
     /// Gives `call` these events of the store, and then adds to that what it has put.
     pub(crate) fn with_many(
         store: &mut BulkStore<'_>,
-        (binding, events): (&Binding, &[u32]),
+        (binding, events, rng_of_run): (&Binding, &[u32], Option<RunKey>),
         call: impl FnOnce(&mut Events<'_>) -> Result,
     ) -> Result {
-        let mut this = Events(Form::Many(Many { store, binding, events, made: Vec::new() }));
+        let mut this =
+            Events(Form::Many(Many { store, binding, events, rng_of_run, made: Vec::new() }));
         call(&mut this)?;
         let Form::Many(Many { made, .. }) = this.0 else { unreachable!("it keeps its form") };
         made.into_iter().try_for_each(|(slot, table, rows)| store.put(slot, table, (events, rows)))
@@ -134,8 +137,10 @@ impl<'e> Events<'e> {
         let number = self.id(event).event;
         match &self.0 {
             Form::Running(only) => Ok(only.rng()),
-            Form::Written(_) => crate::bail!("an output has no random numbers"),
-            Form::Many(many) => Ok(many.store.rng_of_run.for_event(number, many.binding.label())),
+            Form::Many(Many { rng_of_run: Some(key), binding, .. }) => {
+                Ok(key.for_event(number, binding.label()))
+            }
+            _ => crate::bail!("an output has no random numbers"),
         }
     }
 

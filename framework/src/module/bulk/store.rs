@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::error::{Error, Result};
-use crate::module::{Header, RunKey};
+use crate::module::Header;
 use crate::product::Product;
 use crate::product::table::{DynTable, Table};
 
@@ -22,7 +22,6 @@ pub(super) struct Stored {
 pub(crate) struct BulkStore<'h> {
     /// By event.
     pub headers: &'h [Header],
-    pub(super) rng_of_run: RunKey,
     /// By slot, as far as they have been put.
     products: Vec<Option<Stored>>,
 }
@@ -34,8 +33,8 @@ impl Drop for BulkStore<'_> {
 }
 
 impl<'h> BulkStore<'h> {
-    pub fn new(headers: &'h [Header], rng_of_run: RunKey) -> Self {
-        Self { headers, rng_of_run, products: Vec::new() }
+    pub fn new(headers: &'h [Header]) -> Self {
+        Self { headers, products: Vec::new() }
     }
 
     pub(super) fn get(&self, slot: u32) -> Option<&Stored> {

@@ -13,7 +13,7 @@ use super::stream::OwnInstances;
 use crate::config::Decision;
 use crate::error::{Error, Result};
 use crate::module::bulk::{BulkStore, Events};
-use crate::module::{Item, Role};
+use crate::module::{Item, Role, RunKey};
 use crate::plan::{Action, Plan, Turn};
 use crate::product::table::DynTable;
 use crate::run::input::Group;
@@ -31,6 +31,7 @@ struct Sieve<'a> {
     heartbeat: &'a Heartbeat,
     statistics: &'a ThreadStatistics,
     store: BulkStore<'a>,
+    rng_of_run: RunKey,
     /// By node: the events for which it has run, or which it is to write.
     ran: Vec<EventSet>,
     /// By node: those of them that it has passed, if it is a filter.
@@ -58,7 +59,8 @@ pub(super) fn sift<'a>(
         instances,
         heartbeat,
         statistics,
-        store: BulkStore::new(&group.headers[..count], group.lumi.rng_of_run),
+        store: BulkStore::new(&group.headers[..count]),
+        rng_of_run: group.lumi.rng_of_run,
         ran: vec![none; plan.nodes.len()],
         passed: vec![none; plan.nodes.len()],
         went_on: vec![none; plan.paths.steps.len()],
@@ -191,9 +193,10 @@ impl<'a> Sieve<'a> {
         heartbeat.begin(Some(stream));
         heartbeat.enter(module);
         let call = (Call { phase, module, stream, event, thread }, events.len());
+        let rng_of_run = (phase != Phase::Write).then_some(self.rng_of_run);
         self.services.observer.time_many((node, statistics), call, || {
             let work = |events: &mut Events<'_>| work(&mut self.instances, events);
-            Events::with_many(&mut self.store, (&planned.binding, events), work)
+            Events::with_many(&mut self.store, (&planned.binding, events, rng_of_run), work)
         })
     }
 
