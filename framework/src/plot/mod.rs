@@ -8,7 +8,7 @@
 //! // The underflow, two bins and the overflow.
 //! page.add("data", "leading_pt", &axes, &[0.0, 120.0, 31.0, 4.0], None)?;
 //! assert!(page.html().contains("leading_pt"));
-//! # beamfence::Result::Ok(())
+//! # Ok::<(), beamfence::Error>(())
 //! ```
 
 mod axis;
