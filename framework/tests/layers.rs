@@ -112,7 +112,7 @@ fn code_above_the_drivers_does_not_ask_which_one_it_has() {
     let chooses =
         |line: &str| line.contains("select::choose(") || line == "backend: Backend::Cuda,";
     let names = ["Backend::Cuda", "Backend::Cpu", "Backend::Sim"];
-    for layer in &LAYERS[1..] {
+    for layer in LAYERS.iter().filter(|layer| **layer != "backend") {
         let asks = |line: &str| names.iter().any(|name| line.contains(name)) && !chooses(line);
         assert_eq!(faults(layer, asks), [""; 0]);
     }
