@@ -28,6 +28,15 @@ fn a_selections_columns_are_there_for_its_condition_and_for_aggregates() {
 }
 
 #[test]
+fn a_selections_condition_guards_its_columns() {
+    // This fails in an event with several `twos`.
+    let job = job("it = { type = 'Select', src = 'ones', where = 'count(twos) < 2', \
+        columns = { other = 'default(twos.pt, 0)', sum = 'pt + other' } }");
+    assert_eq!(written(&job, "event,sum"), "2,5");
+    job.fails("run job.toml --force --set modules.it.where=true", 1, &["`columns.other`"]);
+}
+
+#[test]
 fn defined_columns_follow_their_order_and_keep_plain_types() {
     let columns =
         "old = 'pt', before = 'this.px', pt = '2 * pt', after = 'this.px', hard = 'pt > 50'";

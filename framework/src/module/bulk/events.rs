@@ -3,8 +3,6 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use smallvec::{SmallVec, smallvec};
-
 use super::store::{BulkStore, MISSING, row_number};
 use crate::error::Result;
 use crate::id::EventId;
@@ -41,14 +39,20 @@ pub struct Tables<'e> {
     /// `None` if no event has the table.
     view: Option<TableView<'e>>,
     rows: Rows<'e>,
-    /// By event. Empty if all have it.
-    missing: SmallVec<[bool; 1]>,
+}
+
+/// It is small, since moving `Tables` about is much of what a cut costs for one event.
+#[derive(Clone, Debug)]
+enum Rows<'e> {
+    OfOne(Range<u32>),
+    OfMany(Box<ManyRows<'e>>),
 }
 
 #[derive(Clone, Debug)]
-enum Rows<'e> {
-    One([Range<u32>; 1]),
-    Many(Cow<'e, [Range<u32>]>),
+struct ManyRows<'e> {
+    ranges: Cow<'e, [Range<u32>]>,
+    /// By event. Empty if all have the table, or none.
+    missing: Vec<bool>,
 }
 
 impl<'e> Tables<'e> {
@@ -63,27 +67,40 @@ impl<'e> Tables<'e> {
     #[inline]
     pub fn rows(&self) -> &[Range<u32>] {
         match &self.rows {
-            Rows::One(rows) => rows,
-            Rows::Many(rows) => rows,
+            Rows::OfOne(rows) => std::slice::from_ref(rows),
+            Rows::OfMany(many) => &many.ranges,
         }
     }
 
     /// Whether this event lacks the table, and for that reason has no rows.
     #[inline]
     pub fn is_missing(&self, event: usize) -> bool {
-        self.missing.get(event) == Some(&true)
+        self.view.is_none() || self.missing().get(event) == Some(&true)
     }
 
     /// Whether no event [lacks](Self::is_missing) the table.
     #[inline]
     pub fn is_complete(&self) -> bool {
-        self.missing.is_empty()
+        self.view.is_some() && self.missing().is_empty()
     }
 
-    fn of_none(events: usize) -> Self {
-        let rows =
-            if events == 1 { Rows::One([0..0; 1]) } else { Rows::Many(vec![0..0; events].into()) };
-        Self { view: None, rows, missing: smallvec![true; events] }
+    #[inline]
+    fn missing(&self) -> &[bool] {
+        if let Rows::OfMany(many) = &self.rows { &many.missing } else { &[] }
+    }
+
+    #[inline(always)]
+    fn of_one(view: Option<TableView<'e>>) -> Result<Self> {
+        let rows = row_number(view.as_ref().map_or(0, TableView::len))?;
+        Ok(Self { view, rows: Rows::OfOne(0..rows) })
+    }
+
+    fn of_many(
+        view: Option<TableView<'e>>,
+        ranges: Cow<'e, [Range<u32>]>,
+        missing: Vec<bool>,
+    ) -> Self {
+        Self { view, rows: Rows::OfMany(ManyRows { ranges, missing }.into()) }
     }
 }
 
@@ -145,10 +162,13 @@ impl<'e> Events<'e> {
     }
 
     /// An input. It is an error if one of the events lacks it.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, token: &TableToken) -> Result<Tables<'e>> {
+        if let Form::Running(only) = &self.0 {
+            return Tables::of_one(Some(only.get(token)?));
+        }
         let tables = self.get_optional(token)?;
-        if tables.missing.is_empty() { Ok(tables) } else { Err(self.binding().missing(&token.0)) }
+        if tables.is_complete() { Ok(tables) } else { Err(self.binding().missing(&token.0)) }
     }
 
     /// An input that events [may lack](Tables::is_missing).
@@ -159,9 +179,7 @@ impl<'e> Events<'e> {
             Form::Written(only) => only.get(&IfThere(token))?,
             Form::Many(many) => return many.get(token),
         };
-        let Some(rows) = view.as_ref().map(TableView::len) else { return Ok(Tables::of_none(1)) };
-        let rows = Rows::One([0..row_number(rows)?; 1]);
-        Ok(Tables { view, rows, missing: SmallVec::new() })
+        Tables::of_one(view)
     }
 
     /// For each event, whether a path has passed. The token is that of `paths:NAME`.
@@ -234,7 +252,7 @@ impl<'e> Events<'e> {
 impl<'e> Many<'e> {
     fn get(&self, token: &TableToken) -> Result<Tables<'e>> {
         let Some(stored) = self.store.get(self.binding.input_slot(&token.0)?) else {
-            return Ok(Tables::of_none(self.events.len()));
+            return Ok(Tables::of_many(None, vec![0..0; self.events.len()].into(), Vec::new()));
         };
         let view = Some(self.binding.view_of(token, &stored.table)?);
         let all = stored.rows.len();
@@ -242,13 +260,13 @@ impl<'e> Many<'e> {
             true => Cow::Borrowed(&stored.rows[..]),
             false => self.events.iter().map(|&event| stored.rows[event as usize].clone()).collect(),
         };
-        let mut missing = SmallVec::new();
+        let mut missing = Vec::new();
         if stored.events < all && rows.contains(&MISSING) {
             missing = rows.iter().map(|rows| *rows == MISSING).collect();
             let lacking = rows.to_mut().iter_mut().filter(|rows| **rows == MISSING);
             lacking.for_each(|rows| *rows = 0..0);
         }
-        Ok(Tables { view, rows: Rows::Many(rows), missing })
+        Ok(Tables::of_many(view, rows, missing))
     }
 
     fn decisions(&self, key: &Key) -> Result<Vec<bool>> {
