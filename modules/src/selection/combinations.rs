@@ -66,12 +66,16 @@ impl Combinations {
         chunk.clear();
         kept.clear();
         let events = ranges[0].len();
+        let mut keep = |chunk: &mut Candidates, kept: &mut Candidates| -> Result {
+            thin(view, chunk)?;
+            chunk.rows[..first_row].iter_mut().for_each(Vec::clear);
+            kept.extend_from(chunk, 0..chunk.len());
+            chunk.clear();
+            Ok(())
+        };
         let mut add = |event: usize, rows: &[Vec<u32>; 3], starts: [u32; 3]| {
             if chunk.len() >= CHUNK {
-                thin(view, chunk)?;
-                chunk.rows[..first_row].iter_mut().for_each(Vec::clear);
-                kept.extend_from(chunk, 0..chunk.len());
-                chunk.clear();
+                keep(chunk, kept)?;
                 // The events are then run one at a time.
                 ensure!(
                     events == 1 || kept.len() <= MOST_KEPT,
@@ -98,7 +102,7 @@ impl Combinations {
         if kept.len() == 0 {
             return Ok(chunk);
         }
-        kept.extend_from(chunk, 0..chunk.len());
+        keep(chunk, kept)?;
         Ok(kept)
     }
 }
