@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::reader::InputEvent;
+use super::event::InputEvent;
 use crate::id::EventId;
 use crate::module::{Header, Item};
 use crate::run::periods::Period;

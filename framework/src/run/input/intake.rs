@@ -8,10 +8,11 @@ use smallvec::SmallVec;
 
 use super::admission::Admission;
 use super::backlog::put;
+use super::event::InputEvent;
 use super::hand::Hand;
 use super::pipe::is_stop;
 use super::read_ahead::{Backlogs, Pace};
-use super::reader::{InputEvent, Reader};
+use super::reader::Reader;
 use super::request::{Next, Request, Wakeups};
 use crate::config::Process;
 use crate::error::Result;

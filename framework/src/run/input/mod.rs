@@ -7,6 +7,7 @@ mod admission;
 pub mod ahead;
 mod backlog;
 mod cursor;
+mod event;
 mod filter;
 mod hand;
 mod intake;
@@ -23,9 +24,9 @@ mod room;
 mod source;
 
 pub(super) use backlog::put;
+pub(super) use event::{InputEvent, Payload};
 pub(super) use hand::{Group, HAND_SIZES, Hand, Share};
 #[cfg(feature = "cli")]
 pub(crate) use pipe::is_pipe;
-pub(super) use reader::{InputEvent, Payload};
 pub(super) use request::{Next, Request, Wakeups};
 pub(super) use source::InputSource;

@@ -20,7 +20,7 @@ use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
 use super::backlog::Backlog;
-use super::reader::InputEvent;
+use super::event::InputEvent;
 use crate::run::observe::TINY_EVENT;
 use crate::run::periods::Period;
 

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
+use super::event::InputEvent;
 use super::hand::Hand;
 use super::read_ahead::Taken;
-use super::reader::InputEvent;
 use crate::run::observe::Heartbeat;
 use crate::run::periods::Period;
 

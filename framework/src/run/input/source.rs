@@ -7,10 +7,11 @@ use smallvec::SmallVec;
 
 use super::admission::Admission;
 use super::cursor::Cursor;
+use super::event::{InputEvent, KeptIndex, Payload};
 use super::intake::{Intake, Reading};
 use super::pipe::{PipeReader, is_pipe};
 use super::read_ahead::{Backlogs, Pace};
-use super::reader::{InputEvent, KeptIndex, Payload, Reader};
+use super::reader::Reader;
 use super::reader_lock::ReaderLock;
 use super::replay::Loader;
 use super::request::{Next, Request, Wakeups};
