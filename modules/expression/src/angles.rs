@@ -25,12 +25,22 @@ const INVERSE_FACTORIALS: [f64; 18] = {
 };
 
 /// 1/first! + z/(first + 2)! + z²/(first + 4)! + ..., with `TERMS` terms.
-#[inline]
+#[inline(always)]
 fn series<const TERMS: usize>(first: usize, z: f64) -> f64 {
     let term = |n: usize| INVERSE_FACTORIALS[first + 2 * n];
     (0..TERMS - 1).rev().fold(term(TERMS - 1), |sum, n| sum * z + term(n))
 }
 
+/// With their positions. The first look has no branch, and nearly always finds none.
+#[inline(always)]
+fn too_large(arguments: &[f64]) -> impl Iterator<Item = (usize, &f64)> {
+    let is_large = |x: &f64| x.abs() > REDUCIBLE;
+    let has_any = arguments.iter().fold(false, |any, x| any | is_large(x));
+    let searched = if has_any { arguments } else { &[] };
+    searched.iter().enumerate().filter(move |(_, x)| is_large(x))
+}
+
+#[inline(always)]
 pub fn sin_cos(angles: &[f64], sines: &mut [f64], cosines: &mut [f64]) {
     for ((&x, sine), cosine) in angles.iter().zip(&mut *sines).zip(&mut *cosines) {
         let rounded = x * FRAC_2_PI + ROUNDER;
@@ -44,11 +54,12 @@ pub fn sin_cos(angles: &[f64], sines: &mut [f64], cosines: &mut [f64]) {
         *sine = f64::from_bits(sin ^ swap ^ (quarters & 2) << 62);
         *cosine = f64::from_bits(cos ^ swap ^ (quarters.wrapping_add(1) & 2) << 62);
     }
-    for (at, x) in angles.iter().enumerate().filter(|(_, x)| x.abs() > REDUCIBLE) {
+    for (at, x) in too_large(angles) {
         (sines[at], cosines[at]) = x.sin_cos();
     }
 }
 
+#[inline(always)]
 pub fn sinh(arguments: &[f64], out: &mut [f64]) {
     for (&x, out) in arguments.iter().zip(&mut *out) {
         // With x = k ln 2 + r, sinh x = sinh(k ln 2) cosh r + cosh(k ln 2) sinh r.
@@ -62,7 +73,7 @@ pub fn sinh(arguments: &[f64], out: &mut [f64]) {
         let small = z * (sinh * series::<7>(2, z) + cosh * r * series::<6>(3, z));
         *out = sinh + (cosh * r + small);
     }
-    for (at, x) in arguments.iter().enumerate().filter(|(_, x)| x.abs() > REDUCIBLE) {
+    for (at, x) in too_large(arguments) {
         out[at] = x.sinh();
     }
 }

@@ -5,8 +5,6 @@
 //! [`Evaluator::begin`] takes the events' columns as an [`Input`], and the [`Batch`] that it returns
 //! evaluates any of that scope's expressions on any lists of [`Entries`].
 
-#![forbid(unsafe_code)]
-
 mod angles;
 mod check;
 mod error;
@@ -17,6 +15,7 @@ mod math;
 mod node;
 mod scope;
 mod syntax;
+mod wide;
 
 use std::sync::Arc;
 

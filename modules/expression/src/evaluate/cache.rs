@@ -7,6 +7,7 @@ use super::Batch;
 use super::rows::gather;
 use crate::angles;
 use crate::node::{Energy, Longitudinal, Source, Transverse};
+use crate::wide::with_wide_vectors;
 
 /// As many rows as a byte can number.
 pub const WINDOW: usize = 256;
@@ -82,7 +83,7 @@ impl Cache {
     }
 
     /// `set` gets each row's vector, and the row's position in `rows`.
-    #[inline]
+    #[inline(always)]
     fn update(&mut self, rows: &[u32], set: impl Fn(&mut Vector, usize)) {
         for (at, &row) in rows.iter().enumerate() {
             set(&mut self.vectors[(row - self.first) as usize], at);
@@ -110,13 +111,13 @@ impl Batch<'_> {
             1 + u8::from(source.longitudinal.is_some()) + u8::from(source.energy.is_some());
         let (mut behind, mut reached) = (self.pools.positions.take(), self.pools.bytes.take());
         let mut count = 0;
+        let (first, stages) = (cache.first, &mut cache.stages[..]);
         for row in rows {
-            let place = cache.place(row);
-            let stage = &mut cache.stages[place];
-            if *stage < wanted {
-                (behind[count], reached[count]) = (row, *stage);
-                (*stage, count) = (wanted, count + 1);
-            }
+            let stage = &mut stages[(row.wrapping_sub(first) as usize).min(stages.len() - 1)];
+            // With no branch, since whether a row is new cannot be predicted.
+            (behind[count], reached[count]) = (row, *stage);
+            count += usize::from(*stage < wanted);
+            *stage = wanted.max(*stage);
         }
         if count > 0 {
             self.catch_up(table, source, wanted, &behind[..count], &reached[..count]);
@@ -140,11 +141,15 @@ impl Batch<'_> {
                 due[count] = row;
                 count += usize::from(reached <= stage);
             }
-            self.compute(stage, table, source, &due[..count]);
+            with_wide_vectors(
+                #[inline(always)]
+                || self.compute(stage, table, source, &due[..count]),
+            );
         }
         self.pools.positions.give(due);
     }
 
+    #[inline(always)]
     fn compute(&mut self, stage: u8, table: usize, source: &Source, rows: &[u32]) {
         let mut buffers: [_; 3] = from_fn(|_| self.pools.doubles.take());
         let [a, b, c] = buffers.each_mut().map(|buffer| &mut buffer[..rows.len()]);

@@ -49,6 +49,7 @@ pub struct Pools {
     pub integers: Pool<i128>,
     pub positions: Pool<u32>,
     pub bytes: Pool<u8>,
+    pub vectors: Pool<[f64; 4]>,
 }
 
 /// Writes the positions of the true ones, with no branch to mispredict, and counts them.

@@ -79,7 +79,21 @@ impl Batch<'_> {
 }
 
 #[inline]
-fn pick<T: Copy, U: Copy>(from: &[T], rows: &[u32], out: &mut [U], none: U, widen: fn(T) -> U) {
+fn pick<T: Copy, U: Copy>(
+    from: &[T],
+    rows: &[u32],
+    out: &mut [U],
+    none: U,
+    widen: impl Fn(T) -> U,
+) {
+    // Rows that follow each other are read several at a time.
+    if let (Some(&first), Some(&last)) = (rows.first(), rows.last())
+        && last.wrapping_sub(first) as usize == rows.len() - 1
+        && let Some(from) = from.get(first as usize..=last as usize)
+        && rows.iter().zip(first..last).fold(0, |odd, (row, next)| odd | (row ^ next)) == 0
+    {
+        return out.iter_mut().zip(from).for_each(|(out, &value)| *out = widen(value));
+    }
     for (out, &row) in out.iter_mut().zip(rows) {
         *out = from.get(row as usize).map_or(none, |&value| widen(value));
     }
