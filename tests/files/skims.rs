@@ -85,19 +85,24 @@ assert stored("skim.root", "beamfence.interrupted") is None
 }
 
 #[test]
-fn a_skim_of_all_the_input_warns_if_it_has_no_sums() {
+fn a_skim_of_all_the_input_warns_if_it_has_weights_and_no_sums() {
     let job = Scratch::new(
         "source = { type = 'Root', files = ['data.root'] }
         outputs.skim = { type = 'Root', file = 'skim.root', products = ['source:*'] }",
     );
     let script = r#"
-with uproot.recreate("data.root") as file:
-    for name, column in [("Events", "x"), ("Runs", "run")]:
-        file.mktree(name, {column: "uint32"}).extend({column: [1]})
+for path, of_events in [("data.root", ["x"]), ("mc.root", ["x", "genWeight"])]:
+    with uproot.recreate(path) as file:
+        for name, columns in [("Events", of_events), ("Runs", ["run"])]:
+            file.mktree(name, dict.fromkeys(columns, "uint32")).extend(dict.fromkeys(columns, [1]))
 "#;
     if check(&job, script) {
+        let of_data = job.command("run job.toml").output().unwrap();
+        assert!(of_data.status.success());
+        assert!(!String::from_utf8_lossy(&of_data.stderr).contains("warning"), "{of_data:?}");
         let words = ["`source:*` brings no sums of weights", "data.root has no sums"];
-        failed(&job.command("run job.toml").output().unwrap(), 0, &words);
+        let line = "run job.toml --force --set source.files=['data.root','mc.root']";
+        failed(&job.command(line).output().unwrap(), 0, &words);
     }
 }
 

@@ -73,7 +73,12 @@ impl Products {
 
     pub fn input_names(&self, files: &Files) -> InputNames {
         let mut names = self.dataset.input_names();
-        if self.sums.is_empty() && files.iter().any(|(_, header)| header.has_runs) {
+        // Recorded data has no weights, so nobody misses their sums.
+        let should_have_sums = |header: &Header| {
+            header.has_runs
+                && header.contents.listing.columns.iter().any(|column| column.name == "genWeight")
+        };
+        if self.sums.is_empty() && files.iter().any(|(_, header)| should_have_sums(header)) {
             let left_out = self.left_out.iter().rfind(|(name, _)| name == RUNS);
             names.why_no_tallies = left_out.map(|(_, reason)| reason.clone());
         }
