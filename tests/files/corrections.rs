@@ -1,5 +1,7 @@
 //! Corrections in expressions: the manual's examples against correctionlib, and mistakes.
 
+use serde_json::json;
+
 use crate::scratch::{Scratch, failed};
 use crate::support;
 
@@ -113,6 +115,52 @@ fn calling(call: &str) -> Scratch {
     ));
     job.write("my sf.json", MUON_SF);
     job
+}
+
+/// One event, whose rows have the scale factors 0.98, 0.93 and none.
+fn on_three_rows(keys: &str) -> Scratch {
+    let keys = keys.replace("SF", "corrections.sf.file = 'sf.json'");
+    let job = Scratch::new(&format!("source = {{ type = 'Csv', files = ['in.csv'] }}\n{keys}"));
+    job.write("in.csv", "event,x,y,weight\n1,0.5,0,20\n1,1.5,0,30\n1,3,0,40\n");
+    job.write("sf.json", MUON_SF);
+    job
+}
+
+#[test]
+fn pairs_matches_and_cuts_call_corrections() {
+    let job = on_three_rows(
+        r#"paths = { low = ["low"], high = ["high"] }
+        outputs.out = { type = "Csv", file = "out.csv", products = ["found"] }
+        [modules]
+        all = { type = "Define", src = "source", columns = { pt = "weight", eta = "x", phi = "y", mass = "0" } }
+        inner = { type = "Select", src = "all", where = "eta < 2.4" }
+        pair = { type = "Combine", SF, src = { a = "inner", b = "inner" }, columns.sf = "sf(a.eta, a.pt, 'nominal') * sf(b.eta, b.pt, 'systup')" }
+        matched = { type = "Match", SF, src = "all", to = "inner", within = 9, where = "sf(b.eta, b.pt, 'nominal') < 0.95" }
+        clean = { type = "Clean", SF, src = "all", against = ["inner"], within = 1.1, where = "sf(b.eta, b.pt, 'nominal') > 0.95" }
+        low = { type = "Cut", SF, src = "inner", where = "sf(eta, pt, 'nominal') < 0.95", max_rows = 1, min_rows = 1 }
+        high = { type = "Cut", SF, when = "all(sf(inner.eta, inner.pt, 'nominal') > 0.95)" }
+        [modules.found]
+        type = "Define"
+        columns = { sf = "sum(pair.sf)", index = "sum(matched.match_index)", pt = "sum(clean.pt)", low = "1 * paths.low", high = "1 * paths.high" }"#,
+    );
+    job.succeeds("run job.toml");
+    assert_eq!(job.numbers("out.csv"), [[1.0, 1.0, 1.0, 0.98 * 0.97, 3.0, 40.0, 1.0, 0.0]]);
+}
+
+#[test]
+fn a_category_guards_the_later_ones() {
+    let job = on_three_rows(
+        r#"[outputs.h]
+        type = "Histogram"
+        file = "h.json"
+        SF
+        [outputs.h.histograms.a]
+        src = "source"
+        weight = "weight"
+        axes = [{ categories = { outside = "x >= 2.4", good = "sf(x, weight, 'nominal') > 0.95", none = "x < 1" } }]"#,
+    );
+    job.succeeds("run job.toml");
+    assert_eq!(job.json("h.json")["a"]["storage"]["values"], json!([40.0, 20.0, 0.0, 30.0]));
 }
 
 #[test]

@@ -42,6 +42,8 @@ pub(super) struct Input<'a> {
 pub(super) struct Finder {
     events: Candidates,
     rows: Candidates,
+    /// The entries that no category has taken yet, and their positions among all.
+    untaken: (Candidates, Vec<usize>),
     keeps: Vec<bool>,
     values: Vec<f64>,
 }
@@ -121,7 +123,7 @@ impl Finder {
         columns: &[Column],
         batch: &mut Batch,
     ) -> Result {
-        let Self { events, rows, keeps, values } = self;
+        let Self { events, rows, untaken: (untaken, positions), keeps, values } = self;
         let entries = if histogram.is_by_row { &*rows } else { &*events };
         match &axis.source {
             Source::Value { formula, abs } => {
@@ -131,12 +133,19 @@ impl Finder {
                 }
             }
             Source::Conditions(conditions) => {
-                replace(values, std::iter::repeat_n(conditions.len() as f64, entries.len()));
-                for (position, condition) in conditions.iter().enumerate().rev() {
-                    entries.with_entries(|entries| condition.conditions(batch, entries, keeps))?;
-                    for (value, &holds) in values.iter_mut().zip(&*keeps) {
-                        *value = if holds { position as f64 } else { *value };
-                    }
+                replace(values, std::iter::repeat_n(0.0, entries.len()));
+                untaken.clear();
+                untaken.extend_from(entries, 0..entries.len());
+                replace(positions, 0..entries.len());
+                // An entry moves on by a bin for each condition that it does not meet. Later ones
+                // never see it, since they could fail for it.
+                for condition in conditions {
+                    untaken.with_entries(|entries| condition.conditions(batch, entries, keeps))?;
+                    keeps.iter_mut().for_each(|holds| *holds = !*holds);
+                    untaken.retain(keeps);
+                    let mut keeps = keeps.iter();
+                    positions.retain(|_| keeps.next() == Some(&true));
+                    positions.iter().for_each(|&position| values[position] += 1.0);
                 }
             }
             Source::Table(Variable::Row(quantity)) => {
