@@ -96,6 +96,8 @@ fn the_file_says_that_its_job_was_interrupted() {
         failed(&child.wait_with_output().unwrap(), 130, &[]);
         assert_eq!(job.json(file)["h"]["metadata"]["interrupted"], true);
     }
+    let plotted = job.command("plot h.json --out h.html").output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&plotted.stderr).matches("was interrupted").count(), 1);
     let cause = "h.0-of-1.json is from a job that was interrupted";
     job.fails("merge --out merged.json h.0-of-1.json", 2, &[cause, "incomplete"]);
 }

@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::formats::{Identified, Kind};
+use super::resume::Unfinished;
 use super::write::write_together;
 use crate::config::wildcards::Matcher;
 use crate::error::{Context, Error, ErrorKind, Result, suggest};
 use crate::markup::printable;
 use crate::plot::Page;
+use crate::run::warn_if_misnamed;
 use crate::{OutputFile, Part, Registry};
 
 #[derive(clap::Args)]
@@ -36,9 +38,10 @@ impl Plot {
             return Err(Error::config("--out is one of the files"));
         }
         out.check(self.force).map_err(as_refusal)?;
-        let mut page = Page::new(&self.title());
+        warn_if_misnamed(&self.out, "plot", "plot");
+        let (mut page, mut unfinished) = (Page::new(&self.title()), Unfinished::default());
         for path in &self.files {
-            add_file(path, registry, &mut page)?;
+            add_file(path, registry, &mut unfinished, &mut page)?;
         }
         if !self.histograms.is_empty() {
             let chosen = self.chosen(&page).map_err(as_refusal)?;
@@ -71,7 +74,12 @@ impl Plot {
     }
 }
 
-fn add_file(path: &Path, registry: &Registry, page: &mut Page) -> Result {
+fn add_file(
+    path: &Path,
+    registry: &Registry,
+    unfinished: &mut Unfinished,
+    page: &mut Page,
+) -> Result {
     let name = path.display().to_string();
     let unknown =
         || Error::config(format_args!("{name}: not a file of histograms that a job wrote"));
@@ -85,6 +93,11 @@ fn add_file(path: &Path, registry: &Registry, page: &mut Page) -> Result {
         }
         Kind::Whole(origin) if origin.interrupted => {
             format!("{name} is from a job that was interrupted, and holds only its first events.")
+        }
+        Kind::Whole(_) if unfinished.record_of(path).is_some() => {
+            format!(
+                "{name} is from a job that `duration` stopped, and holds only its first events."
+            )
         }
         Kind::Whole(_) => return Ok(()),
     };

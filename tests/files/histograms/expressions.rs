@@ -84,6 +84,16 @@ fn a_bad_weight_fails_its_whole_event_if_it_is_needed() {
 }
 
 #[test]
+fn an_error_on_one_histograms_path_leaves_the_event_out_of_all() {
+    let job = job("histograms.a = { select = 'left', axes = [{ value = 'event > 2' }] }
+        histograms.b = { axes = [{ value = 'event', categories = [1, 2, 3] }] }
+        [modules.bad]\ntype = 'Fail'\nevent = 2");
+    job.succeeds("run job.toml --set paths.left=['bad'] --set process.on_error=skip");
+    let both = ["a", "b"].map(|name| values(&job, "h.json", name));
+    assert_eq!(both, [json!([1, 1]), json!([1, 0, 1, 0])]);
+}
+
+#[test]
 fn a_variation_selects_by_its_own_paths() {
     let job = job("page = 'h.html'
         histograms.a = { select = 'many', axes = [{ value = 'event > 2' }] }
@@ -242,6 +252,8 @@ fn categories_in_another_order_do_not_resume_a_job() {
     job.write("swapped.toml", config("all = 'event > 0', low = 'event <= 50'"));
     job.succeeds("run job.toml --duration 2ms -t 1 -s 1");
     assert!(job.text("h.html").contains("stopped before its end"));
+    job.fails("plot h.json --out early.html", 0, &["h.json is from a job that `duration` stopped"]);
+    assert!(job.text("early.html").contains("holds only its first events"));
     job.fails("run swapped.toml --resume", 1, &["categories in another order"]);
     job.succeeds("run job.toml --resume");
     assert_eq!(

@@ -69,6 +69,21 @@ fn plot_draws_merged_shards_as_the_single_job_does() {
 }
 
 #[test]
+fn a_page_is_not_passed_off_as_another_format() {
+    let job = job(X);
+    job.fails("run job.toml --set outputs.h.page=h.pdf", 2, &["`page`", "with .html"]);
+    job.succeeds("run job.toml --set outputs.h.page=h.HTM");
+    job.fails("plot h.json --out h.png", 0, &["writes HTML to h.png"]);
+}
+
+#[test]
+fn a_scan_writes_no_page() {
+    let job = job(X);
+    job.succeeds("scan job.toml --backend cpu --out out -t 1 -s 1 --repeat 1 --events 3");
+    assert_eq!(job.names(), ["in.csv", "job.toml", "out"]);
+}
+
+#[test]
 fn resume_knows_the_page_of_a_finished_job() {
     let job = job(X);
     job.succeeds("run job.toml");

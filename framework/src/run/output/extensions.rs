@@ -3,16 +3,17 @@
 use std::path::Path;
 
 /// The format of what the bundled outputs and the framework write. That of other types is not known.
-const WRITERS: [(&str, &str); 6] = [
+const WRITERS: [(&str, &str); 7] = [
     ("Csv", "CSV"),
     ("Parquet", "Parquet"),
     ("Root", "ROOT"),
     ("Histogram", "JSON"),
     ("trace", "JSON"),
     ("summary", "JSON"),
+    ("plot", "HTML"),
 ];
 
-const EXTENSIONS: [(&str, &[&str]); 16] = [
+const EXTENSIONS: [(&str, &[&str]); 19] = [
     ("CSV", &["csv"]),
     ("Parquet", &["parquet", "parq", "pq"]),
     ("JSON", &["json"]),
@@ -24,6 +25,9 @@ const EXTENSIONS: [(&str, &[&str]); 16] = [
     ("YODA", &["yoda"]),
     ("tab-separated text", &["tsv"]),
     ("Excel", &["xls", "xlsx"]),
+    ("PDF", &["pdf"]),
+    ("PNG", &["png"]),
+    ("SVG", &["svg"]),
     ("gzip", &["gz"]),
     ("zstd", &["zst"]),
     ("xz", &["xz"]),
@@ -31,7 +35,7 @@ const EXTENSIONS: [(&str, &[&str]); 16] = [
     ("zip", &["zip"]),
 ];
 
-/// `kind` is the type of the module that writes the file, `trace` or `summary`.
+/// `kind` is the type of the module that writes the file, `trace`, `summary` or `plot`.
 pub fn warn_if_misnamed(path: &Path, writer: &str, kind: &str) {
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let promised = EXTENSIONS.iter().find(|(_, extensions)| extensions.contains(&&*extension));

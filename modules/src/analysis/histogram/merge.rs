@@ -15,7 +15,7 @@ use super::{Histograms, page, stored};
 impl PartFormat for Histograms {
     fn part(path: &Path) -> Result<Option<Part>> {
         let Some((job, interrupted)) = stored::job_of(path)? else { return Ok(None) };
-        if interrupted {
+        if interrupted && job.part.is_some() {
             tracing::warn!("{} is from a job that was interrupted", path.display());
         }
         Ok(job.part.as_deref().map(serde_json::from_str).transpose()?)

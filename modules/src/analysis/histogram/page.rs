@@ -1,5 +1,6 @@
 //! The page of plots that a job writes beside its histograms.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -71,6 +72,10 @@ impl JobPage {
         let target = setup.output_file(name)?;
         if target.path() == histograms.path() && target.path() != Path::new("/dev/null") {
             return Err(Error::parameter("page", "is the same as `file`; choose another name"));
+        }
+        let is_html = |end: &OsStr| ["html", "htm"].iter().any(|it| end.eq_ignore_ascii_case(it));
+        if !name.extension().is_none_or(is_html) {
+            return Err(Error::parameter("page", "is a page of HTML; end its name with .html"));
         }
         let title = histograms.path().file_name().unwrap_or_default().to_string_lossy();
         let state = Mutex::new(State { page: Page::new(&title), file: None, running: 0 });
