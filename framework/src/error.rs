@@ -116,16 +116,14 @@ impl Error {
     }
 
     /// Points the error at what it has marked in its parameter, given where `find` says that a text
-    /// stands. If no file spells the text out, as with escapes or `--set`, the message shows it.
+    /// stands. If no file spells the text out, as with escapes or `--set`, it is shown below the place.
     pub(crate) fn at_mark<'p>(mut self, find: impl FnOnce(&str) -> Option<&'p Place>) -> Self {
-        let Some((text, span)) = self.0.marked.take() else { return self };
-        if let Some(place) = find(&text).and_then(|string| string.of_part(&text, &span)) {
-            return self.at(&place);
-        }
-        let name = format!("the text of `{}`", self.parameter_key().unwrap_or_default());
-        let origin = Origin { name, text, is_file: true, ..Origin::default() };
-        self.0.message += &Place { origin: Some(origin.into()), span }.to_string();
-        self
+        let Some((text, span)) = &self.0.marked else { return self };
+        let Some(place) = find(text).and_then(|string| string.of_part(text, span)) else {
+            return self;
+        };
+        self.0.marked = None;
+        self.at(&place)
     }
 
     /// Marks the error as being about the parameter at the dotted `key`.
@@ -169,7 +167,8 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.message)?;
-        self.0.place.iter().try_for_each(|place| place.fmt(f))
+        self.0.place.iter().try_for_each(|place| place.fmt(f))?;
+        self.0.marked.iter().try_for_each(|(text, span)| show_line(f, text, span))
     }
 }
 
@@ -284,18 +283,26 @@ impl Place {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const WIDTH: usize = 100;
         let Some(origin) = &self.origin else { return Ok(()) };
-        let parts = origin.text.split_at_checked(self.span.start).filter(|_| origin.is_file);
-        let Some((before, after)) = parts else { return write!(f, "\n --> {}", origin.name) };
-        let line = before.matches('\n').count() + 1;
-        let left = before.rsplit('\n').next().unwrap_or_default();
-        let column = left.chars().count() + 1;
-        let left: String = left.chars().skip(column.saturating_sub(WIDTH)).collect();
-        let right: String = after.lines().next().unwrap_or_default().chars().take(WIDTH).collect();
-        let marked = right.char_indices().take_while(|(at, _)| *at < self.span.len()).count();
-        let shown = format!("{left}{right}").replace(char::is_control, " ");
-        let (indent, marks) = (" ".repeat(left.chars().count()), "^".repeat(marked.max(1)));
-        write!(f, "\n --> {}:{line}:{column}\n  | {shown}\n  | {indent}{marks}", origin.name)
+        write!(f, "\n --> {}", origin.name)?;
+        let before = origin.text.get(..self.span.start).filter(|_| origin.is_file);
+        let Some(before) = before else { return Ok(()) };
+        let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
+        write!(f, ":{}:{column}", before.matches('\n').count() + 1)?;
+        show_line(f, &origin.text, &self.span)
     }
+}
+
+/// Writes the line of `text` in which `span` begins, and marks under that.
+fn show_line(f: &mut fmt::Formatter<'_>, text: &str, span: &Range<usize>) -> fmt::Result {
+    const WIDTH: usize = 100;
+    let Some((before, after)) = text.split_at_checked(span.start) else { return Ok(()) };
+    let left = before.rsplit('\n').next().unwrap_or_default();
+    let column = left.chars().count() + 1;
+    let left: String = left.chars().skip(column.saturating_sub(WIDTH)).collect();
+    let right: String = after.lines().next().unwrap_or_default().chars().take(WIDTH).collect();
+    let marked = right.char_indices().take_while(|(at, _)| *at < span.len()).count();
+    let shown = format!("{left}{right}").replace(char::is_control, " ");
+    let (indent, marks) = (" ".repeat(left.chars().count()), "^".repeat(marked.max(1)));
+    write!(f, "\n  | {shown}\n  | {indent}{marks}")
 }
