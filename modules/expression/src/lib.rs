@@ -31,9 +31,9 @@ pub const MAX_DEPTH: usize = 100;
 /// The most rows that a [`Context`] can bind.
 pub const MAX_ROWS: usize = 4;
 /// The most aggregates inside each other.
-pub const MAX_AGGREGATES: usize = 4;
+const MAX_AGGREGATES: usize = 4;
 /// The most combinations of rows that an aggregate and the rows around it can have in one event.
-pub const MAX_WORK: u64 = 1_000_000_000;
+const MAX_WORK: u64 = 1_000_000_000;
 
 /// A checked expression, which gives a number or a condition. Clones share it.
 #[derive(Clone, Debug)]

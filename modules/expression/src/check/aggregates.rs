@@ -12,8 +12,10 @@ use crate::syntax::{Ast, Kind, Level};
 use crate::{Length, MAX_AGGREGATES, Type};
 
 /// The functions that go over rows when they have one argument.
-pub const AGGREGATES: [&str; 11] =
-    ["sum", "product", "count", "size", "any", "all", "min", "max", "mean", "argmin", "argmax"];
+pub const AGGREGATES: [&str; 12] = [
+    "sum", "product", "count", "size", "any", "all", "min", "max", "mean", "argmin", "argmax",
+    "length",
+];
 
 /// An aggregate whose argument is being checked.
 pub struct Loop {
@@ -55,7 +57,7 @@ impl Checker<'_> {
         };
         let count = |node| Ok(Value::Number(Number::integer(node, 32)));
         let reduction = match name {
-            "size" => return count(count_rows(over, span)),
+            "size" | "length" => return count(count_rows(over, span)),
             "count" if is_list => return count(count_rows(over, span)),
             "count" => {
                 return count(count_where(self.as_condition(value, argument.span)?, over, span));

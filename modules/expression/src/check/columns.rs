@@ -53,14 +53,16 @@ impl Checker<'_> {
         })
     }
 
-    /// A list with no prefix, such as `PSWeight`, is a table with a column of its own name.
+    /// A list by itself is a table of one column, whose name is the table's, as in `PSWeight`, or ends
+    /// it, as in `EventInfo_mcEventWeights`.
     pub(super) fn sole_column(&mut self, value: Value, span: Span) -> Result<Value> {
-        match value {
-            Value::Row(row) if self.scope.column_names(row.table) == [&*row.name] => {
-                let name = row.name.clone();
-                self.read(row, &name, span)
-            }
-            value => Ok(value),
+        let Value::Row(row) = value else { return Ok(value) };
+        let is_named_after = |column: &str| {
+            row.name.strip_suffix(column).is_some_and(|rest| rest.is_empty() || rest.ends_with('_'))
+        };
+        match &self.scope.column_names(row.table)[..] {
+            [column] if is_named_after(column) => self.read(row, column, span),
+            _ => Ok(Value::Row(row)),
         }
     }
 }

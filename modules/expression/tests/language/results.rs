@@ -76,6 +76,7 @@ fn names_have_the_spellings_of_cmssw_and_nanoaod() {
         nMuon == 2 && Muon.size() == 2 && Muon_pt.size() == 2 && genWeight == -2 && event.genWeight == -2
         run == 7 && lumi == 11 && luminosityBlock == 11
         PSWeight[0] == 1.5 && sum(PSWeight) == 1.5 && count(PSWeight) == 1
+        Info_weights[0] == 2.5 && sum(Info_weights) == 2.5 && Length$(Info_weights) == 1
         Jet[2].`odd name` == 13 && index(Jet[2]) == 2 && particle.px == 3",
     );
     for text in

@@ -172,6 +172,7 @@ pub fn event() -> Tables {
         table("HLT", One, 1, vec![("Iso_Mu24", Bool(vec![false, true]))]),
         table("event", One, 1, vec![("genWeight", pair(-2.0))]),
         table("PSWeight", List, 1, vec![("PSWeight", pair(1.5))]),
+        table("Info_weights", List, 1, vec![("weights", pair(2.5))]),
         table("leptons", Unknown, 2, muons),
         table("absent", Unknown, 0, vec![("x", Bool(vec![]))]),
         table("particle", Unknown, 1, cartesian),
