@@ -9,7 +9,7 @@ const LAYERS: [&str; 14] = [
 ];
 
 /// The folders and files of run/.
-const SCHEDULER: [&str; 13] = [
+const SCHEDULER: [&str; 14] = [
     "status",
     "pool",
     "observe",
@@ -19,6 +19,7 @@ const SCHEDULER: [&str; 13] = [
     "output",
     "event",
     "choice",
+    "fingerprint",
     "setup",
     "engine",
     "supervisor",

@@ -65,6 +65,7 @@ pub(crate) struct ModuleType {
     pub serial: bool,
     pub endless: bool,
     pub is_async: bool,
+    pub ordered_tables: &'static [&'static str],
     /// The JSON Schema of its parameters.
     pub schema: Arc<dyn Fn() -> serde_json::Value + Send + Sync>,
     pub parse: Arc<Parse>,
@@ -85,6 +86,7 @@ impl ModuleType {
             serial: false,
             endless: false,
             is_async: false,
+            ordered_tables: &[],
             schema: Arc::new(params::schema::<P>),
             parse: Arc::new(|table, others| Ok(Box::new(params::parse::<P>(table, others)?))),
             build: Arc::new(move |params, setup| {
@@ -102,7 +104,8 @@ impl ModuleType {
         let build = move |params: &M::Params, setup: &mut Setup<'_>| {
             Ok(Built::Instance(Box::new(adapt(M::new(params, setup)?))))
         };
-        Self { serial: M::INSTANCES == traits::Instances::Serial, ..Self::new(name, role, build) }
+        let serial = M::INSTANCES == traits::Instances::Serial;
+        Self { serial, ordered_tables: M::ORDERED_TABLES, ..Self::new(name, role, build) }
     }
 
     fn source<M: traits::Source>(name: &str, adapt: fn(M) -> AsSource<M>) -> Self {
@@ -118,7 +121,11 @@ impl ModuleType {
             setup.common.output_kind = kind;
             Ok(Built::Instance(Box::new(adapt(M::new(params, setup)?))))
         };
-        Self { serial: true, ..Self::new(name, Role::Output, build) }
+        Self {
+            serial: true,
+            ordered_tables: M::ORDERED_TABLES,
+            ..Self::new(name, Role::Output, build)
+        }
     }
 
     /// The same type, whose modules tell the plan that they take many events in one call.

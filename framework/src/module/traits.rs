@@ -43,6 +43,11 @@ pub trait Module: Sized + Send + 'static {
     /// How many instances there are. Sources and outputs have their own rules.
     const INSTANCES: Instances = Instances::PerStream;
 
+    /// The tables among the parameters in which the order of the keys changes the result, so that the
+    /// job's [fingerprint](crate::JobInfo::fingerprint) must cover it. Each is a dotted key, as in
+    /// `"groups.*.steps"`, where `*` is any key. A list on the way stands for each of its elements.
+    const ORDERED_TABLES: &'static [&'static str] = &[];
+
     /// Makes one instance. Every instance must declare the same things to `setup`, in one order.
     fn new(params: &Self::Params, setup: &mut Setup<'_>) -> Result<Self>;
 

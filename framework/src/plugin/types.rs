@@ -27,6 +27,7 @@ pub(super) fn module_type(kind: &abi::Type<'_>) -> Result<ModuleType> {
         serial: role == Role::Conditions || kind.flags & abi::SERIAL != 0,
         endless: kind.flags & abi::ENDLESS != 0,
         is_async: false,
+        ordered_tables: &[],
         schema: Arc::new(move || schema.clone()),
         parse: Arc::new(move |table, others| {
             Ok(Box::new(Given::new(shape.keys(), table, others)?))

@@ -23,6 +23,7 @@ mod choice;
 mod device;
 mod engine;
 mod event;
+mod fingerprint;
 mod input;
 mod job;
 mod observe;

@@ -3,8 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use serde_json::Value;
-
+use super::fingerprint::fingerprint;
 use super::output::Claims;
 use crate::backend::host_kernels::{HostKernels, Policy};
 use crate::backend::{Backend, DeviceSettings, Driver, cuda, select};
@@ -32,24 +31,8 @@ impl Blueprint {
     }
 }
 
-fn job_info(description: &Description, backend: Backend) -> JobInfo {
+fn job_info(registry: &Registry, description: &Description, backend: Backend) -> JobInfo {
     let process = &description.process;
-    let mut computed = description.resolved.clone();
-    if let Value::Object(tables) = &mut computed {
-        tables.remove("device");
-        tables.remove("include");
-        if let Some(Value::Object(input)) = tables.get_mut("input") {
-            input.remove("split");
-            if input.is_empty() {
-                tables.remove("input");
-            }
-        }
-        let outcome =
-            serde_json::json!([process.events, process.warmup, process.seed, process.skip_errors]);
-        tables.insert("process".to_owned(), outcome);
-    }
-    computed.sort_all_objects();
-    unify_numbers(&mut computed);
     JobInfo {
         version: env!("CARGO_PKG_VERSION"),
         backend,
@@ -57,22 +40,7 @@ fn job_info(description: &Description, backend: Backend) -> JobInfo {
         seed: process.seed,
         shard: process.shard,
         configuration: description.resolved.to_string(),
-        fingerprint: crate::digest::of_json(&computed),
-    }
-}
-
-/// Makes `20.0` into `20`. A negative zero stays, since it can give other results.
-fn unify_numbers(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(unify_numbers),
-        Value::Object(table) => table.values_mut().for_each(unify_numbers),
-        Value::Number(number) if number.is_f64() => {
-            let is_whole = |x: &f64| (*x as i64 as f64).to_bits() == x.to_bits();
-            if let Some(whole) = number.as_f64().filter(is_whole) {
-                *number = (whole as i64).into();
-            }
-        }
-        _ => {}
+        fingerprint: fingerprint(registry, description),
     }
 }
 
@@ -82,7 +50,7 @@ pub(crate) fn blueprint(registry: &Registry, description: Description) -> Result
     let devices_key = devices_key.map(|(_, place)| place.clone()).unwrap_or_default();
     let mut drivers = select::drivers(backend, &description.device, &devices_key)?;
     drivers.truncate(description.process.streams);
-    let info = job_info(&description, backend);
+    let info = job_info(registry, &description, backend);
     let most_streams =
         description.process.most_streams(description.device.largest_batch(), drivers.len());
     let plan = Plan::new(registry, &description, &info, most_streams)?;
@@ -121,7 +89,7 @@ pub(super) fn outline(
 ) -> Result<Outline> {
     let (backend, reason) =
         select::choose(arch.map(|_| Backend::Cuda).or(description.device.backend));
-    let info = JobInfo { streams: 1, ..job_info(description, backend) };
+    let info = JobInfo { streams: 1, ..job_info(registry, description, backend) };
     let plan = Plan::new(registry, description, &info, 1)?;
     Claims::check(&plan, &description.process, true)?;
     let mut claims = Claims::of_inputs(&plan);

@@ -54,6 +54,7 @@ pub(super) struct Define {
 
 impl Module for Define {
     type Params = Params;
+    const ORDERED_TABLES: &'static [&'static str] = &["columns"];
 
     fn new(params: &Params, setup: &mut Setup) -> Result<Self> {
         let (steps, inputs) =

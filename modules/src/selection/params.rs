@@ -111,6 +111,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for TextOr<T> {
 }
 
 /// A TOML table's entries, in the order in which they were written.
+// If that order changes a result, the module must list the key in its `ORDERED_TABLES`.
 #[derive(JsonSchema)]
 #[schemars(inline, transparent)]
 pub(crate) struct InOrder<T>(#[schemars(with = "BTreeMap<String, T>")] pub Vec<(String, T)>);

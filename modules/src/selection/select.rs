@@ -85,6 +85,7 @@ pub(super) struct Select {
 
 impl Module for Select {
     type Params = Params;
+    const ORDERED_TABLES: &'static [&'static str] = &["columns"];
 
     fn new(params: &Params, setup: &mut Setup) -> Result<Self> {
         let (steps, inputs) =

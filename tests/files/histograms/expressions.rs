@@ -254,7 +254,7 @@ fn categories_in_another_order_do_not_resume_a_job() {
     assert!(job.text("h.html").contains("stopped before its end"));
     job.fails("plot h.json --out early.html", 0, &["h.json is from a job that `duration` stopped"]);
     assert!(job.text("early.html").contains("holds only its first events"));
-    job.fails("run swapped.toml --resume", 1, &["categories in another order"]);
+    job.fails("run swapped.toml --resume", 2, &["another configuration"]);
     job.succeeds("run job.toml --resume");
     assert_eq!(
         ["a", "b"].map(|it| values(&job, "h.json", it)),

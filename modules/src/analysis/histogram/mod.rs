@@ -53,6 +53,7 @@ pub(super) struct Partial {
 
 impl Module for Histograms {
     type Params = Params;
+    const ORDERED_TABLES: &'static [&'static str] = &["histograms.*.axes.categories"];
 
     fn new(params: &Params, setup: &mut Setup) -> Result<Self> {
         let definitions = Arc::new(Definitions::new(params, setup)?);
