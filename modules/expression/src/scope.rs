@@ -38,6 +38,11 @@ pub trait Scope {
         None
     }
 
+    /// Why `index` cannot give the position of one of this table's rows, if it cannot.
+    fn why_no_index(&self, _table: usize) -> Option<String> {
+        None
+    }
+
     /// Binds one call of a function that is not built in, or gives `None` for an unknown name.
     /// An error may have several lines.
     fn function(

@@ -110,14 +110,15 @@ fn members(src: &InOrder<Tag>, names: &mut Names) -> Result<Vec<Member>> {
 /// Defines the four-vector and the charge of the members' sum, as far as they all have their own.
 fn define_sums(layout: &mut Layout<Origin>, names: &mut Names, context: Context) -> Result {
     let (_, own) = context.rows[0];
-    let members = Vec::from_iter(context.rows[FIRST_MEMBER..].iter().map(|(name, _)| *name));
+    let members = &context.rows[FIRST_MEMBER..];
+    let all = Vec::from_iter(members.iter().map(|(name, _)| *name)).join(", ");
     let four_vector =
-        ["pt", "eta", "phi", "mass"].map(|it| (it, format!("{it}({})", members.join(", "))));
-    let charge = ("charge", format!("{}.charge", members.join(".charge + ")));
-    for (name, text) in four_vector.into_iter().chain([charge]) {
+        ["pt", "eta", "phi", "mass"].map(|it| (it, (format!("{it}({all})"), ColumnType::F64)));
+    for (name, (text, kind)) in four_vector.into_iter().chain([("charge", charge(names, members))])
+    {
         match names.built_in(&text, context) {
             Ok(formula) => {
-                names.define(own, name, formula);
+                names.define_as(own, name, formula, kind);
                 layout.add_from(names, own, name)?;
             }
             Err(reason) => {
@@ -127,6 +128,21 @@ fn define_sums(layout: &mut Layout<Origin>, names: &mut Names, context: Context)
         }
     }
     Ok(())
+}
+
+/// The expression and the type of the members' charge. As with four-vectors, capitals make no difference.
+fn charge(names: &Names, members: &[(&str, usize)]) -> (String, ColumnType) {
+    let (mut terms, mut kind) = (Vec::new(), ColumnType::I32);
+    for &(member, table) in members {
+        let schema = names.schema(table);
+        let spellings = schema.iter().filter(|(name, _)| name.eq_ignore_ascii_case("charge"));
+        let found = spellings.min_by_key(|(name, _)| *name != "charge");
+        terms.push(format!("{member}.{}", found.map_or("charge", |(name, _)| name)));
+        if let Some((_, ColumnType::F32 | ColumnType::F64)) = found {
+            kind = ColumnType::F64;
+        }
+    }
+    (terms.join(" + "), kind)
 }
 
 pub(super) struct Combine {
@@ -140,6 +156,7 @@ pub(super) struct Combine {
 
 impl Module for Combine {
     type Params = Params;
+    const ORDERED_TABLES: &'static [&'static str] = &["src", "columns"];
 
     fn new(params: &Params, setup: &mut Setup) -> Result<Self> {
         let (steps, inputs) =

@@ -144,6 +144,17 @@ impl<'a, 's> Names<'a, 's> {
             None if formula.expression.is_condition() => ColumnType::Bool,
             None => ColumnType::F64,
         };
+        self.define_as(table, name, formula, kind);
+    }
+
+    /// The same with a given type. `I32` can stand for `F64`, if all values are whole.
+    pub(super) fn define_as(
+        &mut self,
+        table: usize,
+        name: &str,
+        formula: Formula,
+        kind: ColumnType,
+    ) {
         let home = Home::Defined(self.definitions.len());
         self.tables[table].columns.push((name.to_owned(), kind, home));
         self.definitions.push(Definition { table, formula, kind });
@@ -163,7 +174,9 @@ impl<'a, 's> Names<'a, 's> {
     }
 
     fn look_up(&mut self, tag: &Tag) -> Result<usize> {
-        let is_it = |known: &Known| known.input.as_ref().is_some_and(|(other, _)| other == tag);
+        // `muons:` is `muons`, and must not pass for another table.
+        let is_same = |it: &Tag| (it.label(), it.instance()) == (tag.label(), tag.instance());
+        let is_it = |known: &Known| known.input.as_ref().is_some_and(|(other, _)| is_same(other));
         if let Some(table) = self.tables.iter().position(is_it) {
             return Ok(table);
         }
@@ -261,10 +274,20 @@ impl Scope for Names<'_, '_> {
         self.corrections.iter().map(|chosen| chosen.function.clone()).collect()
     }
 
+    /// Combinations are made and thinned out piece by piece, so their positions mean nothing.
+    fn why_no_index(&self, table: usize) -> Option<String> {
+        let Known { input, length, .. } = &self.tables[table];
+        let why = "a combination has no position until it is kept; for a member's, write as in \
+                   `index(a)`, or use `index()` in a later module";
+        (input.is_none() && *length != Length::One).then(|| why.to_owned())
+    }
+
     fn why_no_column(&self, table: usize, name: &str) -> Option<String> {
         let schema = self.schema(table);
         let own = self.tables[table].left_out.iter().map(|(name, reason)| (&**name, &**reason));
-        let (_, reason) = schema.left_out().chain(own).find(|(other, _)| *other == name)?;
+        // A four-vector takes `Mass` for `mass`, so it must also learn that it has lost that.
+        let spellings = schema.left_out().chain(own).filter(|it| it.0.eq_ignore_ascii_case(name));
+        let (name, reason) = spellings.min_by_key(|(other, _)| *other != name)?;
         Some(format!("column `{name}` is left out: {reason}"))
     }
 }

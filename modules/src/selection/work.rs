@@ -8,6 +8,7 @@ use beamfence_expression::{Batch, Evaluator, Id, Input, Plain};
 use super::formula::Definition;
 use super::inputs::Home;
 use super::{Candidates, Formula, View, values};
+use crate::numbers::converted;
 
 /// What one instance keeps from call to call, so that it need not allocate.
 #[derive(Default)]
@@ -108,7 +109,13 @@ impl<'w, 'e> Work<'w, 'e> {
             None => {
                 let mut made = spare::take(of.len());
                 of.with_entries(|entries| formula.numbers(batch, entries, &mut made))?;
-                made.into()
+                let made = ColumnData::from(made);
+                if *kind == ColumnType::F64 {
+                    return Ok(made);
+                }
+                let whole = converted(made.as_column(), *kind);
+                made.recycle();
+                whole.context(|| format!("`{}`", formula.key))?
             }
         })
     }

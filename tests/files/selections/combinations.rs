@@ -10,6 +10,7 @@ fn rows_of_one_table_come_once_and_those_of_two_in_every_way() {
     let same = "src = { a = 'objects', b = 'objects' }";
     assert_eq!(combine(same, pairs), "1,0,1 1,0,2 1,0,3 1,1,2 1,1,3 1,2,3 3,0,1");
     assert_eq!(combine("src = { b = 'ones', a = 'twos' }", pairs), "1,0,0 1,1,0 1,0,1 1,1,1");
+    assert_eq!(combine("src = { a = 'ones', b = 'ones:' }", pairs), "1,0,1", "one table");
     let three = "src = { a = 'objects', b = 'objects', c = 'objects' }";
     assert_eq!(combine(three, triples), "0,1,2 0,1,3 0,2,3 1,2,3");
     assert_eq!(combine("src = { a = 'ones', b = 'twos', c = 'ones' }", triples), "0,0,1 0,1,1");
@@ -29,6 +30,24 @@ fn a_combination_is_a_four_vector() {
         it = { type = 'Select', src = 'both', where = '''mass > 10 && abs(mass - again_mass) < 1e-9
             && abs(pt - again_pt) + abs(eta - again_eta) + abs(phi - again_phi) < 1e-9''' }");
     assert_eq!(written(&job, "t_index"), "0 1");
+}
+
+#[test]
+fn a_combination_has_a_whole_charge_if_its_members_do() {
+    let charges = |column: &str| {
+        let job = job(&format!(
+            "charged = {{ type = 'Define', src = 'twos', columns.{column} }}
+            pairs = {{ type = 'Combine', src = {{ a = 'charged', b = 'charged' }} }}
+            it = {{ type = 'Combine', src = {{ p = 'pairs', c = 'charged' }}, best = 'charge' }}"
+        ));
+        job.succeeds("run job.toml");
+        let text = job.text("out.csv");
+        let at = text.split(',').position(|name| name == "charge").unwrap();
+        Vec::from_iter(text.lines().skip(1).map(|it| it.split(',').nth(at).unwrap())).join(" ")
+    };
+    assert_eq!(charges("charge = 'layer'"), "6 6");
+    assert_eq!(charges("Charge = 'layer'"), "6 6");
+    assert_eq!(charges("charge = 'layer / -8'"), "-0.75 -0.75");
 }
 
 /// 90 rows have 117,480 triples, which is several chunks.

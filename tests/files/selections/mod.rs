@@ -1,8 +1,10 @@
 //! Select, Define, Join, Concat, Combine, Match, Clean and Cut, and the pipeline of the ADL queries.
 
 mod adl;
+mod both_ways;
 mod columns;
 mod combinations;
+mod fingerprints;
 mod refusals;
 mod rows;
 

@@ -21,7 +21,8 @@ fn a_mistake_has_a_caret_in_the_users_line() {
     let escaped = job(&format!("{select}where = \"\\u0070t > \\u001bx\""));
     escaped.fails("check job.toml", 2, &["job.toml:10:1", &shown("pt >  x", "     ^")]);
     let set = "check job.toml --set modules.it.where=pt>ptt";
-    one_line.fails(set, 2, &["modules.it.where", &shown("pt>ptt", "   ^^^")]);
+    let place = format!("?\n --> --set modules.it.where=pt>ptt\n{}", shown("pt>ptt", "   ^^^"));
+    one_line.fails(set, 2, &[&place]);
 }
 
 #[test]
@@ -44,6 +45,11 @@ fn wrong_keys_are_refused_with_their_names() {
         ("'Combine', src = { a = 'ones' }", "two or three members, not 1"),
         ("'Combine', src = { a = 'ones', 'b c' = 'ones' }", "must name its members"),
         ("'Combine', src = { a = 'source', b = 'ones' }, best = 'mass'", "is no four-vector"),
+        ("'Combine', src = { a = 'ones', b = 'twos' }, where = 'index() > 2'", "has no position"),
+        (
+            "'Combine', src = { a = 'ones', b = 'twos' }, columns.i = 'index(this)'",
+            "has no position",
+        ),
         ("'Match', src = 'ones', to = 'source', within = 1", "`to` has no ΔR"),
         ("'Clean', src = 'ones', against = ['twos'], within = nan", "`within` must be above 0"),
         ("'Cut', where = 'pt > 1'", "give `src` too"),
@@ -51,6 +57,14 @@ fn wrong_keys_are_refused_with_their_names() {
     ] {
         job(&format!("it = {{ type = {keys} }}")).fails("check job.toml", 2, &[message]);
     }
+}
+
+#[test]
+fn a_mass_with_capitals_is_not_lost_silently() {
+    let job = job("heavy = { type = 'Define', src = 'ones', columns.Mass = 5 }
+        all = { type = 'Concat', src = ['heavy', 'twos'] }
+        it = { type = 'Define', columns.m = 'mass(sum(all))' }");
+    job.fails("check job.toml", 2, &["has no mass", "column `Mass` is left out"]);
 }
 
 #[test]

@@ -153,6 +153,9 @@ impl Checker<'_> {
                 return span.fail("there is no current row; name one, as in `index(a)`");
             }
         };
+        if let Some(why) = self.scope.why_no_index(row.table) {
+            return span.fail(why);
+        }
         Ok(Value::Number(Number::integer(Node::new(Op::Position(row), span), 32)))
     }
 
