@@ -8,7 +8,7 @@ use beamfence_expression::Input;
 use super::{Candidates, View};
 
 /// So many combinations are made before they are thinned out. They and their values stay in the cache.
-const CHUNK: usize = 1 << 13;
+const CHUNK: usize = 1 << 14;
 /// The most that several events may keep in one call.
 const MOST_KEPT: usize = 1 << 22;
 /// The number of [`Pattern`]s that an instance remembers, and the most combinations in one.
@@ -38,11 +38,22 @@ struct Pattern {
     rows: [Vec<u32>; 3],
 }
 
+impl Pattern {
+    #[cold]
+    fn remake(&mut self, members: &[Member], lengths: Lengths) {
+        self.lengths = lengths;
+        self.rows.iter_mut().for_each(Vec::clear);
+        beginnings(members, lengths).for_each(|it| complete(members, lengths, it, &mut self.rows));
+    }
+}
+
 /// The combinations of one call.
 #[derive(Default)]
 pub(super) struct Combinations {
     /// By member, each event's rows.
     ranges: [Vec<Range<u32>>; 3],
+    /// The events that have enough rows for one.
+    with_enough: Vec<u32>,
     patterns: Vec<Pattern>,
     chunk: Candidates,
     kept: Candidates,
@@ -58,7 +69,7 @@ impl Combinations {
         (members, first_row, limit): (&[Member], usize, u32),
         mut thin: impl FnMut(&mut View, &mut Candidates) -> Result,
     ) -> Result<&mut Candidates> {
-        let Self { ranges, patterns, chunk, kept } = self;
+        let Self { ranges, with_enough, patterns, chunk, kept } = self;
         for (ranges, member) in ranges.iter_mut().zip(members) {
             view.rows(member.table).clone_into(ranges);
         }
@@ -89,13 +100,13 @@ impl Combinations {
             Ok(())
         };
         let counter = Counter::new(members, limit);
-        for event in 0..events {
+        counter.find_with_enough(ranges, with_enough);
+        for event in with_enough.iter().map(|&event| event as usize) {
             let own = ranges.each_ref().map(|ranges| ranges.get(event).cloned().unwrap_or(0..0));
             let starts = own.each_ref().map(|rows| rows.start);
             let lengths = own.map(|rows| rows.end - rows.start);
             match counter.count(lengths)? {
-                0 => {}
-                1..=LARGEST_PATTERN => add(event, pattern(patterns, members, lengths), starts)?,
+                ..=LARGEST_PATTERN => add(event, pattern(patterns, members, lengths), starts)?,
                 _ => in_pieces(members, lengths, |rows| add(event, rows, starts))?,
             }
         }
@@ -107,7 +118,7 @@ impl Combinations {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn pattern<'p>(
     patterns: &'p mut [Pattern],
     members: &[Member],
@@ -117,10 +128,7 @@ fn pattern<'p>(
     let [a, b, c] = lengths.map(|length| length as usize);
     let pattern = &mut patterns[(a + 10 * b + 28 * c) % PATTERNS];
     if pattern.lengths != lengths {
-        pattern.lengths = lengths;
-        pattern.rows.iter_mut().for_each(Vec::clear);
-        beginnings(members, lengths)
-            .for_each(|it| complete(members, lengths, it, &mut pattern.rows));
+        pattern.remake(members, lengths);
     }
     &pattern.rows
 }
@@ -177,6 +185,21 @@ impl Counter {
         let rank = |it: &Member| std::iter::successors(it.after, |&at| members[at].after).count();
         let ranks = Vec::from_iter(members.iter().map(|member| rank(member) as u32));
         Self { orders: ranks.iter().map(|&rank| u128::from(rank) + 1).product(), ranks, limit }
+    }
+
+    /// Lists the events that have a combination, with no branch to mispredict.
+    fn find_with_enough(&self, ranges: &[Vec<Range<u32>>; 3], events: &mut Vec<u32>) {
+        events.clear();
+        events.extend(0..ranges[0].len() as u32);
+        for (ranges, &rank) in ranges.iter().zip(&self.ranks).rev() {
+            let (listed, mut kept) = (&mut events[..], 0);
+            for at in 0..listed.len() {
+                let (event, rows) = (listed[at], &ranges[listed[at] as usize]);
+                listed[kept] = event;
+                kept += usize::from(rows.end - rows.start > rank);
+            }
+            events.truncate(kept);
+        }
     }
 
     /// More than the limit are an error.

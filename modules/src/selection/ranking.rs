@@ -27,7 +27,9 @@ fn first_least(keys: &[f64]) -> usize {
         std::array::from_fn(|lane| lesser(least[lane], &block[lane]))
     });
     let least = lanes.iter().chain(rest).fold(f64::INFINITY, lesser);
-    keys.iter().position(|&key| key == least).unwrap_or(0)
+    let lacks_it = |block: &&[f64; 8]| block.iter().fold(true, |all, &key| all & (key != least));
+    let start = 8 * blocks.iter().take_while(lacks_it).count();
+    keys[start..].iter().position(|&key| key == least).map_or(0, |at| start + at)
 }
 
 impl Ranking {

@@ -4,6 +4,7 @@ use std::array::from_fn;
 use std::ops::Range;
 
 use super::Batch;
+use super::frame::Vector;
 use super::rows::gather;
 use crate::angles;
 use crate::node::{Energy, Longitudinal, Source, Transverse};
@@ -11,9 +12,6 @@ use crate::wide::with_wide_vectors;
 
 /// As many rows as a byte can number.
 pub const WINDOW: usize = 256;
-
-/// px, py, pz and the energy.
-pub type Vector = [f64; 4];
 
 /// A row's vector is computed in three stages: px and py, then pz, then the energy.
 const STAGES: u8 = 3;
@@ -63,8 +61,8 @@ impl Cache {
         self.first = first;
         self.stages.resize(count, 0);
         self.stages.push(STAGES);
-        self.vectors.resize(self.vectors.len().max(count + WINDOW), [0.0; 4]);
-        self.vectors[count] = [f64::NAN; 4];
+        self.vectors.resize(self.vectors.len().max(count + WINDOW), Vector::default());
+        self.vectors[count] = Vector([f64::NAN; 4]);
     }
 
     #[inline]
@@ -84,9 +82,9 @@ impl Cache {
 
     /// `set` gets each row's vector, and the row's position in `rows`.
     #[inline(always)]
-    fn update(&mut self, rows: &[u32], set: impl Fn(&mut Vector, usize)) {
+    fn update(&mut self, rows: &[u32], set: impl Fn(&mut [f64; 4], usize)) {
         for (at, &row) in rows.iter().enumerate() {
-            set(&mut self.vectors[(row - self.first) as usize], at);
+            set(&mut self.vectors[(row - self.first) as usize].0, at);
         }
     }
 }

@@ -25,6 +25,11 @@ impl<'a> Frame<'a> {
     }
 }
 
+/// px, py, pz and the energy. It is loaded in one piece, which must not cross a cache line.
+#[derive(Clone, Copy, Default)]
+#[repr(align(32))]
+pub struct Vector(pub [f64; 4]);
+
 /// Spare buffers, all of one length. One that an error drops is made again.
 #[derive(Default)]
 pub struct Pool<T>(Vec<Box<[T]>>);
@@ -49,7 +54,7 @@ pub struct Pools {
     pub integers: Pool<i128>,
     pub positions: Pool<u32>,
     pub bytes: Pool<u8>,
-    pub vectors: Pool<[f64; 4]>,
+    pub vectors: Pool<Vector>,
 }
 
 /// Writes the positions of the true ones, with no branch to mispredict, and counts them.

@@ -3,8 +3,8 @@
 use std::array::from_fn;
 
 use super::Batch;
-use super::cache::{Vector, WINDOW};
-use super::frame::Frame;
+use super::cache::WINDOW;
+use super::frame::{Frame, Vector};
 use super::rows::Rows;
 use crate::error::Result;
 use crate::math::sqrt_or_zero;
@@ -26,7 +26,7 @@ fn add_up<const N: usize, R: Copy>(
                 let mut sum = vector(0, rows[0][entry]);
                 for (leg, rows) in rows.iter().enumerate().skip(1) {
                     let next = vector(leg, rows[entry]);
-                    sum = from_fn(|k| sum[k] + next[k]);
+                    sum.0 = from_fn(|k| sum.0[k] + next.0[k]);
                 }
                 *out = sum;
             }
@@ -37,9 +37,9 @@ fn add_up<const N: usize, R: Copy>(
 /// Apart from adding up, which takes a vector's components together, where this takes several vectors.
 fn measure(quantity: Quantity, sums: &[Vector], out: &mut [f64]) {
     #[inline(always)]
-    fn each(sums: &[Vector], out: &mut [f64], measure: impl Fn(Vector) -> f64) {
+    fn each(sums: &[Vector], out: &mut [f64], measure: impl Fn([f64; 4]) -> f64) {
         for (out, &sum) in out.iter_mut().zip(sums) {
-            *out = measure(sum);
+            *out = measure(sum.0);
         }
     }
     with_wide_vectors(
