@@ -207,10 +207,10 @@ int main(int count, char **arguments) {
   std::vector<int> queries;
   for (int i = 3; i < count; ++i) queries.push_back(std::stoi(arguments[i]));
 
-  // ROOT starts threads and loads dictionaries at their first use. That is not timed.
+  // ROOT starts threads and loads dictionaries at their first use, some only once several threads
+  // share a whole tree. So a first pass is not timed.
   if (threads > 1) ROOT::EnableImplicitMT(threads);
-  ROOT::RDF::Experimental::RDatasetSpec first;
-  run(ROOT::RDataFrame(first.AddSample({"", "Events", file}).WithGlobalRange({0, 1000})), queries);
+  run(ROOT::RDataFrame("Events", file), queries);
 
   auto start = std::chrono::steady_clock::now();
   auto cpu_start = std::clock();
