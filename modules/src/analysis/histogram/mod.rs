@@ -16,7 +16,6 @@ mod uhi;
 mod uhi_axis;
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use beamfence::bulk::{BulkOutput, Events};
@@ -72,7 +71,6 @@ impl Module for Histograms {
     fn begin_job(&mut self, _: &mut Hook) -> Result {
         self.file = Some(self.target.create()?);
         self.page.iter().try_for_each(JobPage::begin)?;
-        self.target.earlier().map_or(Ok(()), |earlier| self.check_axes(&earlier))?;
         if let Some(earlier) = self.target.earlier_state::<Vec<ExactText>>()? {
             let earlier = Vec::from_iter(earlier.into_iter().map(Contents::from));
             let fits =
@@ -101,21 +99,6 @@ impl Module for Histograms {
         self.page.iter().try_for_each(|page| page.end(&all, &self.job, hook))?;
         let written = uhi::write(self.file.take().expect("begin_job has run"), &all);
         written.context(|| format!("cannot write {}", self.target.path().display()))
-    }
-}
-
-impl Histograms {
-    /// A job's fingerprint leaves out the order of keys, and so that of named categories.
-    fn check_axes(&self, earlier: &Path) -> Result {
-        let earlier = stored::axes_of(earlier).context(|| earlier.display())?;
-        for histogram in self.definitions.histograms() {
-            ensure!(
-                earlier.get(&histogram.name) == Some(&histogram.uhi_axes()),
-                "the earlier attempt had other axes for `{}`, or categories in another order",
-                histogram.name
-            );
-        }
-        Ok(())
     }
 }
 

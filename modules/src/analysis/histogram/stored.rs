@@ -34,11 +34,6 @@ pub(super) fn job_of(path: &Path) -> Result<Option<(Identity, bool)>> {
     Ok(heads.into_values().next().map(|head| (head.writer_info.beamfence, interrupted)))
 }
 
-/// By the histograms' names.
-pub(super) fn axes_of(path: &Path) -> Result<BTreeMap<String, Value>> {
-    Ok(heads(path)?.into_iter().map(|(name, head)| (name, head.axes)).collect())
-}
-
 fn heads(path: &Path) -> Result<BTreeMap<String, Head>> {
     serde_json::from_reader(BufReader::new(File::open(path)?)).context(|| CORRUPT)
 }
@@ -59,7 +54,6 @@ pub(super) fn for_each(
 struct Head {
     writer_info: WriterInfo<Identity>,
     metadata: Metadata,
-    axes: Value,
 }
 
 #[derive(Deserialize)]
