@@ -1,13 +1,17 @@
 //! Issuing commands one by one.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use super::super::recording::{Op, Recording};
 use super::Submitter;
 use super::lane::{Course, Lane};
 use super::tracks::Flow;
 use crate::backend::{Fence, StreamHandle};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, ErrorKind, Result};
+
+/// A submission that has caused a fault ends at once. One that takes longer has not caused it.
+const NAMING_TIME: Duration = Duration::from_secs(5);
 
 impl Submitter {
     /// Returns how many of the commands do any work. `stamps` has the fences to record before some
@@ -81,6 +85,17 @@ impl Submitter {
             return issued;
         }
         let wait = |()| self.synchronize(lane.fence_behind(&*self.device.driver, stream)?);
-        issued.and_then(wait).context(|| format!("in {}", what()))
+        let outcome = issued.and_then(wait).context(|| format!("in {}", what()));
+        if let Some(fault) = outcome.as_ref().err().filter(|it| it.kind() == ErrorKind::Device) {
+            self.named_fault.get_or_init(|| fault.clone());
+        }
+        outcome
+    }
+
+    /// In debug mode, the first fault as `settle` has named it. Another thread can meet the fault before
+    /// that has returned, so this waits for the submission that is running.
+    pub fn named_fault(&self) -> Option<&Error> {
+        drop(self.debugging.try_lock_for(NAMING_TIME));
+        self.named_fault.get()
     }
 }

@@ -36,7 +36,7 @@ use self::times::{DeviceTimes, Weights};
 use super::allocation::Allocation;
 use super::{Device, Recording};
 use crate::backend::*;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 /// As many as a GPU has hardware queues.
 const MOST_BATCH_LANES: usize = 32;
@@ -111,6 +111,8 @@ pub(crate) struct Submitter {
     in_flight: CachePadded<AtomicU32>,
     /// In debug mode one submission runs at a time, so that a fault is its own.
     debugging: Mutex<()>,
+    /// In debug mode: the first fault, with the command that caused it.
+    named_fault: OnceLock<Error>,
     timing_fences: FencePool,
     /// A timing fence that has passed, and when it did.
     epoch: OnceLock<Result<(Fence, Instant)>>,
@@ -138,6 +140,7 @@ impl Submitter {
             batch_lanes: streams..streams + batches,
             in_flight: CachePadded::default(),
             debugging: Mutex::default(),
+            named_fault: OnceLock::new(),
             timing_fences: FencePool::default(),
             epoch: OnceLock::new(),
         };

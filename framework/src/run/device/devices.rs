@@ -88,8 +88,11 @@ impl Devices {
 
     /// Ends the job. A fault shows at whichever call comes next, so all work in flight is suspect.
     pub fn fail(&self, device: usize, error: &Error) {
+        let submitter = self.submitter(device);
+        // The thread that has named the fault may know more, such as the hook that it was in.
+        let is_news = |named: &&Error| !error.to_string().contains(&named.to_string());
+        let error = submitter.named_fault().filter(is_news).unwrap_or(error);
         let describe = || {
-            let submitter = self.submitter(device);
             let mut message =
                 format!("device fault on {}: {error}", submitter.device.driver.name());
             let streams = (0..self.streams()).filter(|&it| self.placements[it].device == device);
