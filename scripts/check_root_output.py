@@ -12,9 +12,9 @@ import tempfile
 import zlib
 from pathlib import Path
 
-import awkward as ak
+import awkward as ak  # type: ignore[import-untyped]
 import numpy as np
-import uproot
+import uproot  # type: ignore[import-untyped]
 
 # Beside its notes, hadd warns of any RNTuple, and of any empty one.
 HARMLESS = re.compile("^Info in|Merging RNTuples is experimental|has no entries")

@@ -14,9 +14,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import awkward as ak
+import awkward as ak  # type: ignore[import-untyped]
 import numpy as np
-import uproot
+import uproot  # type: ignore[import-untyped]
 
 EVENTS, EVENTS_IN_BLOCK, SEED = 2000, 500, 1
 MUON, ELECTRON, Z_MASS, Z_WIDTH = 0.10566, 0.000511, 91.19, 2.5
