@@ -5,7 +5,7 @@
 //! | Write a module | [`Module`], then [`Producer`], [`Filter`], [`Analyzer`], [`ExternalWork`] or [`AsyncProducer`] |
 //! | Declare its inputs, products and kernels | [`Setup`] |
 //! | Write events out | [`Output`], or on all threads [`ParallelOutput`] and [`UnorderedOutput`] |
-//! | Take many events in one call | [`bulk`] |
+//! | Take many events in one call | [`bulk`], or [`Setup::batches`] for an engine or a service |
 //! | Record GPU work | [`device::Queue`] |
 //! | Define a product | [`table!`], or [`Product`] |
 //! | Test it, with or without a GPU | [`testing::Harness`] |
@@ -51,6 +51,7 @@ pub use module::{
     Registry, Rng, Setup, Source, Written,
 };
 pub use module::{AsyncEvent, AsyncFilter, AsyncProducer};
+pub use module::{Batch, BatchLimits, Batches, Implementation};
 pub use module::{Chunks, ParallelOutput, UnorderedOutput};
 pub use module::{ColumnPicker, Consumed, Origin, Part, PartFormat, tally};
 pub use module::{InputNames, TableNames};
@@ -97,5 +98,6 @@ pub mod prelude {
 #[doc = include_str!("../../docs/waiting.md")]
 #[doc = include_str!("../../docs/tables.md")]
 #[doc = include_str!("../../docs/bulk.md")]
+#[doc = include_str!("../../docs/batches.md")]
 #[doc = include_str!("../../docs/datasets.md")]
 struct Manual;

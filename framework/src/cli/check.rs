@@ -91,6 +91,16 @@ impl Check {
             Some(Err(reason)) => _ = write!(text, "\nEvents: one at a time, since {reason}"),
             None => {}
         }
+        let mut explained = HashSet::new();
+        for node in &outline.nodes {
+            // A variation's clone is listed only where it differs.
+            let label = node.label.split('@').next();
+            if let Some(line) =
+                node.explanation.as_ref().filter(|it| explained.insert((label, *it)))
+            {
+                _ = write!(text, "\n`{}` ({}): {line}", node.label, node.type_name);
+            }
+        }
         text += &list_clones(&outline, &variations);
         // The variations' own copies would repeat this list for each of them.
         let names = variations.iter().map(|it| &*it.name.text);

@@ -132,7 +132,7 @@ pub fn main_with(registry: Registry, bundle: Option<Bundle>) -> ExitCode {
     if let Some(status) = nvcc::stand_in() {
         return status;
     }
-    widen_gpu_queues();
+    set_up_libraries();
     signals::survive_file_size_limit();
     let mut definition = Line::command();
     let arguments = with_command_first(std::env::args_os().collect(), &definition);
@@ -196,14 +196,20 @@ fn dispatch(command: Command, registry: &Registry, bundle: Option<Bundle>) -> Re
     }
 }
 
-/// The driver deals streams to 8 hardware queues unless told otherwise, and streams that share a
-/// queue wait for each other.
-fn widen_gpu_queues() {
-    const VARIABLE: &str = "CUDA_DEVICE_MAX_CONNECTIONS";
+/// Sets the variables that libraries read when they are loaded, unless the user has.
+fn set_up_libraries() {
+    const DEFAULTS: [(&str, &str); 2] = [
+        // Otherwise the driver deals streams to 8 hardware queues, in which they wait for each other.
+        ("CUDA_DEVICE_MAX_CONNECTIONS", "32"),
+        // A job tells nobody that it runs.
+        ("ORT_DISABLE_TELEMETRY", "1"),
+    ];
     let is_alone = std::fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() == 1);
-    if is_alone && std::env::var_os(VARIABLE).is_none() {
-        // SAFETY: the process has no other thread that could be reading the environment.
-        unsafe { std::env::set_var(VARIABLE, "32") };
+    for (name, value) in DEFAULTS {
+        if is_alone && std::env::var_os(name).is_none() {
+            // SAFETY: the process has no other thread that could be reading the environment.
+            unsafe { std::env::set_var(name, value) };
+        }
     }
 }
 

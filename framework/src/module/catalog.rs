@@ -40,6 +40,10 @@ pub(crate) trait Catalog {
         Ok(None)
     }
 
+    fn is_on_device(&self, _tag: &Tag) -> Result<bool> {
+        Ok(false)
+    }
+
     fn paths_matching(&self, _pattern: &str) -> Result<Vec<Tag>> {
         crate::bail!("it depends on the job's paths")
     }
@@ -71,6 +75,12 @@ impl Setup<'_> {
     /// [`InputNames`]. `None` if it is not known.
     pub fn has_one_row(&self, tag: &Tag) -> Result<Option<bool>> {
         self.environment.has_one_row(tag)
+    }
+
+    /// Whether a table is put on the device. It can be consumed on either side, but only on its own
+    /// does that need no copy.
+    pub fn is_on_device(&self, table: &Tag) -> Result<bool> {
+        self.environment.is_on_device(table)
     }
 
     /// The tags that a list such as `["source:*", "!source:HLT", "jets@*"]` stands for, to be

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::Hook;
+use super::task::{Helpers, ModuleTask, Work};
 use crate::error::{Error, Result};
 
 /// So many chunks for each thread can be under way, and no more than [`MOST_CHUNKS`] in all.
@@ -21,27 +22,7 @@ const MOST_CHUNKS: usize = 64;
 /// Dropping it abandons the chunks that have not been appended.
 pub struct Chunks<S> {
     shared: Arc<Shared<S>>,
-    helpers: Option<(ChunkHelpers, u32)>,
-}
-
-/// The threads of a job.
-#[derive(Clone)]
-pub(crate) struct ChunkHelpers {
-    pub threads: usize,
-    pub post: Arc<dyn Fn(ChunkTask) + Send + Sync>,
-}
-
-/// A request to make one of a module's chunks.
-pub struct ChunkTask {
-    pub(crate) module: u32,
-    chunks: Arc<dyn Work>,
-}
-
-impl ChunkTask {
-    /// `progress` is called before each call of the module's code.
-    pub(crate) fn perform(self, progress: &dyn Fn()) {
-        self.chunks.work(progress);
-    }
+    helpers: Option<(Helpers, u32)>,
 }
 
 type Make<S> = Box<dyn FnOnce() -> Result<Append<S>> + Send>;
@@ -72,12 +53,8 @@ impl<S> State<S> {
     }
 }
 
-trait Work: Send + Sync {
-    fn work(&self, progress: &dyn Fn());
-}
-
 impl<S: Send> Work for Shared<S> {
-    fn work(&self, progress: &dyn Fn()) {
+    fn work(self: Arc<Self>, progress: &dyn Fn()) {
         self.make_one(&mut self.state.lock(), progress);
     }
 }
@@ -133,7 +110,7 @@ impl<S> Shared<S> {
 }
 
 impl<S: Send + 'static> Chunks<S> {
-    fn new(sink: S, helpers: Option<(ChunkHelpers, u32)>) -> Self {
+    fn new(sink: S, helpers: Option<(Helpers, u32)>) -> Self {
         let (waiting, begun) = Default::default();
         let state = State { waiting, begun, first: 0, sink: Some(sink), failure: None };
         let shared = Shared { state: Mutex::new(state), has_moved: Condvar::new() };
@@ -160,13 +137,13 @@ impl<S: Send + 'static> Chunks<S> {
             let chunk = make()?;
             Ok(Box::new(move |sink| append(sink, chunk)))
         });
-        let Some((ChunkHelpers { threads, post }, module)) = &self.helpers else {
+        let Some((Helpers { threads, post }, module)) = &self.helpers else {
             self.shared.state.lock().waiting.push_back(make);
             return self.shared.reduce_to(0).map(drop);
         };
         let most = (CHUNKS_PER_THREAD * threads).min(MOST_CHUNKS);
         self.shared.reduce_to(most - 1)?.waiting.push_back(make);
-        post(ChunkTask { module: *module, chunks: self.shared.clone() });
+        post(ModuleTask { module: *module, work: self.shared.clone() });
         Ok(())
     }
 

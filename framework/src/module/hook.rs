@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
-use super::ChunkHelpers;
+use super::Helpers;
 use crate::device::{Accumulator, Done, Pending, Queue, Recording};
 use crate::error::{Context, Error, Result};
 use crate::id::{Identity, LumiId};
@@ -46,8 +46,9 @@ pub struct Hook<'h> {
     pub(crate) run: &'h dyn Fn(Option<Box<Recording>>) -> Result,
     /// The totals of the job, and of the run and the block if the hook is inside one. By [`Level`].
     pub(crate) totals: [Option<&'h Totals>; 3],
-    pub(crate) chunk_helpers: &'h ChunkHelpers,
+    pub(crate) chunk_helpers: &'h Helpers,
     pub(crate) stream: Option<usize>,
+    pub(crate) device: usize,
     pub(crate) input_digest: Option<&'h str>,
     pub(crate) range_digest: Option<&'h str>,
     pub(crate) ends_job: bool,
@@ -67,6 +68,12 @@ impl<'h> Hook<'h> {
     /// The index of this instance's stream. `None` for an instance that has no stream.
     pub fn stream(&self) -> Option<usize> {
         self.stream
+    }
+
+    /// The position of its queue's device among the job's. Instances that have the same can share
+    /// buffers, so that what they only read is uploaded once to each device.
+    pub fn device(&self) -> usize {
+        self.device
     }
 
     /// Whether a signal or `duration` has stopped the job before its input or `events` ran out.

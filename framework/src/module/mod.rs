@@ -1,7 +1,9 @@
 //! What module authors see: the traits, the contexts that they are given, and the registry.
 
+mod batches;
 pub mod bulk;
 mod catalog;
+mod choice;
 mod chunks;
 mod columns;
 mod commit;
@@ -30,12 +32,14 @@ mod resume;
 mod rng;
 mod setup;
 pub mod tally;
+mod task;
 mod traits;
 mod trips;
 
+pub use batches::{Batch, BatchLimits, Batches};
 pub(crate) use catalog::Catalog;
+pub use choice::Implementation;
 pub use chunks::Chunks;
-pub(crate) use chunks::{ChunkHelpers, ChunkTask};
 pub(crate) use columns::Narrowed;
 pub use columns::{ColumnPicker, Consumed};
 pub(crate) use commit::Commit;
@@ -70,6 +74,7 @@ pub use rng::Rng;
 pub(crate) use rng::RunKey;
 pub(crate) use setup::{Common, Declarations, Environment, Want};
 pub use setup::{JobInfo, Setup};
+pub(crate) use task::{Helpers, ModuleTask};
 pub use traits::*;
 pub use trips::AsyncEvent;
 pub(crate) use trips::{AsyncCall, LentModule, Pause};

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use super::bulk::{AsBulkFilter, AsBulkProducer, BulkFilter, BulkOutput, BulkProducer, BulkSource};
 use super::instance::*;
 use super::outputs::{AsParallelOutput, AsUnorderedOutput};
-use super::{OutputKind, ParallelOutput, Setup, UnorderedOutput, params, traits};
+use super::{Implementation, OutputKind, ParallelOutput, Setup, UnorderedOutput, params, traits};
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -283,6 +283,21 @@ impl Registry {
     pub fn bulk_output<M: BulkOutput>(&mut self, name: &str) -> &mut Self {
         let kind = ModuleType::output(name, OutputKind::Unordered, AsUnorderedOutput::<M>::bulk);
         self.add(kind.bulk())
+    }
+
+    /// Registers a producer that is implemented by one of several types with the same parameters.
+    ///
+    /// `choose` is called before each instance's `new`, and must choose the same every time. Both get
+    /// the same values from their calls of [`Setup::shared`], in order, so a file is read only once.
+    pub fn choice<P: DeserializeOwned + JsonSchema + 'static>(
+        &mut self,
+        name: &str,
+        choose: fn(&P, &mut Setup<'_>) -> Result<Implementation<P>>,
+    ) -> &mut Self {
+        let build = move |params: &P, setup: &mut Setup<'_>| {
+            choose(params, setup)?.build(params, setup).map(Built::Instance)
+        };
+        self.add(ModuleType::new(name, Role::Producer, build))
     }
 
     /// Registers a maker of [`Conditions`](crate::Conditions).

@@ -3,8 +3,8 @@
 use std::any::Any;
 use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::tally::{Book, LaggedToken};
@@ -89,7 +89,7 @@ pub(crate) struct Declarations {
     pub products: Vec<(String, ProductType)>,
     pub expected_time: Option<Duration>,
     pub concurrency: Option<usize>,
-    shared: usize,
+    pub(super) shared: usize,
     pub totals: usize,
     /// The time spent making what all instances share.
     pub shared_time: Duration,
@@ -134,6 +134,12 @@ pub(crate) struct Common {
     pub left_out: Option<Vec<(String, String)>>,
     /// It can take many events in one call.
     pub is_bulk: bool,
+    /// That of its implementation, if its type has a choice of those.
+    pub chosen_role: Option<super::Role>,
+    /// If it has batches: the threads for them, which a running job puts there.
+    pub batch_helpers: Option<Arc<OnceLock<super::Helpers>>>,
+    /// What `check` says of it.
+    pub explanation: Option<String>,
     /// Only of an output.
     pub output_kind: OutputKind,
     /// Only of an output: it does nothing with an event.
@@ -463,6 +469,11 @@ impl Setup<'_> {
     /// does not keep the job from running [many events at once](crate::bulk), and may not get those.
     pub fn needs_no_events(&mut self) {
         self.common.needs_no_events = true;
+    }
+
+    /// Has `beamfence check` show a line about this module, such as which way it has chosen to run.
+    pub fn explain(&mut self, text: impl std::fmt::Display) {
+        self.common.explanation.get_or_insert_with(|| text.to_string());
     }
 
     /// How long the module takes for an event, so that the critical path runs first.

@@ -99,6 +99,14 @@ impl Catalog for Surroundings<'_> {
         Ok(common.has_one_row.get(&product).copied().or_else(in_files))
     }
 
+    fn is_on_device(&self, tag: &Tag) -> Result<bool> {
+        if tag.label() == DECISIONS {
+            return Ok(false);
+        }
+        let (module, product) = self.parts.product(&self.made(tag)?)?;
+        Ok(self.parts.modules[module].declared.products[product].1.as_device_table.is_some())
+    }
+
     fn paths_matching(&self, pattern: &str) -> Result<Vec<Tag>> {
         let tag_of = |name: &str| Tag::from(DECISIONS).with_instance(name);
         let key = [tag_of(pattern)];

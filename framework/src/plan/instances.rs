@@ -63,14 +63,8 @@ pub(super) fn instantiate(
     kernels: &mut Vec<Arc<KernelCode>>,
 ) -> Result<Instantiated> {
     let params = parse(kind, spec)?;
-    let action = match kind.role {
-        Role::Source => Action::Unpack,
-        Role::ExternalWork | Role::ExternalFilter => Action::Acquire,
-        Role::Output => Action::Select(0),
-        _ => Action::Call,
-    };
     let who = Identity::new(index, &spec.label.text);
-    let mut module = PlannedModule::new(Arc::new(who.clone()), action, &kind.name);
+    let mut module = PlannedModule::new(Arc::new(who.clone()), Action::Call, &kind.name);
     let (mut common, mut maker) = (Common::default(), None);
     let count = if kind.serial {
         1
@@ -101,9 +95,17 @@ pub(super) fn instantiate(
     let limits = [kind.serial.then_some(1), spec.concurrency, module.declared.concurrency];
     let concurrency = limits.into_iter().flatten().min();
     let place = spec.label.place.clone();
+    let role = common.chosen_role.unwrap_or(kind.role);
+    let action = match role {
+        Role::Source => Action::Unpack,
+        Role::ExternalWork | Role::ExternalFilter => Action::Acquire,
+        Role::Output => Action::Select(0),
+        _ => Action::Call,
+    };
     Ok((
         PlannedModule {
-            role: Some(kind.role),
+            role: Some(role),
+            action,
             serial: kind.serial,
             concurrency,
             common,

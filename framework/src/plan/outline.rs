@@ -38,6 +38,7 @@ pub(crate) struct OutlineNode {
     pub role: Option<crate::module::Role>,
     /// Nothing that can run needs it.
     pub unused: bool,
+    pub explanation: Option<String>,
     /// Each product's instance name and type.
     pub products: Vec<(String, String)>,
 }
@@ -69,6 +70,7 @@ impl Plan {
                 type_name: module.type_name.clone(),
                 role: module.role,
                 unused: module.node.is_none(),
+                explanation: module.common.explanation.clone(),
                 products: module
                     .declared
                     .products

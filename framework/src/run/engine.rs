@@ -14,7 +14,7 @@ use super::status::Status;
 use crate::backend::DeviceSettings;
 use crate::config::Process;
 use crate::error::{Error, Result};
-use crate::module::{ChunkHelpers, JobInfo, Role};
+use crate::module::{Helpers, JobInfo, Role};
 
 pub(super) struct Engine {
     pub schedule: Schedule,
@@ -69,10 +69,15 @@ impl Engine {
             status.clone(),
             announce,
         ));
-        let post_chunk = post(me, |engine, chunk| engine.services().pool.post(Task::Chunk(chunk)));
+        let post_chunk = post(me, |engine, chunk| engine.services().pool.post(Task::Module(chunk)));
+        let post_batch =
+            post(me, |engine, batch| engine.services().pool.post_last(Task::Module(batch)));
+        for helpers in plan.modules.iter().flat_map(|module| &module.common.batch_helpers) {
+            helpers.get_or_init(|| Helpers { threads: process.threads, post: post_batch.clone() });
+        }
         let hooks = Hooks::new(
             process.timeout,
-            ChunkHelpers { threads: process.threads, post: post_chunk },
+            Helpers { threads: process.threads, post: post_chunk },
             periods.clone(),
             plan.clone(),
             devices.clone(),
@@ -148,7 +153,7 @@ impl Engine {
                 schedule.call_due_hooks(module, admitted, worker)
             }
             Task::Write => schedule.write(worker),
-            Task::Chunk(chunk) => self.services().writer.make_chunk(chunk, worker.heartbeat),
+            Task::Module(task) => self.services().perform(task, worker.heartbeat),
         }
     }
 

@@ -1,9 +1,10 @@
 //! Bulk modules as the scheduler calls them, with many events or with one.
 
 use super::{BulkFilter, BulkProducer, Events};
+use crate::device::Done;
 use crate::error::Result;
-use crate::module::instance::{Instance, call_hook};
-use crate::module::{Consumed, Event, Hook, Transition};
+use crate::module::instance::{Acquired, AsExternalWork, Instance, State, call_hook};
+use crate::module::{Acquire, Consumed, Event, ExternalWork, Hook, Transition};
 
 pub(in crate::module) struct AsBulkProducer<M>(pub M);
 
@@ -22,6 +23,30 @@ impl<M: BulkProducer> Instance for AsBulkProducer<M> {
 
     fn call_bulk(&mut self, events: &mut Events<'_>, _: &mut [bool]) -> Result {
         self.0.produce(events)
+    }
+}
+
+pub(in crate::module) struct AsBulkExternalWork<M>(pub AsExternalWork<M>);
+
+impl<M: BulkProducer + ExternalWork> Instance for AsBulkExternalWork<M> {
+    fn hook(&mut self, transition: Transition, hook: &mut Hook<'_>) -> Result {
+        self.0.hook(transition, hook)
+    }
+
+    fn prepare_input(&mut self, consumed: &mut Consumed<'_>) -> Result {
+        self.0.0.narrow(consumed)
+    }
+
+    fn acquire(&mut self, event: &mut Acquire<'_>) -> Result<Acquired> {
+        self.0.acquire(event)
+    }
+
+    fn resume(&mut self, event: &mut Event<'_>, state: State, done: &Done<'_>) -> Result<bool> {
+        self.0.resume(event, state, done)
+    }
+
+    fn call_bulk(&mut self, events: &mut Events<'_>, _: &mut [bool]) -> Result {
+        BulkProducer::produce(&mut self.0.0, events)
     }
 }
 

@@ -14,7 +14,7 @@ mod events;
 mod source;
 mod store;
 
-pub(super) use self::adapters::{AsBulkFilter, AsBulkProducer};
+pub(super) use self::adapters::{AsBulkExternalWork, AsBulkFilter, AsBulkProducer};
 pub use self::events::{Events, Tables};
 pub(crate) use self::source::AnyBulkSource;
 pub use self::source::BulkSource;

@@ -9,7 +9,7 @@ use super::errands::Errands;
 use crate::device::{Done, HostBuffer, Pending, Queue, Recording, View};
 use crate::error::Result;
 use crate::id::EventId;
-use crate::module::{Acquire, Event, Promise, Rng};
+use crate::module::{Acquire, Batches, Event, Promise, Rng};
 use crate::product::{Input, Product, PutToken};
 
 /// One event, as an [`AsyncProducer`](crate::AsyncProducer) or an
@@ -78,6 +78,15 @@ impl<'e> AsyncEvent<'e> {
     /// does the call's end. Hand the promise over before then.
     pub fn promise<T: Send + 'static>(&mut self) -> (Promise<T>, Pending<T>) {
         self.inner.promise()
+    }
+
+    /// See [`Acquire::request`]. The next round trip waits for the answer.
+    pub fn request<Q: Send + 'static, A: Send + 'static>(
+        &mut self,
+        batches: &Batches<Q, A>,
+        request: Q,
+    ) -> Pending<A> {
+        self.inner.request(batches, request)
     }
 
     /// The value, after a round trip: all commands that are recorded so far run, and all promises

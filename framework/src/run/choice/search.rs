@@ -22,7 +22,7 @@ const AS_QUICK: f64 = 0.995;
 /// Workers that spend this much of their time on modules have nothing to gain, or little.
 const WHOLLY_BOUND_BY_CPU: f64 = 0.995;
 const BOUND_BY_CPU: f64 = 0.97;
-const NEARLY_BOUND_BY_CPU: f64 = 0.8;
+pub(super) const NEARLY_BOUND_BY_CPU: f64 = 0.8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Setting {

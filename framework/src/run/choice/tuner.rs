@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::meter::{Counts, Meter};
 use super::room::Room;
-use super::search::{Reading, Search, Setting, Space, Step};
+use super::search::{NEARLY_BOUND_BY_CPU, Reading, Search, Setting, Space, Step};
 use crate::backend::{DeviceSettings, LARGEST_CHOSEN_BATCH};
 use crate::config::{Process, batches_in_flight};
 use crate::plan::StreamCount;
@@ -136,7 +136,12 @@ impl<'a> Tuner<'a> {
         }
     }
 
-    fn take(&mut self, reading: Reading, counts: Counts) {
+    fn take(&mut self, mut reading: Reading, counts: Counts) {
+        // More streams make a module's batches larger, which can save work even when all threads are busy.
+        let mut running = self.services.plan.modules.iter().filter(|it| it.node.is_some());
+        if running.any(|module| module.common.batch_helpers.is_some()) {
+            reading.cpu_work = reading.cpu_work.min(NEARLY_BOUND_BY_CPU);
+        }
         // By Little's law, so many events in flight each take this long.
         let streams_for = |time: Duration| (reading.rate * time.as_secs_f64()) as usize;
         let drainable = streams_for(self.process.timeout / TIMEOUT_PARTS);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::ended::EndedEvent;
 use crate::error::Result;
-use crate::module::{ChunkTask, Latch};
+use crate::module::{Latch, ModuleTask};
 use crate::product::Boxed;
 use crate::run::device::Completion;
 use crate::run::periods::ConditionForm;
@@ -26,7 +26,7 @@ pub enum Task {
         admitted: bool,
     },
     Write,
-    Chunk(ChunkTask),
+    Module(ModuleTask),
 }
 
 /// How far a node has got.

@@ -60,8 +60,8 @@ pub(super) struct NodeTimes {
     pub busy: Sum,
     pub waited: Sum,
     pub queued: Sum,
-    /// Not sampled: all the time in the tasks of the module's chunks.
-    pub chunks: Sum,
+    /// Not sampled: all the time in the tasks of the module's chunks and batches.
+    pub tasks: Sum,
 }
 
 /// What there is of each node and step. It is kept by thread, since there can be far more streams.
@@ -98,15 +98,15 @@ impl ThreadStatistics {
         self.stops.iter().zip(stopped).for_each(|([filtered, _], count)| filtered.add(count));
     }
 
-    pub fn add_chunk_time(&self, node: u32, time: Duration) {
-        self.times[node as usize].chunks.add_time(time);
+    pub fn add_task_time(&self, node: u32, time: Duration) {
+        self.times[node as usize].tasks.add_time(time);
     }
 
     fn reset(&self) {
         let times = self
             .times
             .iter()
-            .flat_map(|it| [&it.samples, &it.busy, &it.waited, &it.queued, &it.chunks]);
+            .flat_map(|it| [&it.samples, &it.busy, &it.waited, &it.queued, &it.tasks]);
         let paths = self.stops.iter().flatten().chain([&self.walks]);
         self.runs.iter().chain(times).chain(paths).for_each(Sum::reset);
     }

@@ -122,8 +122,8 @@ fn module_figures(observer: &Observer, module: &PlannedModule) -> ModuleFigures 
         }
         _ => {}
     }
-    let chunk_seconds = sum(|times| &times.chunks) / 1e9;
-    figures.cpu_seconds = scale * sum(|times| &times.busy) + chunk_seconds + figures.serial_seconds;
+    let task_seconds = sum(|times| &times.tasks) / 1e9;
+    figures.cpu_seconds = scale * sum(|times| &times.busy) + task_seconds + figures.serial_seconds;
     figures.wait_seconds = scale * sum(|times| &times.waited);
     figures.queued_seconds = timeline.as_ref().map(|_| sum(|times| &times.queued) / 1e9);
     figures

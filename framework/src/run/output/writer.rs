@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -11,7 +10,7 @@ use tracing::Span;
 use super::parts::{Finished, ThreadParts};
 use crate::error::{Error, Result};
 use crate::id::EventId;
-use crate::module::{ChunkTask, Header, Instance, OutputKind, Products, State, Written};
+use crate::module::{Header, Instance, OutputKind, Products, State, Written};
 use crate::plan::Plan;
 use crate::product::OutputProduct;
 use crate::run::input::Share;
@@ -215,28 +214,6 @@ impl Writer {
         };
         let written = self.observer.time_write(output as usize, call, write);
         written.map_err(|error| module.blame(format_args!("in {id}"), error))
-    }
-
-    /// Makes one of a module's chunks, and appends those whose turn has come.
-    pub fn make_chunk(&self, task: ChunkTask, heartbeat: &Heartbeat) {
-        let (module, start) = (&self.plan.modules[task.module as usize], Instant::now());
-        let _span = module_span(module).entered();
-        heartbeat.enter(task.module);
-        // The task can be the last holder of the module's sink, whose destructor is the module's code.
-        if let Err(error) = Error::catch_panic(|| task.perform(&|| heartbeat.begin(None))) {
-            self.status.fail(module.blame("while its chunks were dropped", error));
-        }
-        let node = module.node.expect("only a module that can run gets hooks");
-        let took = start.elapsed();
-        self.observer.statistics.threads[heartbeat.thread].add_chunk_time(node, took);
-        // A chunk is of no one event.
-        let (module, event, thread) =
-            (module.who.module, EventId::default(), Some(heartbeat.thread));
-        self.observer.trace(
-            Call { phase: Phase::Write, module, stream: 0, event, thread },
-            start,
-            took,
-        );
     }
 
     /// Calls each output's `begin_job` or `end_job`. The threads have their parts in between.

@@ -10,7 +10,7 @@ use super::period::{DueHook, Period, PeriodState, Periods};
 use crate::device::{Lifetime, Queue, Scope};
 use crate::error::{Error, ErrorKind, Result};
 use crate::id::{EventId, LumiId, fresh_stamps};
-use crate::module::{ChunkHelpers, Hook, Instance, Level, Totals, Transition};
+use crate::module::{Helpers, Hook, Instance, Level, Totals, Transition};
 use crate::plan::Plan;
 use crate::run::device::Devices;
 use crate::run::observe::{Heartbeat, module_span};
@@ -32,7 +32,7 @@ pub struct Hooks {
     /// For each module, a bit for each hook that its type has turned out not to define.
     undefined: Box<[AtomicU8]>,
     timeout: Duration,
-    chunk_helpers: ChunkHelpers,
+    chunk_helpers: Helpers,
     periods: Arc<Periods>,
     plan: Arc<Plan>,
     devices: Arc<Devices>,
@@ -42,7 +42,7 @@ pub struct Hooks {
 impl Hooks {
     pub fn new(
         timeout: Duration,
-        chunk_helpers: ChunkHelpers,
+        chunk_helpers: Helpers,
         periods: Arc<Periods>,
         plan: Arc<Plan>,
         devices: Arc<Devices>,
@@ -196,6 +196,7 @@ impl Hooks {
             totals,
             chunk_helpers: &self.chunk_helpers,
             stream: stream.map(|stream| stream as usize),
+            device: self.devices.placement(host).device,
             ends_job: level == Level::Job && !begins,
             cut_short: self.status.was_cut_short(),
             interrupted: self.status.was_cut_short() && self.status.is_interrupted(),

@@ -33,7 +33,14 @@ pub(super) struct Queues<T> {
     offered: CachePadded<AtomicUsize>,
     /// They come last, so that events in flight end before new ones begin.
     idle_streams: SegQueue<u32>,
+    /// Tasks that take their turn among the idle streams, where a [`LATE_TASK`] stands for each.
+    late_tasks: SegQueue<T>,
+    /// The length of `late_tasks`, for runners that look after every event.
+    late: CachePadded<AtomicUsize>,
 }
+
+/// It is no stream's number.
+const LATE_TASK: u32 = u32::MAX;
 
 impl<T: QueuedTask> Queues<T> {
     pub fn new() -> Self {
@@ -42,6 +49,8 @@ impl<T: QueuedTask> Queues<T> {
             offers: CachePadded::default(),
             offered: CachePadded::default(),
             idle_streams: SegQueue::new(),
+            late_tasks: SegQueue::new(),
+            late: CachePadded::default(),
         }
     }
 
@@ -63,6 +72,12 @@ impl<T: QueuedTask> Queues<T> {
         self.idle_streams.push(stream);
     }
 
+    pub fn push_late(&self, task: T) {
+        self.late.fetch_add(1, Relaxed);
+        self.late_tasks.push(task);
+        self.idle_streams.push(LATE_TASK);
+    }
+
     /// A task of an event in flight.
     pub fn pop_urgent(&self) -> Option<T> {
         if self.has_mail()
@@ -80,7 +95,17 @@ impl<T: QueuedTask> Queues<T> {
     }
 
     pub fn pop_idle(&self) -> Option<T> {
-        self.idle_streams.pop().map(T::idle_stream)
+        match self.idle_streams.pop()? {
+            LATE_TASK => {
+                self.late.fetch_sub(1, Relaxed);
+                self.late_tasks.pop()
+            }
+            stream => Some(T::idle_stream(stream)),
+        }
+    }
+
+    pub fn has_late_task(&self) -> bool {
+        self.late.load(Relaxed) > 0
     }
 
     pub fn has_mail(&self) -> bool {

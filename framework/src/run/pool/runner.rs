@@ -56,7 +56,10 @@ impl<'a, T: QueuedTask> Runner<'a, T> {
         let pool = self.pool;
         // The only thread must not go and wait for input while an answer is still to be written.
         let reads_mail = !changed_hands || pool.count == 1;
-        let is_needed = pool.queues.offered() > 0 || reads_mail && pool.has_mail();
+        // A stream that kept its thread would keep a late task from ever coming to the front.
+        let is_needed = pool.queues.offered() > 0
+            || pool.queues.has_late_task()
+            || reads_mail && pool.has_mail();
         if is_needed && !pool.is_searching() {
             return true;
         }

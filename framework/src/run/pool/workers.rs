@@ -67,6 +67,12 @@ impl<T: QueuedTask> Pool<T> {
         self.notify(count);
     }
 
+    /// Queues a task behind the streams that are idle now, each of which then begins an event first.
+    pub fn post_last(&self, task: T) {
+        self.queues.push_late(task);
+        self.notify(1);
+    }
+
     /// Sees to it that `runners` runners are searching, as far as there are threads for them.
     #[inline]
     pub fn notify(&self, runners: usize) {
