@@ -11,6 +11,8 @@ pub mod io;
 pub mod jets;
 mod kernel;
 mod numbers;
+#[cfg(feature = "onnx")]
+mod onnx;
 pub mod pixel;
 mod selection;
 mod trigger;
@@ -27,6 +29,8 @@ pub fn register(registry: &mut Registry) {
     io::register(registry);
     jets::register(registry);
     kernel::register(registry);
+    #[cfg(feature = "onnx")]
+    onnx::register(registry);
     selection::register(registry);
     trigger::register(registry);
 }
