@@ -18,6 +18,7 @@ mod math;
 mod scan;
 mod simulation;
 mod tracks;
+mod truth;
 mod validation;
 mod vertices;
 
@@ -40,5 +41,6 @@ pub(crate) fn register(registry: &mut Registry) {
         .producer::<automaton::CellularAutomaton>("CellularAutomaton")
         .producer::<tracks::HelixFit>("HelixFit")
         .producer::<vertices::PixelVertices>("PixelVertices")
+        .producer::<truth::TrackTruth>("TrackTruth")
         .analyzer::<validation::PixelValidation>("PixelValidation");
 }

@@ -1,6 +1,5 @@
 //! Compares tracks and vertices with the simulation's truth.
 
-use std::collections::HashMap;
 use std::f64::consts::{PI, TAU};
 use std::io::Write;
 use std::path::PathBuf;
@@ -11,8 +10,8 @@ use beamfence::{Merged, OutputFile};
 use serde_json::json;
 
 use super::clusters::Digis;
-use super::detector::LAYERS;
 use super::simulation::{TrueParticle, Truth};
+use super::truth::{genuine, matches};
 use super::{Tracks, Vertices, within};
 
 /// Residuals are squared in units of a billionth, as integers, so that their sums do not depend on streams.
@@ -175,22 +174,14 @@ impl Analyzer for PixelValidation {
     fn analyze(&mut self, event: &Event) -> Result {
         let (truth, digis) = (event.get(&self.truth)?, event.get(&self.digis)?);
         let (tracks, vertices) = (event.get(&self.tracks)?, event.get(&self.vertices)?);
-        ensure!(truth.words == digis.len(), "`truth` and `digis` come from different simulations");
-
-        let columns = [&tracks.cluster1, &tracks.cluster2, &tracks.cluster3, &tracks.cluster4];
-        let rows: HashMap<_, _> =
-            (0..tracks.len()).map(|row| (columns.map(|column| Some(column[row])), row)).collect();
-        let cluster_of = |word: Option<u32>| u32::try_from(digis.cluster[word? as usize]).ok();
-        let mut genuine = vec![false; tracks.len()];
-        for particle in truth.particles.iter().filter(|particle| particle.layers == LAYERS) {
-            let wanted = particle.particle.pt > self.min_pt;
-            self.tally.particles += u64::from(wanted);
-            let Some(&row) = rows.get(&particle.words.map(cluster_of)) else { continue };
-            genuine[row] = true;
-            if wanted {
+        let matches = matches(truth, digis, tracks)?;
+        for &(particle, row) in matches.iter().filter(|it| it.0.particle.pt > self.min_pt) {
+            self.tally.particles += 1;
+            if let Some(row) = row {
                 self.tally.add_match(particle, tracks, row);
             }
         }
+        let genuine = genuine(&matches, tracks.len());
 
         self.tally.events += 1;
         self.tally.tracks += tracks.len() as u64;
