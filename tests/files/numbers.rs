@@ -58,6 +58,10 @@ fn examples() -> Vec<Value> {
             "type": "Kernel", "src": "source", "file": "k.cu", "kernel": "k",
             "args": [{"f32": 1}, {"f64": 1}, {"i32": 1}, {"u32": 1}, {"i64": 1}],
         }}}),
+        hits(json!({"net": {
+            "type": "Onnx", "src": "source", "inputs": ["x"], "outputs": ["score"], "pad": 0,
+            "model": crate::support::root().join("configs/data/track-score.onnx"),
+        }})),
         json!({"source": hepmc, "input": {"skip": 1}}),
         json!({"source": hepmc, "modules": {
             "jets": {"type": "Jets", "src": "source"},
