@@ -129,6 +129,7 @@ class Bench:
             "kernels": device["kernels"] / events,
             "batch": device["event_submissions"] / max(device["submissions"], 1),
             "graphs_built": device["graphs_built"],
+            "synchronizing_calls": device["synchronizing_calls"],
             "host_bytes": summary["peak_host_bytes"],
             "device_bytes": device["peak_bytes"],
             "pinned_bytes": device["peak_pinned_bytes"],

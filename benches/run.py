@@ -3,8 +3,8 @@
 
 Each side is tried once at a few thread and stream counts. The best point of each is then measured
 afresh, the sides taking turns, and the median is reported. The exit status is 1 if a section could
-not be measured; a missed target is only printed. The CPU sections are grid100, menu, atlas, jets
-and light.
+not be measured; a missed target is only printed. The CPU sections are grid100, menu, atlas, jets,
+light, networks-cpu and networks-gathered.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import networks
 import no_flags
 import plugins
 from harness import (
@@ -190,6 +191,7 @@ SECTIONS = {
     + (cmssw, grid100, menu, atlas, profiling, pixeltrack, jets)
     + no_flags.SECTIONS
     + plugins.SECTIONS
+    + networks.SECTIONS
 }
 
 
