@@ -6,6 +6,7 @@
 
 mod expression;
 mod forked;
+mod onnx;
 mod rntuple;
 mod targets;
 

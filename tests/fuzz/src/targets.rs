@@ -94,7 +94,12 @@ pub const TARGETS: &[Target] = &[
         beside: &[HITS],
         ..PLAIN
     },
-    Target { name: "corrections", run: corrections, seeds: &["tests/fuzz/seeds/corrections.json"], ..PLAIN },
+    Target {
+        name: "corrections",
+        run: corrections,
+        seeds: &["tests/fuzz/seeds/corrections.json"],
+        ..PLAIN
+    },
     Target {
         name: "parquet",
         run: |input| read(input, "Parquet", &["source:clusters", "source:random", "source:paths"]),
@@ -114,6 +119,12 @@ pub const TARGETS: &[Target] = &[
         name: "expression",
         run: crate::expression::run,
         seeds: &["tests/fuzz/seeds/expression.txt"],
+        ..PLAIN
+    },
+    Target {
+        name: "onnx",
+        run: crate::onnx::run,
+        seeds: &["configs/data/track-score.onnx"],
         ..PLAIN
     },
     Target {
