@@ -8,22 +8,27 @@ mod pipeline;
 mod support;
 
 use std::process::Command;
+use std::sync::OnceLock;
+
+fn python() -> Command {
+    let mut command =
+        Command::new(std::env::var_os("BEAMFENCE_PYTHON").unwrap_or("python3".into()));
+    command.env("ORT_DISABLE_TELEMETRY", "1");
+    command
+}
 
 /// Runs a function of a script in an empty folder.
 fn script(name: &str, function: &str) {
     let Some(shared) = support::shared() else { return };
-    let python = || Command::new(std::env::var_os("BEAMFENCE_PYTHON").unwrap_or("python3".into()));
-    let mut probe = python();
-    probe.env("ORT_DISABLE_TELEMETRY", "1").args(["-c", "import onnx, onnxruntime, pyarrow"]);
-    if !probe.output().is_ok_and(|found| found.status.success()) {
+    static HAS_PACKAGES: OnceLock<bool> = OnceLock::new();
+    let imports = || python().args(["-c", "import onnx, onnxruntime, pyarrow"]).output();
+    if !HAS_PACKAGES.get_or_init(|| imports().is_ok_and(|found| found.status.success())) {
         return support::skip("Python with onnx, onnxruntime and pyarrow");
     }
     let folder = tempfile::tempdir().unwrap();
     let mut command = python();
     command.current_dir(&folder).args(["-B", "-c", &format!("import {name}; {name}.{function}()")]);
-    command
-        .env("PYTHONPATH", support::root().join("tests/networks"))
-        .env("ORT_DISABLE_TELEMETRY", "1");
+    command.env("PYTHONPATH", support::root().join("tests/networks"));
     command.env("ROOT", support::root()).env("BINARY", support::binary());
     let output =
         command.env("MODELS", shared.canonicalize().unwrap().join("data/onnx")).output().unwrap();
