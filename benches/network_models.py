@@ -86,7 +86,8 @@ class Network:
         x = self.events.astype("f8")
         for at, (matrix, bias) in enumerate(self.layers):
             x = (np.maximum(x, 0) if at else x) @ matrix + bias
-        np.testing.assert_allclose(results, x[: len(results)], rtol=1e-5, atol=2e-5)
+        if not np.allclose(results, x[: len(results)], rtol=1e-5, atol=2e-5):
+            raise RuntimeError(f"results are off by {abs(results - x[: len(results)]).max()}")
 
     def check_file(self, file: Path) -> None:
         table = pq.read_table(file)
@@ -113,6 +114,7 @@ class Network:
         the result back. A stream is waited for before its next event. Returns what measures the rate."""
         import torch  # type: ignore[import-not-found,unused-ignore]
 
+        torch.backends.cuda.matmul.allow_tf32 = False
         layers = [(torch.tensor(w.T.copy()).cuda(), torch.tensor(b).cuda()) for w, b in self.layers]
         lanes = []
         for event in self.events[:streams]:

@@ -3,7 +3,7 @@
 import functools
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from harness import Bench, Point, Unavailable, execute
@@ -54,16 +54,15 @@ def networks_gathered(b: Bench) -> None:
     b.ratio("events gathered / one in each call", b.chosen(config, *settings), [alone], 1)
 
 
-def overlapping_copies(b: Bench, network: "Network") -> float:
+def overlapping_copies(b: Bench, network: "Network", settings: Sequence[str]) -> float:
     """The share of the trace's copies during which a network runs on another CUDA stream."""
-    file = b.scratch / "trace.json"
-    execute(
-        b.binary, "run", network.config, "--backend", "cuda", "--force", "-n", 3000, "--trace", file
-    )
+    file, sets = b.scratch / "trace.json", [word for it in settings for word in ("--set", it)]
+    execute(b.binary, "run", network.config, "--force", "-n", 4000, "--trace", file, *sets)
     spans = json.loads(file.read_text())["traceEvents"]
     copies, kernels = (
         [it for it in spans if it.get("cat") == kind] for kind in ("copies", "kernels")
     )
+    sample = copies[:: len(copies) // 200 + 1]
     overlapped = sum(
         any(
             it["tid"] != copy["tid"]
@@ -71,9 +70,9 @@ def overlapping_copies(b: Bench, network: "Network") -> float:
             and copy["ts"] < it["ts"] + it["dur"]
             for it in kernels
         )
-        for copy in copies[:500]
+        for copy in sample
     )
-    return overlapped / len(copies[:500])
+    return overlapped / len(sample)
 
 
 def networks_gpu(b: Bench) -> None:
@@ -103,7 +102,10 @@ def networks_gpu(b: Bench) -> None:
             f"{name}: p99 / median latency on one stream", alone["p99"] / alone["p50"], "<=", 1.5
         )
         b.claim(
-            f"{name}: share of copies beside a network", overlapping_copies(b, network), ">=", 0.1
+            f"{name}: share of copies beside a network",
+            overlapping_copies(b, network, warm),
+            ">=",
+            0.1,
         )
 
 

@@ -8,6 +8,30 @@ use beamfence::{Batch, BatchLimits, Batches};
 
 use crate::pipeline::{Log, Pipeline, assert_mentions, given, then};
 
+/// It says that it never waits, so that one thread can gather its events.
+struct Empty;
+
+impl Module for Empty {
+    type Params = NoParams;
+
+    fn new(_: &NoParams, setup: &mut Setup) -> Result<Self> {
+        setup.reads_without_waiting();
+        Ok(Self)
+    }
+}
+
+impl Source for Empty {
+    type Item = ();
+
+    fn read(&mut self) -> Result<Option<Record<()>>> {
+        Ok(Some(Record::new(())))
+    }
+
+    fn produce(&mut self, (): &(), _: &mut Event) -> Result {
+        Ok(())
+    }
+}
+
 type Call = dyn Fn(Batch<u64, u64>) + Send + Sync;
 
 /// Each event that `asks` requests its number, and notes the answer, which must be twice that.
@@ -19,6 +43,7 @@ fn asking(
 ) -> (Pipeline, Log<u64>) {
     let (mut pipeline, answered) = (Pipeline::new("cpu").with(settings), Log::new());
     let log = answered.clone();
+    pipeline.set("source.type=Empty").registry.source::<Empty>("Empty");
     pipeline.external("ask", move |setup| {
         let (call, log) = (call.clone(), log.clone());
         let batches = setup.batches(limits, move |batch| call(batch)).unwrap();
@@ -148,6 +173,41 @@ fn a_batch_that_is_never_answered_ends_the_job_at_its_time_out() {
         Arc::new(call),
     );
     assert_mentions(&pipeline.fail().1, &["`ask`", "timeout"]);
+}
+
+/// Gives an event only once the one before has been answered.
+struct Dialogue(Log<u64>, usize);
+
+impl Module for Dialogue {
+    type Params = NoParams;
+
+    fn new(_: &NoParams, setup: &mut Setup) -> Result<Self> {
+        Ok(Self(Log::clone(&given(setup)), 0))
+    }
+}
+
+impl Source for Dialogue {
+    type Item = ();
+
+    fn read(&mut self) -> Result<Option<Record<()>>> {
+        ensure!(self.0.len() == self.1, "the only thread would wait here for ever");
+        self.1 += 1;
+        Ok(Some(Record::new(())))
+    }
+
+    fn produce(&mut self, (): &(), _: &mut Event) -> Result {
+        Ok(())
+    }
+}
+
+#[test]
+fn the_only_thread_answers_before_it_waits_for_input() {
+    let settings = "process.events=20 process.threads=1 process.streams=4";
+    let (mut pipeline, answered) =
+        asking(settings, BatchLimits::default(), |_| true, Arc::new(double));
+    pipeline.registry.source::<Dialogue>("Dialogue");
+    pipeline.add("source", "Dialogue", answered.clone()).run();
+    assert_eq!(answered.len(), 20);
 }
 
 struct AskTwice(Batches<u64, u64>, Log<u64>);

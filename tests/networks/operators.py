@@ -19,7 +19,7 @@ Make = Callable[[Net, str], str]
 UNARY = (
     "Neg Abs Floor Ceil Exp Erf Tanh Sigmoid Relu LeakyRelu Elu Celu Selu Softplus Softsign Mish"
 )
-UNARY += " HardSigmoid HardSwish Identity Dropout"
+UNARY += " HardSigmoid HardSwish Sin Cos Sign Identity Dropout"
 REDUCTIONS = "Sum Mean Max Min Prod SumSquare L1 L2 LogSumExp"
 
 
@@ -45,6 +45,17 @@ def expanded(n: Net, x: str) -> str:
     ones = n.ConstantOfShape(n.Shape(sizes), value=numpy_helper.from_array(np.array([1])))
     sizes = n.Where(n.Equal(sizes, n.Mul(ones, -1)), ones, sizes)
     return n.Concat(n.Expand(weights(1, 2, 4), sizes), x, axis=1)
+
+
+def each_row(n: Net, x: str, indices: list) -> str:
+    return n.Expand(indices, n.Concat(n.size(x, 0), [1, 1], axis=0))
+
+
+def tokens_first(n: Net, x: str) -> str:
+    """As PyTorch's attention has it, with the rows inside another axis."""
+    flat = n.Gemm(n.Reshape(n.Transpose(x, perm=[1, 0, 2]), [-1, 4]), weights(4, 4), weights(4))
+    heads = n.Softmax(n.Transpose(n.Reshape(n.Tanh(flat), [6, -1, 2]), perm=[1, 0, 2]), axis=1)
+    return n.Reshape(heads, [-1, 24])
 
 
 def twice_used(n: Net, x: str) -> str:
@@ -75,9 +86,26 @@ OF_ROWS: dict[str, Make] = {
     ),
     "truths": lambda n, x: truth(n, n.Or(n.IsNaN(n.Sqrt(x)), n.Equal(index(n, x), 2))),
     "slices": lambda n, x: n.Mul(half(n, x, 0), n.Slice(x, [-1, 3], [-LAST, 0], [1, 2], [-1, -2])),
+    "integer_zero": lambda n, x: n.Sigmoid(n.Reciprocal(truth(n, index(n, x)))),
     "split": lambda n, x: n.Concat(*n.Split(x, [1, 5], axis=1, results=2)[::-1], axis=1),
     "gather": lambda n, x: n.Gather(x, [[0, -1], [3, 3]], axis=1),
     "embedding": lambda n, x: n.Gather(weights(5, 3), index(n, x)),
+    "elements": lambda n, x: n.GatherElements(x, each_row(n, x, [[[5, 0, -1, 2]] * 3]), axis=1),
+    "chosen_elements": lambda n, x: n.GatherElements(x, index(n, x), axis=1),
+    "columns": lambda n, x: n.Transpose(n.GatherND(n.Transpose(x), [[3, 5], [0, -1]])),
+    "one_hot": lambda n, x: n.OneHot(index(n, x), 4, np.array([0.5, 2], "f4"), axis=1),
+    "integers": lambda n, x: n.Gather(
+        weights(9, 1), n.Clip(n.Sub(n.Abs(n.Mul(index(n, x), 2)), 1), -1, 7)
+    ),
+    "counts": lambda n, x: truth(n, n.ReduceSum(n.Cast(n.Less(x, 0.0), to=TensorProto.INT64), [1])),
+    "any": lambda n, x: n.Where(n.ReduceMax(n.Less(x, -2.0), [0, 1]), x, 3.0),
+    "infinite": lambda n, x: truth(n, n.IsInf(n.Log(n.Relu(x)), detect_positive=0)),
+    "turns": lambda n, x: n.Add(n.Sin(n.Mul(x, 100.0)), n.Cos(n.Mul(x, 1e4))),
+    "scaler": lambda n, x: n.Scaler(
+        n.Flatten(x), domain="ai.onnx.ml", offset=weights(24), scale=weights(24)
+    ),
+    "tokens_first": tokens_first,
+    "first_slice": lambda n, x: n.Sub(x, n.Slice(x, [0], [1])),
     "tile": lambda n, x: n.Tile(n.Transpose(x, perm=[0, 2, 1]), [1, 2, 3]),
     "expand": expanded,
     "pads": lambda n, x: n.Sum(
@@ -149,6 +177,14 @@ def other_interfaces() -> dict[str, Case]:
     x = n.Conv(n.input("events", 3, 40), weights(2, 3, 4))
     feed = lambda it: [padded(it, 40, 0).T[None]]
     cases["padded_by_column"] = Case(n.model(x), 3, feed, is_per_row=False, keys={"pad": 0})
+
+    n = Net()
+    x = n.Add(n.Reshape(n.input(8, 2, 3), [8, -1]), n.Reshape(n.input(8, name="y"), [8, 1]))
+    named = {"inputs": {"x": [f"c{at}" for at in range(6)], "y": ["c6"]}}
+    feed = lambda it: [np.tile(it[:, :6].reshape(1, 2, 3), (8, 1, 1)), np.tile(it[:, 6], 8)]
+    cases["fixed_batch"] = Case(
+        n.model(n.Reshape(x, [48])), 7, feed, lambda it: it[:6], takes_one_row=True, keys=named
+    )
 
     n = Net()
     x = n.input(1, "rows", 3)

@@ -45,7 +45,9 @@ def wrong_columns_are_named_at_load() -> None:
     refused(seeds, "`inputs` has no columns", 0, 1)
     refused(seeds, "`outputs` has 2 columns, but the model gives 1 number for each row", 14, 2)
     refused(conv, "takes 40; if it takes an event's first 10 rows, set `pad`")
-    refused(conv, "no whole number of such rows", 3, pad=0)
+    refused(conv, "not made of such rows", 3, pad=0)
+    refused(conv, "not made of such rows", 5, pad=0)
+    refused(one("Concat", "x", axis=0), "which are whose is not clear", 4, 8, library=jobs.LIBRARY)
     refused(one("Relu", shape=(1, "rows", 4)), "`pad` is for a fixed number of rows", pad=0)
     refused(one("Relu"), "`inputs.1` is wrong|`c1`", keys={"inputs": ["c0", "cc1", "c2", "c3"]})
     refused(one("Relu"), "`outputs.2` is a second `a`", keys={"outputs": ["a", "b", "a", "c"]})
@@ -53,9 +55,12 @@ def wrong_columns_are_named_at_load() -> None:
         one("Relu"), "names `y`, but the model's inputs are `x`", keys={"inputs": {"y": ["c0"]}}
     )
     refused(one("Relu"), "a list of columns", keys={"inputs": "c0"})
+    refused(one("Relu", shape=(32, "rows", 4)), "export it with a batch of 1")
+    refused(one("Relu", shape=(32, 10, 4)), "export it with a batch of 1", pad=0)
+    refused(one("Relu"), "put a `Define` before", keys={"inputs": ["c0", "log(c1)", "c2", "c3"]})
     refused(one("Softmax", shape=(8, 4), axis=0), "exactly 8 rows|set `pad`")
     refused(one("CumSum", 0, shape=(8, 4)), "exactly 8 rows|set `pad`", library=jobs.LIBRARY)
-    refused(one("Sin"), "`engine` asks for kernels, but operator `Sin`", engine="device")
+    refused(one("Atan"), "`engine` asks for kernels, but operator `Atan`", engine="device")
 
     net = Net()
     x = net.Add(net.input("rows", 2), net.input("rows", 2, name="y"))
@@ -83,7 +88,7 @@ def damaged_and_absurd_models_are_refused_at_load() -> None:
         Path("net.onnx").write_bytes(changed.tobytes())
         assert jobs.beamfence("run", "job.toml", "--force", "--backend", "cpu").returncode in (0, 2)
 
-    refused(one("Sin"), "since operator `Sin`|ONNX Runtime cannot be loaded|ORT_DYLIB_PATH")
+    refused(one("Atan"), "since operator `Atan`|ONNX Runtime cannot be loaded|ORT_DYLIB_PATH")
     refused(one("Relu", made_up=1), "the attribute `made_up`")
     refused(one("Odd"), "operator `Odd`|ONNX Runtime says", library=jobs.LIBRARY)
     refused(one("MatMul", weights(5, 4)), "multiplies an axis of 4 with one of 5")
@@ -107,6 +112,14 @@ def damaged_and_absurd_models_are_refused_at_load() -> None:
         model = one("MatMul", weights(4, 4))
         model.graph.initializer[0].dims[:] = dims
         refused(model, f"tensor `w0`|{words}")
+    copies = Net()
+    layer = copies.MatMul(copies.Tile(copies.input("rows", 4), [1, 250]), weights(1000, 1000))
+    layers = [copies.Add(copies.Identity(layer), weights(1)) for _ in range(120)]
+    refused(copies.model(copies.Sum(*layers)), "too large for kernels", 4, 1000)
+    twice = one("Relu")
+    twice.graph.input.append(twice.graph.input[0])
+    refused(twice, 'two inputs named "x"', 8)
+    refused(one("BatchNormalization", *[weights(3)] * 4, shape=("rows", 1, 4)), "each channel")
     text = Net()
     refused(
         text.model(text.Identity(text.input("rows", 4, element=TensorProto.STRING))),

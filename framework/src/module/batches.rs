@@ -167,7 +167,7 @@ impl<Q: Send + 'static, A: Send + 'static> Work for Gathering<Q, A> {
         if let Err(panic) =
             Error::catch_panic(|| (self.call)(Batch { requests, call: call.clone() }))
         {
-            call.lock().outcome.get_or_insert(Err(panic));
+            call.lock().outcome = Some(Err(panic));
         }
     }
 }

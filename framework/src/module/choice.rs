@@ -60,6 +60,7 @@ impl<P> Implementation<P> {
         let agrees = common.chosen_role.is_none() || (common.chosen_role, common.is_bulk) == ours;
         crate::ensure!(agrees, "its instances choose different implementations");
         (common.chosen_role, common.is_bulk) = ours;
+        // Its calls of `shared` begin again, and so find what the chooser has made.
         setup.declared.shared = 0;
         (self.build)(params, setup)
     }

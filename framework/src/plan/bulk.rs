@@ -67,7 +67,7 @@ fn obstacle(module: &PlannedModule, is_always: bool) -> Option<&'static str> {
         Action::Select(_) => {
             (is_always && module.takes_single_events()).then_some("writes every event")
         }
-        _ if !module.common.is_bulk => Some("takes no more"),
+        _ if !module.common.is_bulk => Some("takes only single events"),
         _ if module.serial || module.gate_places().is_some() => Some("has limited concurrency"),
         _ => None,
     }

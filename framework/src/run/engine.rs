@@ -70,8 +70,13 @@ impl Engine {
             announce,
         ));
         let post_chunk = post(me, |engine, chunk| engine.services().pool.post(Task::Module(chunk)));
-        let post_batch =
-            post(me, |engine, batch| engine.services().pool.post_last(Task::Module(batch)));
+        // If the only thread went and waited for input, it could wait for a batch's own answer.
+        let is_urgent =
+            process.threads == 1 && !input.replay && !plan.modules[0].common.never_waits;
+        let post_batch = post(me, move |engine, batch| match is_urgent {
+            true => engine.services().pool.post(Task::Module(batch)),
+            false => engine.services().pool.post_last(Task::Module(batch)),
+        });
         for helpers in plan.modules.iter().flat_map(|module| &module.common.batch_helpers) {
             helpers.get_or_init(|| Helpers { threads: process.threads, post: post_batch.clone() });
         }

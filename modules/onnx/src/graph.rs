@@ -13,7 +13,7 @@ use crate::function::{Fold, Function};
 pub type Lowered<T> = Result<T, Refusal>;
 
 /// Of weights and operands together. It keeps loading within a second or two, and a gigabyte.
-const MOST_ENTRIES: usize = 1 << 26;
+pub const MOST_ENTRIES: usize = 100_000_000;
 
 /// One number of the network.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -9,6 +9,8 @@ use crate::stored::{Element, volume};
 
 /// More than any table has columns, or any event is padded to.
 const MOST_INPUT_NUMBERS: usize = 1 << 24;
+const FIXED_BATCH: &str =
+    "; if its first axis counts events, export it with a batch of 1, or of any size";
 
 /// How many columns go with a model's inputs, or with its outputs.
 #[derive(Clone, Debug)]
@@ -60,7 +62,7 @@ pub(crate) struct Feed {
 
 impl Feed {
     /// Whether it has an axis for the event before that of the rows, and so is meant to mix those.
-    pub fn is_set(&self) -> bool {
+    pub fn takes_one_event(&self) -> bool {
         self.rows_axis > Some(0) && self.sizes[0] == 1
     }
 
@@ -139,8 +141,12 @@ impl<'a> Declared<'a> {
     }
 
     /// Whether its first axis counts events, and a later one an event's rows.
-    fn is_set(&self) -> bool {
+    fn has_event_axis(&self) -> bool {
         self.sizes.len() > 2 && matches!(self.free_axes()[..], [0, _])
+    }
+
+    fn may_have_fixed_batch(&self) -> bool {
+        self.sizes.len() > 2 && self.sizes[0] > Some(1)
     }
 
     fn feed(&self, columns: usize, rows_axis: Option<usize>) -> Feed {
@@ -168,17 +174,19 @@ impl<'a> Declared<'a> {
             }
             [axis] | [0, axis] if numbers == columns => fitted(Some(axis), Unit::AnyRows),
             [] if numbers == columns => fitted(None, Unit::OneRow),
-            [] if self.sizes.len() > 1 && self.sizes[0] == Some(numbers / columns) && numbers % columns == 0 => {
+            [] if self.sizes.first() == Some(&Some(numbers / columns)) && numbers.is_multiple_of(columns) => {
                 fitted(Some(0), Unit::FixedRows(numbers / columns))
             }
             [] | [_] | [0, _] => {
-                let could_pad = numbers % columns == 0 && self.sizes[1..].iter().all(Option::is_some);
-                let hint = format!("; if it takes an event's first {} rows, set `pad`", numbers / columns);
-                Err(Culprit::Inputs.error(format_args!(
-                    "has {} for the model's {title}, which takes {numbers}{}",
-                    count(columns, "column"),
-                    if could_pad { &hint } else { "" }
-                )))
+                let hint = if self.may_have_fixed_batch() {
+                    FIXED_BATCH.to_owned()
+                } else if self.sizes.len() > 2 && self.fit_padded(columns, 0.0).is_ok() {
+                    format!("; if it takes an event's first {} rows, set `pad`", numbers / columns)
+                } else {
+                    String::new()
+                };
+                let columns = count(columns, "column");
+                Err(Culprit::Inputs.error(format_args!("has {columns} for the model's {title}, which takes {numbers}{hint}")))
             }
             _ => Err(Culprit::Model.error(format_args!(
                 "its {title} has too many axes of any size: one can be the batch, and one an event's rows"
@@ -192,15 +200,21 @@ impl<'a> Declared<'a> {
             return Err(Culprit::Pad.error(format_args!(
                 "is for a fixed number of rows, but the model's {title} takes any"
             )));
-        } else if numbers % columns != 0 {
-            return Err(Culprit::Inputs.error(format_args!(
-                "has {} for the model's {title}, which is no whole number of such rows",
-                count(columns, "column")
-            )));
+        }
+        if self.may_have_fixed_batch() {
+            return Err(Culprit::Pad.error(format_args!("is for one event's rows, but the model's {title} seems to take several{FIXED_BATCH}")));
         }
         let mut feed = self.feed(columns, None);
         let sizes = Vec::from_iter(feed.sizes.iter().copied().filter(|&size| size > 1));
-        if sizes.first() == Some(&columns) && sizes.last() != Some(&columns) {
+        let are_columns = |axes: &[usize]| axes.iter().product::<usize>() == columns;
+        let is_flat = sizes.len() == 1 && numbers.is_multiple_of(columns);
+        if !is_flat && !(0..=sizes.len()).any(|axis| are_columns(&sizes[axis..])) {
+            if !(0..sizes.len()).any(|axis| are_columns(&sizes[..axis])) {
+                return Err(Culprit::Inputs.error(format_args!(
+                    "has {} for the model's {title}, which is not made of such rows",
+                    count(columns, "column")
+                )));
+            }
             feed.run = 1;
         }
         Ok((feed, Unit::Padded { rows: numbers / columns, value }))
@@ -279,7 +293,7 @@ impl Interface {
         if inputs.is_empty() {
             return Err(Culprit::Model.error("it has no inputs"));
         }
-        let is_of_set = inputs.iter().any(Declared::is_set);
+        let is_of_set = inputs.iter().any(Declared::has_event_axis);
         let (mut feeds, mut units) = (Vec::new(), Vec::new());
         for (input, columns) in deal(&inputs, request)? {
             if columns == 0 {
@@ -306,6 +320,16 @@ impl Interface {
         }
         let outputs = choose_outputs(model, &request.outputs)?;
         Ok(Self { feeds, unit, outputs, output_columns: request.outputs.clone() })
+    }
+
+    /// If events are padded, how: "an event's first 10 rows, row by row".
+    pub fn padding(&self) -> Option<String> {
+        let Unit::Padded { rows, .. } = self.unit else { return None };
+        let order =
+            |feed: &Feed| if feed.run == feed.columns { "row by row" } else { "column by column" };
+        let mut orders = Vec::from_iter(self.feeds.iter().map(order));
+        orders.dedup();
+        Some(format!("an event's first {}, {}", count(rows, "row"), orders.join(" and ")))
     }
 
     pub(crate) fn input_columns(&self) -> usize {
@@ -344,12 +368,12 @@ impl Interface {
         }
         Ok(is_per_row)
     }
+}
 
-    /// The error for a model with a fixed batch whose rows depend on each other.
-    pub(crate) fn needs_padding(rows: usize) -> crate::Error {
-        Culprit::Model.error(format_args!(
-            "it takes exactly {rows} rows, and does not treat each by itself; if those are an event's \
-             first {rows}, set `pad`"
-        ))
-    }
+/// What is wrong with a model of a fixed batch whose rows depend on each other.
+pub(crate) fn mixed_fixed_rows(rows: usize) -> String {
+    format!(
+        "it takes exactly {rows} rows, and is not seen to treat each by itself; if those are an event's \
+         first {rows}, set `pad`"
+    )
 }

@@ -4,6 +4,7 @@
 //! from being vectorized.
 
 use std::f32::consts::{FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
+use std::f64::consts::{FRAC_2_PI, FRAC_PI_2};
 
 /// ln 2 in two parts. The first is short, so that its product with an exponent is exact.
 const LN_2_HIGH: f32 = 0.693_359_4;
@@ -82,6 +83,23 @@ pub fn erf(x: f32) -> f32 {
     if x.abs() < 0.6 { near } else { far }
 }
 
+/// The sine of `x` plus so many quarter turns. NaN from 10¹⁵ on, where floats are millions of turns apart.
+#[inline(always)]
+pub fn turned_sine(x: f32, quarters: u64) -> f32 {
+    // As `ROUNDER`, for doubles; and what π/2 has beyond its nearest double.
+    const WIDE_ROUNDER: f64 = 6_755_399_441_055_744.0;
+    const HALF_PI_LOW: f64 = 6.123_233_995_736_766e-17;
+    let shifted = f64::from(x).mul_add(FRAC_2_PI, WIDE_ROUNDER);
+    let (whole, quarter) = (shifted - WIDE_ROUNDER, shifted.to_bits().wrapping_add(quarters));
+    let rest = whole.mul_add(-HALF_PI_LOW, whole.mul_add(-FRAC_PI_2, x.into())) as f32;
+    let sine = rest
+        * polynomial(rest * rest, [1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0, 1.0]);
+    let cosine = polynomial(rest * rest, [1.0 / 40_320.0, -1.0 / 720.0, 1.0 / 24.0, -0.5, 1.0]);
+    let size = if quarter & 1 == 0 { sine } else { cosine };
+    let result = if quarter & 2 == 0 { size } else { -size };
+    if x.abs() < 1e15 { result } else { f32::NAN }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -106,6 +124,16 @@ mod tests {
         assert_near(log, f64::ln, 3e-7);
         assert_near(sigmoid, |x| 1.0 / (1.0 + (-x).exp()), 3e-7);
         assert_near(tanh, f64::tanh, 5e-7);
+        assert_near(
+            |x| turned_sine(x, 0),
+            |x| if x.abs() < 1e15_f32.into() { x.sin() } else { f64::NAN },
+            3e-7,
+        );
+        assert_near(
+            |x| turned_sine(x, 1),
+            |x| if x.abs() < 1e15_f32.into() { x.cos() } else { f64::NAN },
+            3e-7,
+        );
         assert_near(erf, libm::erf, 6e-7);
     }
 }

@@ -74,6 +74,10 @@ impl Model {
 
         let mut this =
             Self { path: path.into(), graph, operator_set, other_files: BTreeSet::new() };
+        let mut names = HashSet::new();
+        if let Some(input) = this.graph.inputs.iter().find(|it| !names.insert(&it.name)) {
+            return Err(damaged(format_args!("it has two inputs named {:?}", input.name)));
+        }
         let attributes = this.graph.nodes.iter().flat_map(|node| &node.attributes);
         let tensors =
             this.graph.initializers.iter().chain(attributes.flat_map(|it| it.tensor.as_deref()));

@@ -21,6 +21,11 @@ pub(super) fn pick(params: &Params, setup: &Setup) -> Result<(ColumnPicker, Vec<
     let pick = |(key, name): (String, &str)| {
         let wrong =
             |problem: &dyn std::fmt::Display| Error::parameter(&format!("inputs.{key}"), problem);
+        if name.contains(['(', ' ', '*', '/']) && !columns.schema().contains(name) {
+            return Err(wrong(
+                &"is no column; to calculate one, put a `Define` before the network",
+            ));
+        }
         match columns.pick(name).map_err(|error| wrong(&format_args!("is wrong: {error}")))? {
             (_, ColumnType::Jagged(_)) => {
                 Err(wrong(&format_args!("names `{name}`, which has a list in each row")))

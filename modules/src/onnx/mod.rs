@@ -24,7 +24,7 @@ pub(crate) fn register(registry: &mut Registry) {
 
 fn choose(params: &Params, setup: &mut Setup) -> Result<Implementation<Params>> {
     let network = Network::shared(params, setup)?;
-    let unit = if network.is_per_row { "each row" } else { "each event" };
+    let unit = &network.unit;
     let is_on_device = match params.engine {
         Engine::Auto => setup.backend() != Backend::Cpu,
         engine => engine == Engine::Device,

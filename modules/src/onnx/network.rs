@@ -17,6 +17,8 @@ pub(super) struct Network {
     /// That of the product.
     pub schema: Schema,
     pub is_per_row: bool,
+    /// What has a result, in words.
+    pub unit: String,
     /// Those with its weights, beside the model's own.
     other_files: Vec<PathBuf>,
 }
@@ -42,16 +44,10 @@ fn unusable(path: &Path, problem: impl std::fmt::Display) -> Error {
 }
 
 impl Form {
-    fn new(model: &Model, params: &Params, path: &Path) -> Result<Self> {
+    fn new(model: &Model, interface: &Interface, params: &Params, path: &Path) -> Result<Self> {
         let blame = |error| blame(error, path);
-        let request = Request {
-            inputs: params.inputs.counts(),
-            outputs: params.outputs.counts(),
-            pad: params.pad,
-        };
-        let interface = Interface::new(model, &request).map_err(blame)?;
         let compiled =
-            (params.engine != Engine::OnnxRuntime).then(|| Program::compile(model, &interface));
+            (params.engine != Engine::OnnxRuntime).then(|| Program::compile(model, interface));
         let reason = match compiled {
             None => "`engine` asks for it".to_owned(),
             Some(Ok(program)) => return Ok(Self::Kernels(Arc::new(program))),
@@ -64,9 +60,9 @@ impl Form {
                 ));
             }
         };
-        let session = Session::open(model, &interface).map_err(|error| match error.culprit {
+        let session = Session::open(model, interface).map_err(|error| match error.culprit {
             Culprit::Model => {
-                unusable(path, format_args!("it needs ONNX Runtime, since {reason}; but {error}"))
+                unusable(path, format_args!("{error}. It needs ONNX Runtime since {reason}"))
             }
             _ => blame(error),
         })?;
@@ -98,7 +94,13 @@ impl Network {
             return Err(Error::parameter(&format!("outputs.{key}"), problem));
         }
         let model = Model::read(path).map_err(|error| blame(error, path))?;
-        let form = Form::new(&model, params, path)?;
+        let request = Request {
+            inputs: params.inputs.counts(),
+            outputs: params.outputs.counts(),
+            pad: params.pad,
+        };
+        let interface = Interface::new(&model, &request).map_err(|error| blame(error, path))?;
+        let form = Form::new(&model, &interface, params, path)?;
         let column_type = |element| match element {
             Element::F32 => ColumnType::F32,
             Element::F64 => ColumnType::F64,
@@ -117,6 +119,9 @@ impl Network {
             form,
             schema,
             is_per_row,
+            unit: interface
+                .padding()
+                .unwrap_or_else(|| if is_per_row { "each row" } else { "each event" }.to_owned()),
             other_files: model.other_files().map(Path::to_owned).collect(),
         })
     }

@@ -53,4 +53,15 @@ __device__ inline float erf(float x) {
   return copysignf(1.0f - t * fit * exp(-(x * x)), x);
 }
 
+__device__ inline float turned_sine(float x, unsigned quarters) {
+  constexpr double kWideRounder = 6755399441055744.0, kHalfPi = 1.5707963267948966, kHalfPiLow = 6.123233995736766e-17;
+  if (!(fabsf(x) < 1e15f)) return not_a_number();
+  double shifted = fma((double)x, 0.6366197723675814, kWideRounder), whole = shifted - kWideRounder;
+  unsigned quarter = (unsigned)__double_as_longlong(shifted) + quarters;
+  float rest = (float)fma(whole, -kHalfPiLow, fma(whole, -kHalfPi, (double)x));
+  float size = quarter & 1 ? polynomial(rest * rest, 1.0f / 40320, -1.0f / 720, 1.0f / 24, -0.5f, 1.0f)
+                           : rest * polynomial(rest * rest, 1.0f / 362880, -1.0f / 5040, 1.0f / 120, -1.0f / 6, 1.0f);
+  return quarter & 2 ? -size : size;
+}
+
 }  // namespace exact

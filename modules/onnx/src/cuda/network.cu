@@ -13,7 +13,7 @@ constexpr unsigned kPanel = 8, kRun = 8;
 
 // As in function.rs.
 enum Function {
-  kCopy, kRelu, kAbs, kFloor, kTruncate, kSqrt, kExp, kLog, kSigmoid, kTanh, kErf,
+  kCopy, kRelu, kAbs, kFloor, kTruncate, kSqrt, kExp, kLog, kSigmoid, kTanh, kErf, kSine, kCosine,
   kAdd, kSubtract, kMultiply, kDivide, kMax, kMin, kLess, kLessOrEqual, kEqual, kWhere,
 };
 enum Fold { kSum, kProduct, kGreatest, kLeast };
@@ -35,6 +35,8 @@ __device__ inline float apply(unsigned function, float a, float b, float c) {
     case kSigmoid: return exact::sigmoid(a);
     case kTanh: return exact::tanh(a);
     case kErf: return exact::erf(a);
+    case kSine:
+    case kCosine: return exact::turned_sine(a, function == kCosine);
     case kAdd: return a + b;
     case kSubtract: return a - b;
     case kMultiply: return a * b;

@@ -37,6 +37,9 @@ fn unary<'a>(call: &Call<'_>, x: &'a Tensor) -> Option<Formula<'a>> {
         "Sqrt" => of(x).then(Sqrt),
         "Exp" => of(x).then(Exp),
         "Log" => of(x).then(Log),
+        "Sin" => of(x).then(Sine),
+        "Cos" => of(x).then(Cosine),
+        "Sign" => below_zero(x, of(-1.0)).with(Min, 0.0) + of(0.0).with(Less, x),
         "Erf" => of(x).then(Erf),
         "Tanh" => of(x).then(Tanh),
         "Sigmoid" => of(x).then(Sigmoid),
@@ -80,6 +83,11 @@ impl Lowering<'_> {
             "Or" => self.truths(of(call.input(0)?).with(Max, call.input(1)?)),
             "Not" => self.truths(of(1.0) - call.input(0)?),
             "IsNaN" => self.truths(of(1.0) - of(call.floats(0)?).with(Equal, call.floats(0)?)),
+            "IsInf" => {
+                let (x, finds) = (call.floats(0)?, |name| f32::from(call.int(name) != Some(0)));
+                let above = of(x).with(Equal, f32::INFINITY) * finds("detect_positive");
+                self.truths(above + of(x).with(Equal, f32::NEG_INFINITY) * finds("detect_negative"))
+            }
             "Where" => self.choice(call),
             "Neg" if call.input(0)?.sort == Sort::Known => {
                 let factor = self.known(Vec::new(), [(-1).into()].into_iter())?;

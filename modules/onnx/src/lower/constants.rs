@@ -10,7 +10,7 @@ use crate::proto::{self, Attribute};
 use crate::stored::Numbers;
 
 impl Lowering<'_> {
-    fn tensor_of(&mut self, dims: Vec<Dim>, numbers: Numbers) -> Lowered<Tensor> {
+    pub(super) fn tensor_of(&mut self, dims: Vec<Dim>, numbers: Numbers) -> Lowered<Tensor> {
         let (sort, values) = match numbers {
             Numbers::Ints(ints) => return self.known(dims, ints.into_iter().map(Int::from)),
             Numbers::Floats(floats) => (Sort::Float, floats),
@@ -65,7 +65,15 @@ impl Lowering<'_> {
         let (start, limit, step) = (argument(0)?, argument(1)?, argument(2)?);
         require!(step != 0, "has a step of zero");
         let length = ((limit - start + step - step.signum()) / step).clamp(0, i64::MAX.into());
-        let dims = vec![Dim::fixed(length as usize)];
+        self.known_range(vec![Dim::fixed(length as usize)], start, step)
+    }
+
+    pub(super) fn known_range(
+        &mut self,
+        dims: Vec<Dim>,
+        start: i128,
+        step: i128,
+    ) -> Lowered<Tensor> {
         let ints = (0..numbers_in(&dims)?).map(|at| Int::from((start + at as i128 * step) as i64));
         self.known(dims, ints)
     }

@@ -26,7 +26,7 @@ impl From<i64> for Int {
 }
 
 impl From<Dim> for Int {
-    fn from(Dim { size, has_rows }: Dim) -> Self {
+    fn from(Dim { size, has_rows, .. }: Dim) -> Self {
         Self { value: size as i64, has_rows }
     }
 }
@@ -39,7 +39,7 @@ impl Int {
 
     pub fn dim(self) -> Lowered<Dim> {
         require!(self.value >= 0, "has the size {}", self.value);
-        Ok(Dim { size: self.value as usize, has_rows: self.has_rows })
+        Ok(Dim::new(self.value as usize, self.has_rows))
     }
 
     /// `None` if the result depends on the number of rows in another way, or overflows.
@@ -150,6 +150,40 @@ impl Lowering<'_> {
         Ok(one.with(Sort::Float, self.graph.pool(Kind::Pool(Fold::Sum), &one.scalars)?))
     }
 
+    /// If this is arithmetic on integers that depend on the input, or a reduction of truths: turns those
+    /// inputs into floats, and says what the result is to become again.
+    pub(super) fn turn_to_floats(
+        &mut self,
+        operator: &str,
+        inputs: &mut [Option<(Tensor, bool)>],
+    ) -> Lowered<Option<Sort>> {
+        let numbers = match operator {
+            "Add" | "Sub" | "Mul" | "Min" | "Max" | "Abs" | "Neg" | "Sign" | "Clip" => inputs,
+            "ReduceSum" | "ReduceMax" | "ReduceMin" => inputs.get_mut(..1).unwrap_or_default(),
+            _ => return Ok(None),
+        };
+        let sorts = Vec::from_iter(numbers.iter().flatten().map(|it| it.0.sort));
+        let Some(&sort) = sorts.iter().find(|it| matches!(it, Sort::Index | Sort::Truth)) else {
+            return Ok(None);
+        };
+        // The difference of two large integers would be one of rounded ones.
+        require!(
+            (operator, &sorts[..]) != ("Sub", &[Sort::Index; 2]),
+            "has no kernel for two integers"
+        );
+        for (tensor, _) in numbers.iter_mut().flatten() {
+            *tensor = self.cast(tensor, Element::F32)?;
+        }
+        Ok(Some(sort))
+    }
+
+    pub(super) fn turn_back(&mut self, floats: &Tensor, sort: Sort) -> Lowered<Tensor> {
+        // The greatest of no truths is false, and integers have no -0.
+        let exact =
+            if sort == Sort::Truth { of(floats).clamped(0.0, 1.0) } else { of(floats) + 0.0 };
+        Ok(Tensor { sort, ..self.evaluate(exact)? })
+    }
+
     pub(super) fn cast_operator(&mut self, call: &Call<'_>) -> Lowered<Tensor> {
         // They are about floats of eight bits.
         call.ignore(&["saturate", "round_mode"]);
@@ -161,9 +195,8 @@ impl Lowering<'_> {
                 Sort::Index | Sort::Known => Element::I64,
             }),
         };
-        let Some(to) = to.filter(|&it| it != Element::F64) else {
-            refuse!("has no kernel for that type")
-        };
+        require!(to != Some(Element::F64), "has no kernel for doubles");
+        let Some(to) = to else { refuse!("has kernels only for float, int32, int64 and bool") };
         self.cast(call.input(0)?, to)
     }
 
@@ -191,9 +224,11 @@ impl Lowering<'_> {
             Some(values) => {
                 self.known(x.dims.clone(), values.into_iter().map(|it| (it as i64).into()))
             }
-            None => {
-                Ok(Tensor { sort: Sort::Index, ..self.evaluate(of(x).then(Function::Truncate))? })
-            }
+            // Adding zero leaves no -0, which integers lack.
+            None => Ok(Tensor {
+                sort: Sort::Index,
+                ..self.evaluate(of(x).then(Function::Truncate) + 0.0)?
+            }),
         }
     }
 }

@@ -7,6 +7,7 @@ mod arithmetic;
 mod call;
 mod constants;
 mod formula;
+mod indexing;
 mod integers;
 mod normalization;
 mod products;
@@ -23,7 +24,7 @@ use self::integers::Int;
 use self::tensor::{Dim, Sort, Tensor};
 use crate::error::{Refusal, refuse, require};
 use crate::graph::{Graph, Kind, Level, Lowered, Scalar};
-use crate::interface::{Feed, Interface, Unit, Yield};
+use crate::interface::{Feed, Interface, Unit, Yield, mixed_fixed_rows};
 use crate::model::Model;
 use crate::proto::Node;
 use crate::stored::Element;
@@ -39,6 +40,8 @@ pub struct Network {
 /// What the operators share. Each file here adds those of one family.
 struct Lowering<'m> {
     model: &'m Model,
+    /// The number of rows, if the model takes no other.
+    fixed_rows: Option<usize>,
     graph: Graph,
     /// What the numbers of the tensors of [`Sort::Known`] stand for.
     integers: HashMap<Scalar, Int>,
@@ -65,7 +68,9 @@ impl<'m> Tensors<'m> {
 }
 
 pub fn lower<'m>(model: &'m Model, interface: &'m Interface) -> Lowered<Network> {
-    let mut lowering = Lowering { model, graph: Graph::default(), integers: HashMap::new() };
+    let fixed_rows = if let Unit::FixedRows(rows) = interface.unit { Some(rows) } else { None };
+    let mut lowering =
+        Lowering { model, fixed_rows, graph: Graph::default(), integers: HashMap::new() };
     let outputs = || interface.outputs.iter().map(String::as_str);
     let nodes = model.nodes_for(outputs())?;
     let stored = model.graph.initializers.iter().map(|it| (&*it.name, it)).collect();
@@ -104,13 +109,19 @@ pub fn lower<'m>(model: &'m Model, interface: &'m Interface) -> Lowered<Network>
             "its output `{}` is not of floats",
             name.escape_debug()
         );
+        let is_row_by_row = tensor.dims.iter().all(|dim| dim.outer == 1);
+        require!(
+            is_row_by_row,
+            "its output `{}` mixes the rows with another axis",
+            name.escape_debug()
+        );
         let is_per_row = interface.unit == Unit::OneRow || tensor.rows_axis().is_some();
         yields.push(Yield { columns: tensor.scalars.len(), is_per_row });
         scalars.extend(&*tensor.scalars);
     }
     let mixes_rows = lowering.graph.operations.iter().any(|it| it.level == Level::Event);
-    if let (Unit::FixedRows(rows), true) = (interface.unit, mixes_rows) {
-        return Err(Interface::needs_padding(rows).into());
+    if let Some(rows) = fixed_rows.filter(|_| mixes_rows) {
+        refuse!("{}", mixed_fixed_rows(rows));
     }
     Ok(Network { graph: lowering.graph, outputs: scalars, is_per_row: interface.accept(&yields)? })
 }
@@ -118,7 +129,7 @@ pub fn lower<'m>(model: &'m Model, interface: &'m Interface) -> Lowered<Network>
 impl<'m> Lowering<'m> {
     /// `scalars` are `[column][row]`.
     fn input(&mut self, feed: &Feed, scalars: &[Scalar], rows: usize) -> Lowered<Tensor> {
-        let dim = |(axis, &size)| Dim { size, has_rows: feed.rows_axis == Some(axis) };
+        let dim = |(axis, &size)| Dim::new(size, feed.rows_axis == Some(axis));
         let dims = feed.sizes.iter().enumerate().map(dim).collect();
         let scalars = feed.places(rows).map(|(column, row)| scalars[column * rows + row]).collect();
         let floats = Tensor::new(dims, Sort::Float, scalars)?;
@@ -131,18 +142,26 @@ impl<'m> Lowering<'m> {
     }
 
     fn node(&mut self, node: &'m Node, tensors: &mut Tensors<'m>) -> Lowered<Vec<Tensor>> {
-        require!(node.is_standard(), "has no kernel");
+        let is_scaler = (&*node.domain, &*node.operator) == ("ai.onnx.ml", "Scaler");
+        require!(node.is_standard() || is_scaler, "has no kernel");
         let mut inputs = Vec::new();
         for name in &node.inputs {
-            let is_last_use = tensors.uses[&**name] == 1;
+            let is_only_use = tensors.uses[&**name] == 1;
             let tensor = (!name.is_empty()).then(|| tensors.get(name, self)).transpose()?;
-            inputs.push(tensor.map(|tensor| (tensor, is_last_use)));
+            // An operator may go through its inputs without making anything new.
+            self.graph.reserve(tensor.as_ref().map_or(0, |it| it.scalars.len()))?;
+            inputs.push(tensor.map(|tensor| (tensor, is_only_use)));
         }
+        let sort = self.turn_to_floats(&node.operator, &mut inputs)?;
         let call = Call::new(node, self.model.operator_set, inputs);
-        let results = match call.operator() {
+        let mut results = match call.operator() {
             "Split" => self.split(&call)?,
+            "Scaler" if is_scaler => vec![self.scaler(&call)?],
             _ => vec![self.operator(&call)?],
         };
+        if let Some(sort) = sort {
+            results[0] = self.turn_back(&results[0], sort)?;
+        }
         call.check_all_read().map(|()| results)
     }
 
@@ -167,6 +186,9 @@ impl<'m> Lowering<'m> {
             "Concat" => self.concat(call),
             "Slice" => self.slice(call),
             "Gather" => self.gather(call),
+            "GatherElements" => self.gather_elements(call),
+            "GatherND" => self.gather_nd(call),
+            "OneHot" => self.one_hot(call),
             "Pad" => self.pad(call),
 
             "Gemm" => self.gemm(call),

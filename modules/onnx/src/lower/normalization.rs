@@ -8,12 +8,17 @@ use crate::error::{refuse, require};
 use crate::function::Fold;
 use crate::function::Function::{Equal, Exp, Log, Sqrt};
 use crate::graph::Lowered;
+use crate::proto::Attribute;
+use crate::stored::Numbers;
 
-/// Input `index`, which has a number for each channel, in a shape that broadcasts against input 0.
-pub fn per_channel(call: &Call<'_>, index: usize, rank: usize) -> Lowered<Tensor> {
+/// Input `index`, which has a number for each channel of `x`, in a shape that broadcasts against that.
+pub fn per_channel(call: &Call<'_>, index: usize, x: &Tensor) -> Lowered<Tensor> {
     let numbers = call.floats(index)?;
-    require!(numbers.rank() == 1 && rank > 1, "has no kernel for inputs of these shapes");
-    numbers.reshaped([&numbers.dims[..], &vec![Dim::ONE; rank - 2]].concat())
+    require!(
+        x.dims.get(1..2) == Some(&numbers.dims),
+        "has no kernel without a number for each channel"
+    );
+    numbers.reshaped([&numbers.dims[..], &vec![Dim::ONE; x.rank() - 2]].concat())
 }
 
 impl Lowering<'_> {
@@ -39,8 +44,7 @@ impl Lowering<'_> {
         let is_plain = !call.flag("training_mode") && call.int("spatial") != Some(0);
         require!(is_plain && call.output_count() == 1, "has no kernel for training");
         let x = call.floats(0)?;
-        let [scale, bias, mean, variance] =
-            [1, 2, 3, 4].map(|index| per_channel(call, index, x.rank()));
+        let [scale, bias, mean, variance] = [1, 2, 3, 4].map(|index| per_channel(call, index, x));
         let deviation =
             (of(variance.as_ref().map_err(Clone::clone)?) + call.float("epsilon", 1e-5)).then(Sqrt);
         let factor = &self.evaluate(of(1.0) / deviation * &scale?)?;
@@ -77,19 +81,32 @@ impl Lowering<'_> {
     /// An instance normalization has a group for each channel.
     pub(super) fn group_normalization(&mut self, call: &Call<'_>) -> Lowered<Tensor> {
         let x = call.floats(0)?;
-        let (scale, bias) = (&per_channel(call, 1, x.rank())?, &per_channel(call, 2, x.rank())?);
+        let (scale, bias) = (&per_channel(call, 1, x)?, &per_channel(call, 2, x)?);
         let channels = x.dims[1].fixed_size()?;
         let groups = call.int("num_groups").map_or(channels, |it| it as usize);
-        require!(
-            groups > 0 && scale.dims[0] == x.dims[1],
-            "has no kernel without a scale for each channel"
-        );
+        require!(groups > 0, "has no groups");
         let grouped =
             [&[x.dims[0], Dim::fixed(groups), Dim::fixed(channels / groups)], &x.dims[2..]]
                 .concat();
         let normal =
             self.standardized(call, &x.reshaped(grouped)?, &Vec::from_iter(2..=x.rank()))?;
         self.evaluate(of(&normal.reshaped(x.dims.clone())?) * scale + bias)
+    }
+
+    /// scikit-learn's, for the last axis.
+    pub(super) fn scaler(&mut self, call: &Call<'_>) -> Lowered<Tensor> {
+        let mut list = |name| {
+            let Some(list) = call.attribute(name, Attribute::FLOATS) else {
+                refuse!("has no `{name}`")
+            };
+            self.tensor_of(
+                vec![Dim::fixed(list.floats.len())],
+                Numbers::Floats(list.floats.clone()),
+            )
+        };
+        let (x, offset, scale) = (call.floats(0)?, &list("offset")?, &list("scale")?);
+        require!(x.rank() == 2, "has a kernel only for two axes");
+        self.evaluate((of(x) - offset) * scale)
     }
 
     pub(super) fn lp_normalization(&mut self, call: &Call<'_>) -> Lowered<Tensor> {

@@ -182,7 +182,9 @@ impl Lowering<'_> {
         let equation = call.text("equation", "").replace(' ', "");
         let terms =
             equation.split_once("->").and_then(|(from, to)| Some((from.split_once(',')?, to)));
-        let Some(((of_a, of_b), kept)) = terms.filter(|_| equation.len() < 256) else {
+        let Some(((of_a, of_b), kept)) =
+            terms.filter(|((_, of_b), _)| !of_b.contains(',') && equation.len() < 256)
+        else {
             refuse!("has a kernel only for two inputs, with `->`");
         };
         let (a, b) = (call.floats(0)?, call.floats(1)?);

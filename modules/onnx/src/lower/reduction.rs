@@ -29,7 +29,7 @@ impl Lowering<'_> {
     /// That of no numbers is zero, as in ONNX Runtime.
     pub(super) fn mean(&mut self, x: &Tensor, axes: &[usize]) -> Lowered<Tensor> {
         let sum = self.fold(Fold::Sum, x, axes)?;
-        let Dim { size, has_rows } =
+        let Dim { size, has_rows, .. } =
             merged(&Vec::from_iter(axes.iter().map(|&axis| x.dims[axis])))?;
         let rows = if has_rows { self.row_count()? } else { self.number(1.0) };
         self.evaluate(of(&sum) / (of(&rows) * size as f32).with(Max, 1.0))

@@ -9,7 +9,17 @@ use crate::graph::Lowered;
 
 /// One axis in place of these.
 pub fn merged(dims: &[Dim]) -> Lowered<Dim> {
-    Ok(Dim { size: numbers_in(dims)?, has_rows: dims.iter().any(|dim| dim.has_rows) })
+    Ok(Dim::new(numbers_in(dims)?, dims.iter().any(|dim| dim.has_rows)))
+}
+
+/// With these sizes, but for the `free` one, which takes what is left.
+fn with_sizes(x: &Tensor, mut dims: Vec<Dim>, free: Option<usize>) -> Lowered<Tensor> {
+    if let Some(free) = free {
+        let (all, others) = (merged(&x.dims)?, merged(&dims)?);
+        require!(others.size > 0, "has an empty axis beside one of any size");
+        dims[free] = Dim::new(all.size / others.size, all.has_rows && !others.has_rows);
+    }
+    x.reshaped(dims)
 }
 
 impl Lowering<'_> {
@@ -22,14 +32,19 @@ impl Lowering<'_> {
             Some(&dim) if size.value == 0 && copies_zeros => Ok(dim),
             _ => size.dim(),
         };
-        let mut dims: Vec<_> = sizes.into_iter().enumerate().map(dim).collect::<Lowered<_>>()?;
-        if let Some(free) = free {
-            let (all, others) = (merged(&x.dims)?, merged(&dims)?);
-            require!(others.size > 0, "has an empty axis beside one of any size");
-            dims[free] =
-                Dim { size: all.size / others.size, has_rows: all.has_rows && !others.has_rows };
-        }
-        x.reshaped(dims)
+        let dims: Vec<_> = sizes.into_iter().enumerate().map(dim).collect::<Lowered<_>>()?;
+        // An exporter that knows the number of rows writes it into the shape.
+        let with_rows_in = |axis: usize| {
+            let rows = self.fixed_rows.filter(|&rows| dims[axis].size.is_multiple_of(rows))?;
+            let mut dims = dims.clone();
+            dims[axis] = Dim::rows(dims[axis].size / rows);
+            with_sizes(x, dims, free).ok()
+        };
+        let plain = with_sizes(x, dims.clone(), free);
+        let fixed_axes = || (0..dims.len()).filter(|&axis| !dims[axis].has_rows);
+        plain.or_else(|refusal| {
+            numbers_in(&dims).ok().and_then(|_| fixed_axes().find_map(with_rows_in)).ok_or(refusal)
+        })
     }
 
     pub(super) fn flatten(&mut self, call: &Call<'_>) -> Lowered<Tensor> {

@@ -5,11 +5,13 @@ use super::call::Call;
 use super::integers::Int;
 use super::tensor::{Dim, Sort, Tensor};
 use crate::error::{refuse, require};
-use crate::graph::{Kind, Lowered, Scalar};
+use crate::graph::Lowered;
 
 /// The positions that a slice takes of an axis.
 fn sliced(size: usize, [start, end, step]: [i64; 3]) -> Lowered<Vec<usize>> {
     require!(step != 0, "has a step of zero");
+    // ONNX Runtime takes this to mean the axis's beginning, and the specification does not.
+    require!(step > 0 || end < i32::MAX.into(), "has no kernel for this end");
     let (size, stride) = (size as i64, step.unsigned_abs() as usize);
     let counted = |bound: i64| if bound < 0 { bound + size } else { bound };
     let (start, end) = (counted(start), counted(end));
@@ -77,7 +79,10 @@ impl Lowering<'_> {
             lengths.unwrap_or_else(|| (0..count).map(|at| equal.min(size - at * equal)).collect());
         let fits =
             lengths.iter().all(|it| (0..=size).contains(it)) && lengths.iter().sum::<i64>() == size;
-        require!(fits, "cannot divide {size} into {lengths:?}");
+        require!(
+            fits && lengths.len() as i64 == count,
+            "cannot divide {size} into {count} parts of {lengths:?}"
+        );
         self.graph.reserve(size as usize)?;
         let mut positions = 0..;
         let mut part =
@@ -103,69 +108,15 @@ impl Lowering<'_> {
             let (axis, end) = (x.axis(axes[at])?, ends[at]);
             let dim = x.dims[axis];
             let reaches_end = end == Int::from(dim) || end.value >= i32::MAX.into();
-            if (starts[at], reaches_end, steps[at]) != (0, true, 1) {
+            if dim == Dim::rows(1) && (starts[at], end, steps[at]) == (0, 1.into(), 1) {
+                x = self.first_row(&x, axis)?;
+            } else if (starts[at], reaches_end, steps[at]) != (0, true, 1) {
                 self.graph.reserve(dim.size)?;
                 let positions = sliced(dim.fixed_size()?, [starts[at], end.fixed()?, steps[at]])?;
                 x = self.take(&x, axis, &positions)?;
             }
         }
         Ok(x)
-    }
-
-    pub(super) fn gather(&mut self, call: &Call<'_>) -> Lowered<Tensor> {
-        let (mut x, indices) = (call.input(0)?.clone(), call.input(1)?);
-        let axis = x.axis(call.int("axis").unwrap_or(0))?;
-        let known = (indices.sort == Sort::Known).then(|| self.ints_of_row(indices)).transpose()?;
-        if x.dims[axis].has_rows {
-            // That is how a model hands what an event's first row has to all its rows.
-            let takes_first = known.as_ref().is_some_and(|it| it.iter().all(|int| int.value == 0));
-            require!(
-                takes_first && x.sort != Sort::Known,
-                "has a kernel only for the first of the rows"
-            );
-            x.dims[axis].has_rows = false;
-            x = x.with(x.sort, self.graph.pool(Kind::First, &x.scalars)?);
-        }
-        let (size, added) = (x.dims[axis].size, indices.rank());
-        let dims = [&x.dims[..axis], &indices.dims, &x.dims[axis + 1..]].concat();
-        let index_at = |index: &[usize]| indices.at(|it| index[axis + it]);
-        let number_at = |index: &[usize], position: usize| {
-            x.at(|it| match it.cmp(&axis) {
-                std::cmp::Ordering::Less => index[it],
-                std::cmp::Ordering::Equal => position,
-                std::cmp::Ordering::Greater => index[it + added - 1],
-            })
-        };
-
-        if let Some(known) = known {
-            let mut positions = std::collections::HashMap::<Scalar, usize>::new();
-            for (&scalar, int) in indices.scalars.iter().zip(known) {
-                let (index, size) = (int.fixed()?, size as i64);
-                require!(
-                    (-size..size).contains(&index),
-                    "has the index {index} for an axis of {size}"
-                );
-                positions.insert(scalar, index.rem_euclid(size) as usize);
-            }
-            return self.build(dims, x.sort, |index| number_at(index, positions[&index_at(index)]));
-        }
-        require!(
-            indices.sort == Sort::Index && x.sort == Sort::Float,
-            "has no kernel for these types"
-        );
-        require!(size < 1 << 24, "has no kernel for so large a table");
-        let runs = [&dims[..], &[Dim::fixed(size + 1)]].concat();
-        let operands = self.list(&runs, |index| match index[dims.len()].checked_sub(1) {
-            Some(position) => number_at(index, position),
-            None => index_at(index),
-        })?;
-        let (level, width) = (self.graph.highest_level(&operands), operands.len() / (size + 1));
-        require!(!self.is_constant(indices), "has no kernel for these indices");
-        Tensor::new(
-            dims,
-            Sort::Float,
-            self.graph.push(Kind::Pick, level, operands.into(), width)?.into(),
-        )
     }
 
     pub(super) fn pad(&mut self, call: &Call<'_>) -> Lowered<Tensor> {

@@ -13,15 +13,26 @@ const MOST_AXES: usize = 32;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dim {
     pub size: usize,
-    /// Its length is `size` for each row, one row after another. A tensor has one such axis at most.
+    /// Its length is `size` for each row. A tensor has one such axis at most.
     pub has_rows: bool,
+    /// If so, it is laid out as `[outer][rows][size / outer]`. Otherwise this is one.
+    pub outer: usize,
 }
 
 impl Dim {
     pub const ONE: Self = Self::fixed(1);
 
     pub const fn fixed(size: usize) -> Self {
-        Self { size, has_rows: false }
+        Self::new(size, false)
+    }
+
+    pub const fn rows(size: usize) -> Self {
+        Self::new(size, true)
+    }
+
+    /// With one row after another, if it has rows.
+    pub const fn new(size: usize, has_rows: bool) -> Self {
+        Self { size, has_rows, outer: 1 }
     }
 
     /// The size of an axis that an operator indexes.
@@ -124,12 +135,22 @@ impl Tensor {
 
     /// The same numbers in the same order. The rows must stay where they are in that order.
     pub fn reshaped(&self, dims: Vec<Dim>) -> Lowered<Self> {
-        let new = Self::new(dims, self.sort, self.scalars.clone())?;
-        let before_rows = |it: &Self| {
-            it.rows_axis().map(|axis| it.dims[..axis].iter().map(|dim| dim.size).product::<usize>())
-        };
-        require!(before_rows(self) == before_rows(&new), "mixes the axis of the rows with others");
-        Ok(new)
+        let mut new = Self::new(dims, self.sort, self.scalars.clone())?;
+        let before =
+            |it: &Self, axis: usize| it.dims[..axis].iter().map(|dim| dim.size).product::<usize>();
+        match (self.rows_axis(), new.rows_axis()) {
+            (None, None) => return Ok(new),
+            (Some(from), Some(to)) => {
+                let (all, outside) = (before(self, from) * self.dims[from].outer, before(&new, to));
+                let outer = all.checked_div(outside).unwrap_or(1);
+                if outer * outside == all && new.dims[to].size.is_multiple_of(outer) {
+                    new.dims[to].outer = outer;
+                    return Ok(new);
+                }
+            }
+            _ => {}
+        }
+        refuse!("has no kernel for a shape that divides the rows, or fixes their number")
     }
 
     /// The same shape, with other numbers.

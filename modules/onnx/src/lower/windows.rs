@@ -133,7 +133,7 @@ impl Lowering<'_> {
         )?;
         let sums = sums.reshaped([&[x.dims[0], weights.dims[0]], &sums.dims[3..]].concat())?;
         match call.optional(2) {
-            Some(_) => self.add_bias(&sums, &per_channel(call, 2, x.rank())?),
+            Some(_) => self.add_bias(&sums, &per_channel(call, 2, &sums)?),
             None => Ok(sums),
         }
     }

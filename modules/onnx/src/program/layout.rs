@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Stage, StageKind};
+use super::{PANEL, Stage, StageKind};
 use crate::error::require;
-use crate::graph::{Graph, Level, Lowered, Origin, Scalar};
+use crate::graph::{Graph, Kind, Level, Lowered, MOST_ENTRIES, Origin, Scalar};
 
 /// Each row then takes 4 MiB.
 const MOST_SLOTS: usize = 1 << 20;
@@ -83,6 +83,13 @@ impl Layout {
                 (earliest..).find(|turn| KINDS[turn % KINDS.len()] == kind).expect("it is listed");
         }
         order.sort_by_key(|&index| turns[index]);
+
+        // Layers may share their weights in the graph, but each has its own in the image.
+        let weights = order.iter().map(|&index| match &operations[index].kind {
+            Kind::Dense(it) => it.groups * it.outputs.next_multiple_of(PANEL) * it.padded_depth(),
+            _ => 0,
+        });
+        require!(weights.sum::<usize>() <= MOST_ENTRIES, "the network is too large for kernels");
 
         let mut users = vec![0; operations.len()];
         order.iter().flat_map(|&it| needs_of(it)).chain(outputs).for_each(|it| users[it] += 1);

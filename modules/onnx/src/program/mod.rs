@@ -78,8 +78,9 @@ pub struct Step {
     pub width: u32,
     /// The offset of its operands' places. A dense layer has bare slots there.
     pub operands: u32,
-    /// The operands of each result. A dense layer's lists are padded beyond that.
+    /// The operands of each result.
     pub depth: u32,
+    /// The rest is for dense layers, whose `Dense` in the graph explains these three.
     pub groups: u32,
     pub positions: u32,
     pub outputs: u32,
@@ -87,6 +88,7 @@ pub struct Step {
     pub weights: u32,
     /// The offset of `[group][panel][PANEL]`.
     pub bias: u32,
+    /// The length of each list of operands, with the zeros that fill it up.
     pub padded_depth: u32,
 }
 

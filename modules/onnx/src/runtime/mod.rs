@@ -16,6 +16,9 @@ use crate::stored::Element;
 
 /// Of a shared call. With so many, the call's own cost no longer shows.
 const MOST_ROWS: usize = 256;
+/// ONNX Runtime rounds differently in what is left over at the end of its vectors. In a multiple of this
+/// many rows nothing is, so a row's place does not matter.
+const WHOLE_VECTORS: usize = 16;
 
 /// One column of a result.
 #[derive(Clone, Debug)]
@@ -52,11 +55,9 @@ struct Output {
 /// Which rows make up a call.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Calls {
-    /// Those of any events, filled up to a multiple of this.
-    Shared {
-        multiple: usize,
-    },
-    /// Those of any events, filled up to this many.
+    /// Those of any events, filled up to a multiple of [`WHOLE_VECTORS`].
+    Shared,
+    /// This many, filled up if need be. They are of several events only if that is such a multiple.
     Fixed(usize),
     EachEvent,
 }
@@ -134,7 +135,11 @@ impl Session {
 
     /// Whether several events' rows go into one call, so that it pays to bring them together.
     pub fn shares_calls(&self) -> bool {
-        !matches!(self.calls, Calls::EachEvent | Calls::Fixed(1))
+        match self.calls {
+            Calls::Shared => true,
+            Calls::Fixed(rows) => rows.is_multiple_of(WHOLE_VECTORS),
+            Calls::EachEvent => false,
+        }
     }
 
     /// The type of each output column.
@@ -163,15 +168,27 @@ impl Session {
     fn run_rows(&self, input: Rows<'_, f64>) -> Result<Vec<Values>> {
         let (total, mut columns) = (input.total(), vec![Vec::new(); self.elements().count()]);
         let mut call = |rows: Range<usize>, count: usize| {
-            let results = self.caller.call((input.values, total), rows.clone(), count)?;
+            let results = self.caller.call((input.values, total), rows.clone(), count);
+            let results = results.map_err(|error| match count {
+                0 => Culprit::Model.error(format_args!("the model cannot take an event with no rows, so put a `Cut` before it on a path; {error}")),
+                _ => error,
+            })?;
             append(&self.outputs, &results, (count, 0..rows.len()), &mut columns)
         };
-        let pieces =
-            |most: usize| (0..total).step_by(most).map(move |first| first..total.min(first + most));
+        let pieces = |Range { start, end }, most| {
+            (start..end).step_by(most).map(move |first: usize| first..usize::min(end, first + most))
+        };
         match self.calls {
-            Calls::Shared { multiple } => pieces(MOST_ROWS)
-                .try_for_each(|rows| call(rows.clone(), rows.len().next_multiple_of(multiple))),
-            Calls::Fixed(count) => pieces(count).try_for_each(|rows| call(rows, count)),
+            Calls::Shared => pieces(0..total, MOST_ROWS).try_for_each(|rows| {
+                call(rows.clone(), rows.len().next_multiple_of(WHOLE_VECTORS))
+            }),
+            Calls::Fixed(count) if self.shares_calls() => {
+                pieces(0..total, count).try_for_each(|rows| call(rows, count))
+            }
+            Calls::Fixed(count) => input
+                .events()
+                .flat_map(|rows| pieces(rows, count))
+                .try_for_each(|rows| call(rows, count)),
             Calls::EachEvent => {
                 let mut events =
                     input.events().filter(|rows| !(self.is_per_row && rows.is_empty()));

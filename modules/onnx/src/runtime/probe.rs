@@ -7,16 +7,16 @@ use std::ops::Range;
 
 use super::caller::Caller;
 use super::library::Array;
-use super::{Calls, MOST_ROWS, Output};
+use super::{Calls, MOST_ROWS, Output, WHOLE_VECTORS};
 use crate::error::{Culprit, Result};
-use crate::interface::{Feed, Interface, Yield};
+use crate::interface::{Feed, Yield, mixed_fixed_rows};
 use crate::stored::Element;
 
 /// Of the [`MOST_ROWS`] of the trial, these are also run by themselves.
 const PIECES: [Range<usize>; 7] =
     [0..1, 1..3, 3..6, 6..11, 11..27, 27..64, MOST_ROWS - 1..MOST_ROWS];
-/// Libraries treat the ends of their vectors differently. A multiple of this many rows has no such ends.
-const WHOLE_VECTORS: usize = 16;
+/// With more numbers in a row, a trial would take much memory, and sharing calls would gain nothing.
+const MOST_SHARED_COLUMNS: usize = 1 << 14;
 
 struct Trial<'a> {
     caller: &'a Caller,
@@ -50,24 +50,21 @@ impl<'a> Trial<'a> {
         })
     }
 
-    /// Whether the `pieces`, in calls of `count` rows, give the bits that they have in the `whole`.
+    /// Whether each piece of the rows gives the bits that it has in the `whole`, in a call of its own. That
+    /// has so many rows, and is looked at from this one on.
     fn agrees(
         &self,
         outputs: &[Output],
         whole: &[Array<u64>],
-        pieces: &[Range<usize>],
-        count: impl Fn(usize) -> usize,
+        pieces: &[(Range<usize>, usize, usize)],
     ) -> bool {
         let columns = |results: &[Array<u64>], count, rows: Range<usize>| {
             let mut columns = vec![Vec::new(); outputs.iter().map(|it| it.shape.columns).sum()];
             super::append(outputs, results, (count, rows), &mut columns).ok().map(|()| columns)
         };
-        let piece_agrees = |rows: &Range<usize>| {
-            let count = count(rows.len());
-            let alone = self
-                .call(rows.clone(), count)
-                .ok()
-                .and_then(|it| columns(&it, count, 0..rows.len()));
+        let piece_agrees = |&(ref rows, count, first): &(Range<usize>, usize, usize)| {
+            let results = self.call(rows.clone(), count).ok();
+            let alone = results.and_then(|it| columns(&it, count, first..first + rows.len()));
             alone.is_some() && alone == columns(whole, self.length, rows.clone())
         };
         // A model that gives every row the same has shown nothing.
@@ -85,36 +82,50 @@ fn output(array: &Array<u64>, axis: Option<usize>, rows: usize) -> Output {
     Output { element: array.element, shape, run: columns / outer.max(1) }
 }
 
+/// The axis of an output that grows with the rows, from its shapes for two numbers of them.
+fn rows_axis(
+    name: &str,
+    [(many, large), (few, small)]: [(usize, &[usize]); 2],
+) -> Result<Option<usize>> {
+    let differing = Vec::from_iter((0..large.len()).filter(|&at| large.get(at) != small.get(at)));
+    match differing[..] {
+        [] if large == small => Ok(None),
+        [axis] if large.len() == small.len() && large[axis] * few == small[axis] * many => Ok(Some(axis)),
+        _ => Err(Culprit::Model.error(format_args!(
+            "its output `{name}` has the shape {large:?} for {many} rows and {small:?} for {few}, and so \
+             the same columns neither for each row nor for each event"
+        ))),
+    }
+}
+
 /// For a model that takes any number of rows.
 pub fn any_rows(caller: &Caller) -> Result<(Vec<Output>, Calls)> {
-    const FEWER: usize = MOST_ROWS / 2 - 1;
-    let trial = Trial::new(caller, MOST_ROWS);
-    let (whole, fewer) = (trial.call(0..MOST_ROWS, MOST_ROWS)?, trial.call(0..FEWER, FEWER)?);
-    let mut outputs = Vec::new();
-    for ((whole, fewer), name) in whole.iter().zip(&fewer).zip(&caller.outputs) {
-        let pairs = Vec::from_iter(whole.sizes.iter().zip(&fewer.sizes));
-        let is_alike = whole.sizes.len() == fewer.sizes.len();
-        let axis = match Vec::from_iter((0..pairs.len()).filter(|&at| pairs[at].0 != pairs[at].1))[..]
-        {
-            [] if is_alike => None,
-            [axis] if is_alike && pairs[axis].0 * FEWER == pairs[axis].1 * MOST_ROWS => Some(axis),
-            _ => {
-                return Err(Culprit::Model.error(format_args!(
-                    "its output `{name}` has the shape {:?} for {MOST_ROWS} rows and {:?} for {FEWER}, \
-                     and so the same columns neither for each row nor for each event",
-                    whole.sizes, fewer.sizes
-                )));
-            }
-        };
-        outputs.push(output(whole, axis, MOST_ROWS));
+    let is_small =
+        caller.feeds.iter().map(|feed| feed.columns).sum::<usize>() <= MOST_SHARED_COLUMNS;
+    let (many, few) = if is_small { (MOST_ROWS, MOST_ROWS / 2 - 1) } else { (3, 2) };
+    let trial = Trial::new(caller, many);
+    let (whole, part) = (trial.call(0..many, many)?, trial.call(0..few, few)?);
+    let (mut outputs, mut flattened) = (Vec::new(), None);
+    for ((whole, part), name) in whole.iter().zip(&part).zip(&caller.outputs) {
+        let axis = rows_axis(name, [(many, &whole.sizes), (few, &part.sizes)])?;
+        flattened = flattened.or(axis.filter(|&axis| whole.sizes[axis] != many).map(|_| name));
+        outputs.push(output(whole, axis, many));
     }
-    let is_shared = |multiple: &usize| {
-        !caller.feeds.iter().any(Feed::is_set)
-            && outputs.iter().all(|it| it.shape.is_per_row)
-            && trial.agrees(&outputs, &whole, &PIECES, |rows| rows.next_multiple_of(*multiple))
-    };
-    let shared = [1, WHOLE_VECTORS].into_iter().find(is_shared);
-    Ok((outputs, shared.map_or(Calls::EachEvent, |multiple| Calls::Shared { multiple })))
+    let are_rows_apart = is_small
+        && outputs.iter().all(|it| it.shape.is_per_row)
+        && trial.agrees(
+            &outputs,
+            &whole,
+            &PIECES.map(|it| (it.clone(), it.len().next_multiple_of(WHOLE_VECTORS), 0)),
+        );
+    if let Some(name) = flattened.filter(|_| !are_rows_apart) {
+        return Err(Culprit::Model.error(format_args!(
+            "its output `{name}` has several numbers for each row along one axis, and which are whose \
+             is not clear; give it an axis for the rows alone"
+        )));
+    }
+    let is_shared = are_rows_apart && !caller.feeds.iter().any(Feed::takes_one_event);
+    Ok((outputs, if is_shared { Calls::Shared } else { Calls::EachEvent }))
 }
 
 /// For a model that takes this many rows and no other number.
@@ -124,8 +135,10 @@ pub fn fixed_rows(caller: &Caller, rows: usize) -> Result<(Vec<Output>, Calls)> 
     let outputs = Vec::from_iter(whole.iter().map(|it| output(it, Some(0), rows)));
     if rows > 1 {
         let has_rows = whole.iter().all(|it| it.sizes.first() == Some(&rows));
-        if !has_rows || !trial.agrees(&outputs, &whole, &[0..1, 1..rows], |_| rows) {
-            return Err(Interface::needs_padding(rows));
+        // A row fills its call, and is looked at in its own place: in another it may be rounded differently.
+        let pieces = [0, rows / 2, rows - 1].map(|row| (row..row + 1, rows, row));
+        if !has_rows || !trial.agrees(&outputs, &whole, &pieces) {
+            return Err(Culprit::Model.error(mixed_fixed_rows(rows)));
         }
     }
     Ok((outputs, Calls::Fixed(rows)))

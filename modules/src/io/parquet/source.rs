@@ -79,6 +79,7 @@ impl Module for ParquetSource {
         let listings = files.iter().map(|(path, header)| (&**path, &header.listing));
         let dataset = setup.shared(|| Dataset::new(listings, params.columns.as_deref()))?;
         setup.declare_input_names(|| dataset.input_names());
+        setup.reads_without_waiting();
         let tables = dataset.tables.iter();
         let tokens = tables.map(|it| setup.produces_table(&it.instance, &it.schema)).collect();
         let (needs, lumi) = (Arc::default(), Ids::FIRST_LUMI);
