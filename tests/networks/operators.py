@@ -180,10 +180,9 @@ def other_interfaces() -> dict[str, Case]:
 
     n = Net()
     x = n.Add(n.Reshape(n.input(8, 2, 3), [8, -1]), n.Reshape(n.input(8, name="y"), [8, 1]))
-    named = {"inputs": {"x": [f"c{at}" for at in range(6)], "y": ["c6"]}}
     feed = lambda it: [np.tile(it[:, :6].reshape(1, 2, 3), (8, 1, 1)), np.tile(it[:, 6], 8)]
     cases["fixed_batch"] = Case(
-        n.model(n.Reshape(x, [48])), 7, feed, lambda it: it[:6], takes_one_row=True, keys=named
+        n.model(n.Reshape(x, [48])), 7, feed, lambda it: it[:6], takes_one_row=True
     )
 
     n = Net()

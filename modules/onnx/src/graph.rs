@@ -110,7 +110,7 @@ impl Graph {
     /// Accounts for a list, before it is made.
     pub fn reserve(&mut self, entries: usize) -> Lowered<()> {
         self.entries = self.entries.saturating_add(entries);
-        require!(self.entries <= MOST_ENTRIES, "the network is too large for kernels");
+        require!(self.entries <= MOST_ENTRIES, "makes the network too large for kernels");
         Ok(())
     }
 

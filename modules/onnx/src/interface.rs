@@ -235,7 +235,11 @@ fn deal<'a>(
         Columns::InOrder(columns) if inputs.len() == 1 => Ok(vec![(&inputs[0], *columns)]),
         Columns::InOrder(columns) => {
             let numbers: usize = inputs.iter().map(Declared::numbers).sum();
-            if numbers != *columns || request.pad.is_some() {
+            // A fixed batch is the first axis of them all.
+            let is_batch =
+                |rows: &usize| inputs.iter().all(|it| it.sizes.first() == Some(&Some(*rows)));
+            let rows = numbers.checked_div(*columns).filter(is_batch).unwrap_or(1);
+            if numbers != rows * columns || request.pad.is_some() {
                 let each = inputs.iter().map(|it| format!("{} for {}", it.numbers(), it.title));
                 return Err(Culprit::Inputs.error(format_args!(
                     "has {}, but the model takes {}; a table such as `inputs.NAME = [...]` gives \
@@ -244,7 +248,7 @@ fn deal<'a>(
                     Vec::from_iter(each).join(", and ")
                 )));
             }
-            Ok(inputs.iter().map(|it| (it, it.numbers())).collect())
+            Ok(inputs.iter().map(|it| (it, it.numbers() / rows)).collect())
         }
         Columns::ByName(given) => {
             let find = |(name, columns): &(String, usize)| {
