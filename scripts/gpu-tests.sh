@@ -39,7 +39,7 @@ memcheck() {
 
 memcheck_all() {
   local failed=0 config
-  for config in chain clue profiling profiling-transfers trigger pixeltrack pixeltrack-device; do
+  for config in chain clue profiling profiling-transfers trigger pixeltrack pixeltrack-device pixeltrack-score; do
     # Debug mode gives each buffer its own allocation, so that an overrun cannot hide in a pool.
     memcheck $config --set device.debug=true &
     memcheck $config --set device.submit=graph --set device.batch=2 &
