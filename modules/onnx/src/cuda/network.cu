@@ -148,8 +148,30 @@ template <unsigned Lanes> struct Slots {
     }
   }
 
+  // A thread makes one result. With panels, a last layer of a few outputs would keep one warp waiting for
+  // each run's loads in turn, while the others hold their registers idle.
+  __device__ void narrow_dense(const Step& step) const {
+    if (worker >= step.width) return;
+    unsigned list = worker / step.outputs, output = worker % step.outputs, panels = (step.outputs + kPanel - 1) / kPanel;
+    unsigned matrix_panel = list / step.positions * panels + output / kPanel;
+    const unsigned* slots = image + step.operands + list * step.padded_depth;
+    const float* weights = (const float*)image + step.weights + matrix_panel * step.padded_depth * kPanel + output % kPanel;
+    float sum = 0.0f;
+#pragma unroll 8
+    for (unsigned done = 0; done < step.padded_depth; done += 4, weights += 4 * kPanel) {
+      uint4 four = four_at<uint4>(slots + done);
+      sum = fmaf(own[four.x * Lanes], __ldg(weights), sum);
+      sum = fmaf(own[four.y * Lanes], __ldg(weights + kPanel), sum);
+      sum = fmaf(own[four.z * Lanes], __ldg(weights + 2 * kPanel), sum);
+      sum = fmaf(own[four.w * Lanes], __ldg(weights + 3 * kPanel), sum);
+    }
+    float bias = __ldg((const float*)image + step.bias + matrix_panel * kPanel + output % kPanel);
+    write(step, worker, finished(sum, bias, step));
+  }
+
   __device__ void run(const Step& step) const {
     if (step.action == kMap) map(step);
+    else if (step.action == kDense && step.width <= kWorkers) narrow_dense(step);
     else if (step.action == kDense) dense(step);
     else if (step.action == kReduce) reduce(step);
     else pick(step);
@@ -162,8 +184,9 @@ __device__ inline Step step_at(const unsigned* image, unsigned index) {
   return {a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w, c.x, c.y, c.z, c.w};
 }
 
-// A block takes one tile through all the steps.
-__global__ void __launch_bounds__(kThreads, 3)
+// A block takes one tile through all the steps. It mostly waits for loads, so four blocks at once with fewer
+// registers each are quicker than three.
+__global__ void __launch_bounds__(kThreads, 4)
     network_rows(const unsigned* image, float* workspace, const unsigned* count, Frame frame) {
   unsigned first_row = blockIdx.x * kLanes;
   if (first_row >= frame.rows(count)) return;
