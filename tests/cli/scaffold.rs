@@ -66,8 +66,9 @@ fn it_builds_and_passes_its_tests() {
     for arguments in [&["test"][..], &["run", "--", "pipeline.toml", "-n", "2"]] {
         let mut cargo = Command::new(env!("CARGO"));
         cargo.args(arguments).current_dir(folder.path("my-mods"));
+        // Many of its dependencies are built there already.
         cargo
-            .env("CARGO_TARGET_DIR", support::root().join("target/new"))
+            .env("CARGO_TARGET_DIR", support::root().join("target"))
             .env("CARGO_PROFILE_DEV_DEBUG", "false");
         let printed = expect(0, &mut cargo);
         assert!(!printed.log.contains("warning"), "{}", printed.log);

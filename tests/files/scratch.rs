@@ -118,7 +118,9 @@ impl Scratch {
     #[track_caller]
     pub fn python(&self, needs: &str, script: &str) -> bool {
         let python = std::env::var_os("BEAMFENCE_PYTHON").unwrap_or("python3".into());
-        let found = self.program(&python).args(["-c", &format!("import {needs}")]).output();
+        // Importing them would take as long as most scripts do.
+        let look = "import sys, importlib.util as u; assert all(map(u.find_spec, sys.argv[1:]))";
+        let found = self.program(&python).args(["-c", look]).args(needs.split(", ")).output();
         if !found.is_ok_and(|found| found.status.success()) {
             support::skip(&format!("Python with {needs}"));
             return false;

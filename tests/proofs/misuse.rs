@@ -1,10 +1,13 @@
 //! Each marked line of a file in cases/ fails to compile with the marked error, and no other does.
 //!
-//! Codes and lines are compared, and not trybuild's snapshots, whose words change with the compiler.
+//! Codes and lines are compared, and not the messages, whose words change with the compiler.
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
 
 /// Lines with their error codes. An error without a code counts as `error`.
 type Errors = BTreeSet<(usize, String)>;
@@ -23,25 +26,34 @@ fn reported(output: &str) -> Errors {
     output.lines().zip(output.lines().skip(1)).filter_map(error).collect()
 }
 
+/// The framework as the workspace's tests have it, so that nothing is built a second time.
+fn framework() -> PathBuf {
+    let arguments = ["test", "--workspace", "--no-run", "--message-format=json"];
+    let built = Command::new(env!("CARGO")).args(arguments).output().unwrap();
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    let library = |message: Value| {
+        let file = message["filenames"][0].as_str()?;
+        (message["target"]["name"] == "beamfence" && file.ends_with(".rlib")).then(|| file.into())
+    };
+    let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter();
+    messages.map(Result::unwrap).find_map(library).unwrap()
+}
+
 #[test]
 fn misuses_do_not_compile() {
-    // SAFETY: this binary has one test, so no other thread reads the environment.
-    unsafe { std::env::set_var("TRYBUILD", "overwrite") };
-    let folder = tempfile::tempdir().unwrap();
+    let (framework, folder) = (framework(), tempfile::tempdir().unwrap());
     let cases = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("cases")).unwrap();
-    let copy = |case: fs::DirEntry| {
-        let copy = folder.path().join(case.file_name());
-        fs::copy(case.path(), &copy).map(|_| copy)
-    };
-    let copies: Vec<_> = cases.map(|case| case.and_then(copy).unwrap()).collect();
-    let builder = trybuild::TestCases::new();
-    copies.iter().for_each(|copy| builder.compile_fail(copy));
-    drop(builder);
-
-    assert!(!copies.is_empty());
-    for copy in copies {
-        let [source, output] =
-            ["rs", "stderr"].map(|it| fs::read_to_string(copy.with_extension(it)).unwrap());
-        assert_eq!(reported(&output), marked(&source), "{output}");
+    let cases: Vec<_> = cases.map(|case| case.unwrap().path()).collect();
+    assert!(!cases.is_empty());
+    for case in cases {
+        let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
+        rustc
+            .arg(&case)
+            .args(["--edition=2024", "--emit=metadata", "--out-dir"])
+            .arg(folder.path());
+        rustc.arg(format!("--extern=beamfence={}", framework.display()));
+        let output = rustc.arg("-L").arg(framework.parent().unwrap()).output().unwrap();
+        let output = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(reported(&output), marked(&fs::read_to_string(case).unwrap()), "{output}");
     }
 }
