@@ -130,10 +130,13 @@ impl Plan {
 /// For each of `nodes` vertices, its longest distance from one without inputs. Edges that close a cycle
 /// do not count.
 pub(crate) fn layers(nodes: usize, edges: &[(usize, usize)]) -> Vec<usize> {
-    let graph = DiGraph::<(), (), usize>::from_edges(edges);
-    let closing: HashSet<_> = greedy_feedback_arc_set(&graph).map(|edge| edge.id()).collect();
-    let graph =
-        graph.filter_map(|_, _| Some(()), |edge, _| (!closing.contains(&edge)).then_some(()));
+    let mut graph = DiGraph::<(), (), usize>::from_edges(edges);
+    // The search for those edges takes the square of the graph's size.
+    if toposort(&graph, None).is_err() {
+        let closing: HashSet<_> = greedy_feedback_arc_set(&graph).map(|edge| edge.id()).collect();
+        graph =
+            graph.filter_map(|_, _| Some(()), |edge, _| (!closing.contains(&edge)).then_some(()));
+    }
     let mut layers = vec![0; nodes];
     for node in toposort(&graph, None).expect("no cycle is left") {
         for next in graph.neighbors(node) {
