@@ -269,7 +269,9 @@ fn batches_come_and_go(backend: &str) {
     let summary = run_until(&two_branches(backend), is_batched);
     assert!(summary.choice.is_some_and(|it| it.chose_streams && it.chose_batch));
 
-    let summary = run_until(&two_branches(backend).with("process.streams=8"), is_batched);
+    // With fewer threads, a slow machine would be bound by its CPU, and rightly try no batch.
+    let fixed = two_branches(backend).with("process.streams=8 process.threads=8");
+    let summary = run_until(&fixed, is_batched);
     assert_eq!((summary.streams, most_streams(&summary)), (8, 8));
 
     let unbatched = two_branches(backend).with("device.batch=1");

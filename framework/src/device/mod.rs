@@ -64,6 +64,9 @@ pub(crate) struct Device {
     pub can: Capabilities,
     pub driver: Arc<dyn Driver>,
     pub memory: Arc<Memory>,
+    /// Where graphs keep their arguments. That is `memory`, unless regions return there while they are
+    /// still written: the arguments have addresses, so a race on them could reach any memory.
+    graph_memory: Arc<Memory>,
     kernels: KernelTable,
     unrecorded: Unrecorded,
 }
@@ -72,13 +75,12 @@ impl Device {
     /// `kernels` are those that the driver has loaded.
     pub fn new(memory: Arc<Memory>, kernels: Vec<(Arc<KernelCode>, Loaded)>) -> Self {
         let (driver, kernels) = (memory.driver.clone(), KernelTable::new(kernels));
-        Self {
-            can: driver.capabilities(),
-            driver,
-            memory,
-            kernels,
-            unrecorded: Unrecorded::default(),
-        }
+        let can = driver.capabilities();
+        let graph_memory = match can.ignores_fences {
+            true => Arc::new(Memory::new(driver.clone(), None, false)),
+            false => memory.clone(),
+        };
+        Self { can, driver, memory, graph_memory, kernels, unrecorded: Unrecorded::default() }
     }
 
     /// The GPU, which a plug-in needs for `what`.

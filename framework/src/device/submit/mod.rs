@@ -361,7 +361,7 @@ impl Submitter {
                 let fences =
                     stamps.as_ref().map(|it| self.timing_fences.take(driver, it.places.len()));
                 let stamps = stamps.as_ref().zip(fences.transpose()?);
-                Box::new(Graph::build(&self.device.memory, segment, rows, blocks, stamps)?)
+                Box::new(Graph::build(&self.device.graph_memory, segment, rows, blocks, stamps)?)
             }
         };
         if self.device.can.checks_accesses {
