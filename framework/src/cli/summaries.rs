@@ -5,9 +5,13 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
+use encoding_rs::UTF_8;
+
 use crate::error::{Context, Error, Result};
 use crate::run::CutCounts;
 use crate::{Origin, Part, PartFormat, Summary};
+
+const CORRUPT: &str = "the summary is truncated or corrupt";
 
 pub(super) struct Summaries;
 
@@ -15,12 +19,14 @@ pub(super) struct Summaries;
 pub(super) fn read(path: &Path) -> Result<Option<Summary>> {
     let mut start = Vec::new();
     File::open(path)?.take(64).read_to_end(&mut start)?;
-    start.retain(|byte| !byte.is_ascii_whitespace());
-    if !start.starts_with(b"{\"format\":") {
+    let start: String = UTF_8.decode(&start).0.split_whitespace().collect();
+    if !start.starts_with("{\"format\":") {
         return Ok(None);
     }
-    let summary: Summary = serde_json::from_slice(&crate::scan::stored::read(path)?)
-        .context(|| "the summary is truncated or corrupt")?;
+    let bytes = crate::scan::stored::read(path)?;
+    let (text, _, is_malformed) = UTF_8.decode(&bytes);
+    crate::ensure!(!is_malformed, "{CORRUPT}");
+    let summary: Summary = serde_json::from_str(&text).context(|| CORRUPT)?;
     crate::ensure!(summary.format <= 1, "it has format {}; update beamfence", summary.format);
     Ok(Some(summary))
 }

@@ -69,6 +69,28 @@ fn plot_draws_merged_shards_as_the_single_job_does() {
 }
 
 #[test]
+fn histograms_and_summaries_that_an_editor_has_saved_give_the_same() {
+    let job = job(X);
+    for shard in 0..2 {
+        job.succeeds(&format!("run job.toml --shard {shard}/2 --summary s.json"));
+    }
+    let results = || {
+        job.succeeds("merge --force --out h.json h.0-of-2.json h.1-of-2.json");
+        job.succeeds("merge --force --out s.json s.0-of-2.json s.1-of-2.json");
+        job.succeeds("plot --force h.0-of-2.json --out h.html");
+        ["h.json", "s.json", "h.html"].map(|name| job.text(name))
+    };
+    let expected = results();
+    let files = ["h.0-of-2.json", "s.0-of-2.json"];
+    let marked = files.map(|name| format!("\u{feff}{}", job.text(name).replace('\n', "\r\n")));
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for encode in [|text: &str| Vec::from(text), utf16] {
+        files.iter().zip(&marked).for_each(|(name, text)| job.write(name, encode(text)));
+        assert_eq!(results(), expected);
+    }
+}
+
+#[test]
 fn a_page_is_not_passed_off_as_another_format() {
     let job = job(X);
     job.fails("run job.toml --set outputs.h.page=h.pdf", 2, &["`page`", "with .html"]);

@@ -7,6 +7,7 @@ use std::io::{BufReader, Read};
 use std::path::Path;
 
 use beamfence::{Context, Result, bail, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -19,10 +20,16 @@ const CORRUPT: &str = "the histograms are truncated or corrupt";
 /// No job reaches this sum, and no number of parts below it overflows.
 const MAX_SUM: f64 = 1e250;
 
+/// An editor may have saved it with a byte-order mark.
+fn open(path: &Path) -> Result<impl Read> {
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    Ok(BufReader::new(decoder.utf8_passthru(true).strip_bom(true).build(File::open(path)?)))
+}
+
 /// What a file says of its job, and whether that was interrupted. `None` if it is not one of ours.
 pub(super) fn job_of(path: &Path) -> Result<Option<(Identity, bool)>> {
     let mut start = Vec::new();
-    File::open(path)?.take(4096).read_to_end(&mut start)?;
+    open(path)?.take(4096).read_to_end(&mut start)?;
     if !start.starts_with(b"{") || memchr::memmem::find(&start, b"\"uhi_schema\"").is_none() {
         return Ok(None);
     }
@@ -35,7 +42,7 @@ pub(super) fn job_of(path: &Path) -> Result<Option<(Identity, bool)>> {
 }
 
 fn heads(path: &Path) -> Result<BTreeMap<String, Head>> {
-    serde_json::from_reader(BufReader::new(File::open(path)?)).context(|| CORRUPT)
+    serde_json::from_reader(open(path)?).context(|| CORRUPT)
 }
 
 /// Gives each histogram to `take` as soon as it has been read, and returns their names.
@@ -43,7 +50,7 @@ pub(super) fn for_each(
     path: &Path,
     take: impl FnMut(&str, Stored) -> Result,
 ) -> Result<BTreeSet<String>> {
-    let mut file = serde_json::Deserializer::from_reader(BufReader::new(File::open(path)?));
+    let mut file = serde_json::Deserializer::from_reader(open(path)?);
     let names = file.deserialize_map(Each(take)).context(|| CORRUPT)?;
     file.end().context(|| CORRUPT)?;
     names
