@@ -1,10 +1,7 @@
 //! The plan as people see it, for `check` and `graph`.
 
-use std::collections::HashSet;
-
-use petgraph::algo::{greedy_feedback_arc_set, toposort};
+use petgraph::algo::toposort;
 use petgraph::graph::DiGraph;
-use petgraph::visit::EdgeRef;
 
 use super::graph::sorted_set;
 use super::{Action, Plan, tallies};
@@ -127,18 +124,12 @@ impl Plan {
     }
 }
 
-/// For each of `nodes` vertices, its longest distance from one without inputs. Edges that close a cycle
-/// do not count.
+/// For each of `nodes` vertices, its longest distance from one without inputs. An edge to itself does
+/// not count, and there must be no other cycle.
 pub(crate) fn layers(nodes: usize, edges: &[(usize, usize)]) -> Vec<usize> {
-    let mut graph = DiGraph::<(), (), usize>::from_edges(edges);
-    // The search for those edges takes the square of the graph's size.
-    if toposort(&graph, None).is_err() {
-        let closing: HashSet<_> = greedy_feedback_arc_set(&graph).map(|edge| edge.id()).collect();
-        graph =
-            graph.filter_map(|_, _| Some(()), |edge, _| (!closing.contains(&edge)).then_some(()));
-    }
+    let graph = DiGraph::<(), (), usize>::from_edges(edges.iter().filter(|(from, to)| from != to));
     let mut layers = vec![0; nodes];
-    for node in toposort(&graph, None).expect("no cycle is left") {
+    for node in toposort(&graph, None).expect("there is no cycle") {
         for next in graph.neighbors(node) {
             layers[next.index()] = layers[next.index()].max(layers[node.index()] + 1);
         }
