@@ -68,12 +68,12 @@ pub(super) struct HostColumns {
 }
 
 impl HostColumns {
-    pub fn new(params: &Params, setup: &mut Setup) -> Result<Self> {
-        let (columns, inputs) = pick(params, setup)?;
-        Ok(Self {
+    /// Consumes what [`pick`] has given.
+    pub fn new(columns: ColumnPicker, inputs: &[Input], setup: &mut Setup) -> Self {
+        Self {
             table: setup.consumes_columns(columns),
             positions: inputs.iter().map(|it| it.position).collect(),
-        })
+        }
     }
 
     pub fn len(&self) -> usize {

@@ -7,7 +7,7 @@ use beamfence::prelude::*;
 use beamfence::table::{ColumnData, DynTable};
 use beamfence_onnx::Rows;
 
-use super::columns::HostColumns;
+use super::columns::{self, HostColumns};
 use super::network::{Form, Network, column_data};
 use super::params::Params;
 
@@ -21,7 +21,9 @@ impl Module for OnCpu {
     type Params = Params;
 
     fn new(params: &Params, setup: &mut Setup) -> Result<Self> {
-        let (network, src) = (Network::shared(params, setup)?, HostColumns::new(params, setup)?);
+        let network = Network::shared(params, setup)?;
+        let (picked, inputs) = columns::pick(params, setup)?;
+        let src = HostColumns::new(picked, &inputs, setup);
         Ok(Self { out: network.produces_table(params, setup)?, network, src })
     }
 }

@@ -66,7 +66,7 @@ pub enum Sort {
     Float,
     /// 1 or 0.
     Truth,
-    /// Integers that depend on the input. Large ones are rounded, so they are not calculated with.
+    /// Integers that depend on the input. Large ones are rounded, so no two are compared or subtracted.
     Index,
     /// Integers that are known at load, up to the number of rows.
     Known,

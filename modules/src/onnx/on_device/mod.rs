@@ -49,7 +49,7 @@ impl Module for OnDevice {
         let (picked, inputs) = columns::pick(params, setup)?;
         let src = match setup.is_on_device(&params.src)? {
             true => Table::Device(setup.consumes_device_columns(picked), inputs),
-            false => Table::Host(HostColumns::new(params, setup)?),
+            false => Table::Host(HostColumns::new(picked, &inputs, setup)),
         };
         let stages = cuda::KERNELS.map(|name| {
             let source = Cuda::new("network.cu", cuda::SOURCE);
