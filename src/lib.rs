@@ -19,6 +19,11 @@ pub fn main(register: impl FnOnce(&mut Registry)) -> ExitCode {
     let mut registry = Registry::new();
     beamfence_modules::register(&mut registry);
     register(&mut registry);
+    beamfence::cli::main_with(registry, Some(bundle()))
+}
+
+#[doc(hidden)]
+pub fn bundle() -> Bundle {
     let files: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/configs.rs"));
-    beamfence::cli::main_with(registry, Some(Bundle { files, source: env!("CARGO_MANIFEST_DIR") }))
+    Bundle { files, source: env!("CARGO_MANIFEST_DIR") }
 }

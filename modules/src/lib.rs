@@ -19,6 +19,16 @@ mod trigger;
 
 use beamfence::Registry;
 
+/// What the Python package exchanges with a job in place of files. No part of the stable API.
+#[doc(hidden)]
+pub mod hosted {
+    pub use crate::analysis::KeptHistograms;
+    #[cfg(feature = "parquet")]
+    pub use crate::io::arrays::{
+        ArrayColumn, ArrayInput, ArrayListing, ArraySource, ArrayValues, Arrays,
+    };
+}
+
 /// Adds every bundled type to `registry`.
 pub fn register(registry: &mut Registry) {
     analysis::register(registry);

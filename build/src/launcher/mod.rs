@@ -31,8 +31,13 @@ pub struct Launch {
 }
 
 /// Prepares the work of `compiler` with `arguments`. The empty folder `scratch` must last
-/// until it has ended. This program's `main` must begin with [`stand_in`].
-pub fn prepare(compiler: &OsStr, arguments: &[OsString], scratch: &Path) -> Result<Launch, String> {
+/// until it has ended. `this` is this program's file, whose `main` must begin with [`stand_in`].
+pub fn prepare(
+    compiler: &OsStr,
+    arguments: &[OsString],
+    scratch: &Path,
+    this: &Path,
+) -> Result<Launch, String> {
     let mut dry_run = Command::new(compiler);
     dry_run.arg("--dryrun").args(arguments).stdin(Stdio::null());
     let plan = dry_run.output().map_err(|error| cannot_run(compiler, &error))?;
@@ -55,14 +60,13 @@ pub fn prepare(compiler: &OsStr, arguments: &[OsString], scratch: &Path) -> Resu
         value.map_or(Vec::new(), |value| env::split_paths(&value).collect())
     };
     command.arg("--dont-use-profile").args(arguments).envs(&settings);
-    let this = env::current_exe().map_err(|error| format!("cannot find this program: {error}"))?;
     for (name, variable, _) in STAND_INS {
         let places = folders("CICC_PATH").into_iter().chain(folders("PATH"));
         let real = places.map(|folder| folder.join(name)).find(|program| program.is_file());
         let real =
             real.ok_or_else(|| format!("the toolkit of {} has no {name}", compiler.display()))?;
         // A link, unlike a script, also runs from a folder that is mounted with `noexec`.
-        std::os::unix::fs::symlink(&this, scratch.join(name)).map_err(cannot_write(scratch))?;
+        std::os::unix::fs::symlink(this, scratch.join(name)).map_err(cannot_write(scratch))?;
         command.env(variable, real);
     }
     let path = env::join_paths([scratch.into()].into_iter().chain(folders("PATH")))
@@ -71,13 +75,13 @@ pub fn prepare(compiler: &OsStr, arguments: &[OsString], scratch: &Path) -> Resu
     Ok(Launch { command, is_understood: true })
 }
 
-/// If nvcc started this process as one of its steps, does that step and gives the exit status.
-pub fn stand_in() -> Option<Result<u8, String>> {
-    let mut arguments = env::args_os();
-    let called = PathBuf::from(arguments.next()?);
+/// If this command `line` is that of one of nvcc's steps, does that step and gives the exit status.
+pub fn stand_in(line: &[OsString]) -> Option<Result<u8, String>> {
+    let (called, arguments) = line.split_first()?;
+    let called = Path::new(called);
     let (_, variable, run) = STAND_INS.into_iter().find(|(name, ..)| called.ends_with(name))?;
     let real = PathBuf::from(env::var_os(variable)?);
-    Some(run(&real, &arguments.collect::<Vec<_>>()).map(exit_code))
+    Some(run(&real, arguments).map(exit_code))
 }
 
 /// The status as a shell gives it.

@@ -66,87 +66,84 @@ impl Check {
         let file = self.input.config.display().to_string();
         let description = self.input.load()?.describe()?;
         let outline = Job::check(registry, &description, self.compile, &[])?;
-        let variations = description.variations;
-        let with_role = |test: fn(Role) -> bool| {
-            let nominal = outline.nodes.iter().filter(|node| variation_of(&node.label).is_none());
-            nominal.filter(|node| node.role.is_some_and(test)).count()
-        };
-        let counts = [
-            (with_role(|role| role.section() == "modules"), "module"),
-            (with_role(|role| role == Role::Conditions), "condition"),
-            (outline.paths.iter().filter(|name| variation_of(name).is_none()).count(), "path"),
-            (variations.len(), "variation"),
-            (with_role(|role| role == Role::Output), "output"),
-            (outline.kernels, "kernel"),
-        ];
-        let counts = counts.into_iter().filter(|(number, _)| *number > 0);
-        let parts: String =
-            counts.map(|(number, noun)| format!(", {}", count(number, noun))).collect();
-        let mut text = format!("{file} is valid: a source{parts}\nBack end: {}", outline.backend);
-        if !outline.backend_reason.is_empty() {
-            _ = write!(text, " ({})", outline.backend_reason);
-        }
-        match &outline.bulk {
-            Some(Ok(())) => text += "\nEvents: many at once",
-            Some(Err(reason)) => _ = write!(text, "\nEvents: one at a time, since {reason}"),
-            None => {}
-        }
-        let mut explained = HashSet::new();
-        for node in &outline.nodes {
-            // A variation's clone is listed only where it differs.
-            let label = node.label.split('@').next();
-            if let Some(line) =
-                node.explanation.as_ref().filter(|it| explained.insert((label, *it)))
-            {
-                _ = write!(text, "\n`{}` ({}): {line}", node.label, node.type_name);
-            }
-        }
-        text += &list_clones(&outline, &variations);
-        // The variations' own copies would repeat this list for each of them.
-        let names = variations.iter().map(|it| &*it.name.text);
-        let names: HashSet<_> = names.chain(["nominal"]).collect();
-        let is_of_variation = |label| {
-            let rest = variation_of(label).and_then(|rest| rest.split(['@', ':']).next());
-            rest.is_some_and(|name| names.contains(name))
-        };
-        let inserted = outline.nodes.iter().filter(|node| node.role.is_none());
-        let inserted = inserted.filter(|node| !is_of_variation(&node.label));
-        let unused = outline.nodes.iter().filter(|node| node.unused);
-        for (title, nodes) in [
-            ("Inserted", inserted.collect::<Vec<_>>()),
-            ("Never needed, so never run", unused.collect()),
-        ] {
-            if !nodes.is_empty() {
-                let labels: Vec<_> = nodes.iter().map(|node| node.label.as_str()).collect();
-                _ = write!(text, "\n{title}: {}", labels.join(", "));
-            }
-        }
-        if outline.work > 0.0 {
-            _ = write!(
-                text,
-                "\nWork per event: {}; critical path: {}",
-                seconds(outline.work),
-                seconds(outline.critical_path)
-            );
-        }
-        // Each module and each clone has its own entry for a kernel.
-        let mut listed = HashSet::new();
-        for kernel in &outline.compiled {
-            if !listed.insert((&kernel.name, &kernel.file, &kernel.refusal)) {
-                continue;
-            }
-            let replay = kernel
-                .refusal
-                .as_ref()
-                .map_or("can be replayed".into(), |why| format!("cannot be replayed: {why}"));
-            _ = write!(
-                text,
-                "\nKernel `{}` in {} compiles, and {replay}",
-                kernel.name, kernel.file
-            );
-        }
-        print(text + "\n")
+        print(report(&file, &outline, &description.variations))
     }
+}
+
+/// What `check` says of the configuration in `file`.
+pub(super) fn report(file: &str, outline: &Outline, variations: &[Variation]) -> String {
+    let with_role = |test: fn(Role) -> bool| {
+        let nominal = outline.nodes.iter().filter(|node| variation_of(&node.label).is_none());
+        nominal.filter(|node| node.role.is_some_and(test)).count()
+    };
+    let counts = [
+        (with_role(|role| role.section() == "modules"), "module"),
+        (with_role(|role| role == Role::Conditions), "condition"),
+        (outline.paths.iter().filter(|name| variation_of(name).is_none()).count(), "path"),
+        (variations.len(), "variation"),
+        (with_role(|role| role == Role::Output), "output"),
+        (outline.kernels, "kernel"),
+    ];
+    let counts = counts.into_iter().filter(|(number, _)| *number > 0);
+    let parts: String = counts.map(|(number, noun)| format!(", {}", count(number, noun))).collect();
+    let mut text = format!("{file} is valid: a source{parts}\nBack end: {}", outline.backend);
+    if !outline.backend_reason.is_empty() {
+        _ = write!(text, " ({})", outline.backend_reason);
+    }
+    match &outline.bulk {
+        Some(Ok(())) => text += "\nEvents: many at once",
+        Some(Err(reason)) => _ = write!(text, "\nEvents: one at a time, since {reason}"),
+        None => {}
+    }
+    let mut explained = HashSet::new();
+    for node in &outline.nodes {
+        // A variation's clone is listed only where it differs.
+        let label = node.label.split('@').next();
+        if let Some(line) = node.explanation.as_ref().filter(|it| explained.insert((label, *it))) {
+            _ = write!(text, "\n`{}` ({}): {line}", node.label, node.type_name);
+        }
+    }
+    text += &list_clones(outline, variations);
+    // The variations' own copies would repeat this list for each of them.
+    let names = variations.iter().map(|it| &*it.name.text);
+    let names: HashSet<_> = names.chain(["nominal"]).collect();
+    let is_of_variation = |label| {
+        let rest = variation_of(label).and_then(|rest| rest.split(['@', ':']).next());
+        rest.is_some_and(|name| names.contains(name))
+    };
+    let inserted = outline.nodes.iter().filter(|node| node.role.is_none());
+    let inserted = inserted.filter(|node| !is_of_variation(&node.label));
+    let unused = outline.nodes.iter().filter(|node| node.unused);
+    for (title, nodes) in [
+        ("Inserted", inserted.collect::<Vec<_>>()),
+        ("Never needed, so never run", unused.collect()),
+    ] {
+        if !nodes.is_empty() {
+            let labels: Vec<_> = nodes.iter().map(|node| node.label.as_str()).collect();
+            _ = write!(text, "\n{title}: {}", labels.join(", "));
+        }
+    }
+    if outline.work > 0.0 {
+        _ = write!(
+            text,
+            "\nWork per event: {}; critical path: {}",
+            seconds(outline.work),
+            seconds(outline.critical_path)
+        );
+    }
+    // Each module and each clone has its own entry for a kernel.
+    let mut listed = HashSet::new();
+    for kernel in &outline.compiled {
+        if !listed.insert((&kernel.name, &kernel.file, &kernel.refusal)) {
+            continue;
+        }
+        let replay = kernel
+            .refusal
+            .as_ref()
+            .map_or("can be replayed".into(), |why| format!("cannot be replayed: {why}"));
+        _ = write!(text, "\nKernel `{}` in {} compiles, and {replay}", kernel.name, kernel.file);
+    }
+    text + "\n"
 }
 
 #[derive(clap::Args, Debug)]
@@ -214,7 +211,7 @@ impl Graph {
     }
 }
 
-fn draw(outline: &Outline, view: &View) -> Drawing {
+pub(super) fn draw(outline: &Outline, view: &View) -> Drawing {
     let numbers: HashMap<usize, usize> = view.nodes.iter().copied().zip(0..).collect();
     let nodes = view.nodes.iter().map(|&node| &outline.nodes[node]).map(|node| Node {
         title: node.label.clone(),

@@ -1,6 +1,7 @@
 //! Which log lines are shown, and how.
 
 use std::fmt;
+use std::io::Write;
 
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::EnvFilter;
@@ -8,11 +9,11 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
-use super::terminal::{Log, say};
+use super::terminal::say;
 use crate::run::{SPAN_TARGET, log_origin};
 
-/// Sends logs to standard error, unless the program has a subscriber of its own.
-pub(super) fn start(level: Level) {
+/// Writes each line to a new `log`, unless the program has a subscriber of its own.
+pub(super) fn start<W: Write + 'static>(level: Level, log: fn() -> W) {
     let wishes = std::env::var(EnvFilter::DEFAULT_ENV).unwrap_or_default();
     // A later directive replaces an earlier one for the same target. Spans slow a job down, and these
     // lines do not need them, so they are made only for a filter that names one.
@@ -22,7 +23,7 @@ pub(super) fn start(level: Level) {
         EnvFilter::new(usual)
     });
     let logger = tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false);
-    _ = logger.with_writer(|| Log).event_format(Line).try_init();
+    _ = logger.with_writer(log).event_format(Line).try_init();
 }
 
 /// `warning: text`, as compilers write it. Information has no prefix.

@@ -16,6 +16,8 @@ mod devices;
 mod drawing;
 mod figures;
 mod formats;
+#[doc(hidden)]
+pub mod hosted;
 mod import;
 mod init;
 mod inspect;
@@ -44,7 +46,7 @@ mod view;
 mod write;
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
@@ -53,6 +55,7 @@ use tracing::Level;
 use crate::Registry;
 use crate::error::{Error, ErrorKind, Result};
 use crate::scan::folder::write_whole;
+use crate::scan::program::Program;
 
 /// Runs a graph of modules over a stream of events, on CPU threads and GPUs
 #[derive(Parser)]
@@ -129,44 +132,61 @@ pub fn main(registry: Registry) -> ExitCode {
 
 #[doc(hidden)]
 pub fn main_with(registry: Registry, bundle: Option<Bundle>) -> ExitCode {
-    if let Some(status) = nvcc::stand_in() {
+    run_line(std::env::args_os().collect(), &registry, bundle, None).into()
+}
+
+/// Returns the exit status. There is a `host` if this process is an interpreter.
+fn run_line(
+    words: Vec<OsString>,
+    registry: &Registry,
+    bundle: Option<Bundle>,
+    host: Option<Program>,
+) -> u8 {
+    if let Some(status) = nvcc::stand_in(&words) {
         return status;
     }
     set_up_libraries();
     signals::survive_file_size_limit();
     let mut definition = Line::command();
-    let arguments = with_command_first(std::env::args_os().collect(), &definition);
+    let called = PathBuf::from(words.first().cloned().unwrap_or_default());
+    let arguments = with_command_first(words, &definition);
     let matches = definition.try_get_matches_from_mut(arguments);
     let line = match matches.and_then(|matches| Line::from_arg_matches(&matches)) {
         Ok(line) => line,
         Err(error) => {
             _ = error.print();
-            return ExitCode::from(error.exit_code() as u8);
+            return error.exit_code() as u8;
         }
     };
-    logging::start(match (line.quiet, line.verbose) {
+    let level = match (line.quiet, line.verbose) {
         (true, _) => Level::WARN,
         (_, true) => Level::DEBUG,
         // Its sources would log what it prints anyway.
         _ if matches!(line.command, Command::Inspect(_)) => Level::WARN,
         _ => Level::INFO,
-    });
-    let Err(error) = dispatch(line.command, &registry, bundle) else { return ExitCode::SUCCESS };
+    };
+    logging::start(level, || terminal::Log);
+    let Err(error) = dispatch(line.command, registry, bundle, (&called, host)) else { return 0 };
     terminal::say(format_args!("error: {error}"));
     match error.kind() {
-        ErrorKind::Config => ExitCode::from(2),
-        ErrorKind::Interrupted => ExitCode::from(signals::INTERRUPTED),
+        ErrorKind::Config => 2,
+        ErrorKind::Interrupted => signals::INTERRUPTED,
         ErrorKind::Device | ErrorKind::Timeout => signals::exit_now(1),
-        ErrorKind::Module => ExitCode::FAILURE,
+        ErrorKind::Module => 1,
     }
 }
 
-fn dispatch(command: Command, registry: &Registry, bundle: Option<Bundle>) -> Result {
+fn dispatch(
+    command: Command,
+    registry: &Registry,
+    bundle: Option<Bundle>,
+    (called, host): (&Path, Option<Program>),
+) -> Result {
     let bundle =
         bundle.ok_or_else(|| Error::config("only the `beamfence` program has this command"));
     match command {
         Command::Run(run) => run.run(registry),
-        Command::Scan(scan) => scan.run(registry),
+        Command::Scan(scan) => scan.run(registry, host.unwrap_or_else(Program::running)),
         Command::Compare(compare) => compare.run(),
         Command::Check(check) => check.run(registry),
         Command::Graph(graph) => graph.run(registry),
@@ -179,16 +199,12 @@ fn dispatch(command: Command, registry: &Registry, bundle: Option<Bundle>) -> Re
         Command::Init(init) => init.run(&bundle?),
         Command::New(new) => new.run(&bundle?),
         Command::Sdk(sdk) => sdk.run(),
-        Command::Nvcc(nvcc) => nvcc.run(),
+        Command::Nvcc(nvcc) => nvcc.run(host.map(|_| called)),
         Command::Schema(plugins) => {
             terminal::print(format_args!("{:#}\n", schema::schema(&*plugins.added_to(registry)?)))
         }
         Command::Completions { shell } => {
-            let program = std::env::args_os().next().unwrap_or_default();
-            let name = Path::new(&program)
-                .file_name()
-                .and_then(|name| name.to_str())
-                .unwrap_or("beamfence");
+            let name = called.file_name().and_then(|name| name.to_str()).unwrap_or("beamfence");
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Line::command(), name, &mut script);
             terminal::print(String::from_utf8_lossy(&script))
@@ -196,16 +212,18 @@ fn dispatch(command: Command, registry: &Registry, bundle: Option<Bundle>) -> Re
     }
 }
 
-/// Sets the variables that libraries read when they are loaded, unless the user has.
+/// Variables that libraries read when they are loaded.
+const LIBRARY_SETTINGS: [(&str, &str); 2] = [
+    // Otherwise the driver deals streams to 8 hardware queues, in which they wait for each other.
+    ("CUDA_DEVICE_MAX_CONNECTIONS", "32"),
+    // A job tells nobody that it runs.
+    ("ORT_DISABLE_TELEMETRY", "1"),
+];
+
+/// Sets those that the user has not.
 fn set_up_libraries() {
-    const DEFAULTS: [(&str, &str); 2] = [
-        // Otherwise the driver deals streams to 8 hardware queues, in which they wait for each other.
-        ("CUDA_DEVICE_MAX_CONNECTIONS", "32"),
-        // A job tells nobody that it runs.
-        ("ORT_DISABLE_TELEMETRY", "1"),
-    ];
     let is_alone = std::fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() == 1);
-    for (name, value) in DEFAULTS {
+    for (name, value) in LIBRARY_SETTINGS {
         if is_alone && std::env::var_os(name).is_none() {
             // SAFETY: the process has no other thread that could be reading the environment.
             unsafe { std::env::set_var(name, value) };

@@ -11,7 +11,16 @@ use super::write::write_together;
 use crate::error::{Error, Result};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const CRATES: [&str; 4] = ["beamfence", "beamfence-cli", "beamfence-modules", "beamfence-build"];
+const CRATES: [&str; 8] = [
+    "beamfence",
+    "beamfence-build",
+    "beamfence-cli",
+    "beamfence-correction",
+    "beamfence-expression",
+    "beamfence-modules",
+    "beamfence-onnx",
+    "beamfence-root",
+];
 
 /// `cargo package` leaves out any folder that holds a Cargo.toml, hence the `.in`.
 const TEMPLATE: [(&str, &str); 11] = [
@@ -252,7 +261,7 @@ mod tests {
         let patches = Source::installed_from(&package(&home, "beamfence-cli")).unwrap().patches();
         assert_eq!(
             patches.parse::<toml::Table>().unwrap()["patch"]["crates-io"].as_table().unwrap().len(),
-            4
+            CRATES.len()
         );
         assert_eq!(
             Source::installed_from(&home.join("index.crates.io-19/cli")),

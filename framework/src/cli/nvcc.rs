@@ -1,7 +1,8 @@
 //! `nvcc`: runs the CUDA compiler for a build system, and gives each kernel a replay entry.
 
 use std::ffi::OsString;
-use std::process::{Command, ExitCode, ExitStatus};
+use std::path::Path;
+use std::process::{Command, ExitStatus};
 
 use beamfence_build::launcher;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
@@ -18,12 +19,15 @@ pub(super) struct Nvcc {
 }
 
 impl Nvcc {
-    /// Ends the process with the compiler's status, unless that cannot be started.
-    pub(super) fn run(self) -> Result {
-        std::process::exit(launcher::exit_code(self.compile()?).into())
+    /// Ends the process with the compiler's status, unless that cannot be started. `script` is the
+    /// file that has started this program, if an interpreter runs it.
+    pub(super) fn run(self, script: Option<&Path>) -> Result {
+        let this = script.map_or_else(std::env::current_exe, Path::canonicalize);
+        let this = this.context(|| "cannot find this program")?;
+        std::process::exit(launcher::exit_code(self.compile(&this)?).into())
     }
 
-    fn compile(&self) -> Result<ExitStatus> {
+    fn compile(&self, this: &Path) -> Result<ExitStatus> {
         let (compiler, arguments) = self.line.split_first().expect("clap requires one");
         let scratch = tempfile::Builder::new().prefix("beamfence-nvcc").tempdir();
         let scratch = scratch.context(|| "cannot make a temporary folder")?;
@@ -32,7 +36,7 @@ impl Nvcc {
         let stops = [SIGHUP, SIGINT, SIGTERM].into_iter().filter(|it| signals::is_unclaimed(*it));
         let signals = Signals::new(stops.chain([SIGCHLD])).context(|| "cannot handle signals")?;
         let launch =
-            launcher::prepare(compiler, arguments, scratch.path()).map_err(Error::config)?;
+            launcher::prepare(compiler, arguments, scratch.path(), this).map_err(Error::config)?;
         let compiler = compiler.display();
         let status =
             run_passing_on(launch.command, signals).context(|| format!("cannot run {compiler}"))?;
@@ -59,11 +63,11 @@ fn run_passing_on(mut command: Command, mut signals: Signals) -> std::io::Result
 }
 
 /// The exit status, if this process is a step of an nvcc that [`Nvcc`] has started.
-pub(super) fn stand_in() -> Option<ExitCode> {
-    let outcome = launcher::stand_in()?;
+pub(super) fn stand_in(line: &[OsString]) -> Option<u8> {
+    let outcome = launcher::stand_in(line)?;
     let failed = |error| {
         terminal::say(format_args!("error: {error}"));
-        ExitCode::FAILURE
+        1
     };
-    Some(outcome.map_or_else(failed, ExitCode::from))
+    Some(outcome.unwrap_or_else(failed))
 }

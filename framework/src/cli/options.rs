@@ -17,6 +17,9 @@ pub(super) struct ConfigArgs {
     /// Overrides a dotted key with a TOML value; a bare word is a string
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    /// Removes a dotted key, such as outputs.skim, before any --set
+    #[arg(long, value_name = "KEY")]
+    unset: Vec<String>,
     /// Where kernels run
     #[arg(long, value_parser = BACKENDS)]
     backend: Option<String>,
@@ -25,8 +28,13 @@ pub(super) struct ConfigArgs {
 impl ConfigArgs {
     pub fn load(self) -> Result<Config> {
         let mut config = Config::load(&self.config)?;
-        RunOptions { set: self.set, backend: self.backend, ..RunOptions::default() }
-            .apply(&mut config)?;
+        RunOptions {
+            set: self.set,
+            unset: self.unset,
+            backend: self.backend,
+            ..RunOptions::default()
+        }
+        .apply(&mut config)?;
         Ok(config)
     }
 }
@@ -50,6 +58,9 @@ pub(super) struct RunOptions {
     /// Overrides a dotted key with a TOML value; a bare word is a string
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
+    /// Removes a dotted key, such as outputs.skim, before any --set
+    #[arg(long, value_name = "KEY")]
+    pub unset: Vec<String>,
     /// Measures each module's time on the CPU, on the GPU, waiting and queued
     #[arg(long)]
     pub timing: bool,
@@ -107,6 +118,7 @@ impl RunOptions {
 
     /// Lays the options over `config`. A flag wins over `--set`.
     pub fn apply(&self, config: &mut Config) -> Result {
+        self.unset.iter().try_for_each(|key| config.unset(key))?;
         self.set.iter().try_for_each(|assignment| config.set_text(assignment).map(drop))?;
         match self.events {
             Some(ALL_EVENTS) => set_flag(config, "--events", "process.events", Some(-1))?,
@@ -140,7 +152,8 @@ impl RunOptions {
             ("shard", self.shard.clone().map(OsString::from)),
         ];
         let sets = self.set.iter().map(|assignment| ("set", Some(assignment.into())));
-        let valued = values.into_iter().chain(sets).filter_map(|(name, value)| {
+        let unsets = self.unset.iter().map(|key| ("unset", Some(key.into())));
+        let valued = values.into_iter().chain(sets).chain(unsets).filter_map(|(name, value)| {
             Some(OsString::from_iter([format!("--{name}=").into(), value?]))
         });
         let flags = [self.timing.then_some("--timing"), self.force.then_some("--force")];
@@ -162,7 +175,7 @@ mod tests {
 
     #[test]
     fn options_turn_back_into_their_arguments() {
-        let line = "x -n 5 --warmup 2 --duration 1500ms --backend sim --set a=b=c --set d=1 --timing \
+        let line = "x -n 5 --warmup 2 --duration 1500ms --backend sim --set a=b=c --set d=1 --unset e --timing \
             --trace=-t.json --shard 1/2 --force";
         let options = Line::parse_from(line.split(' ')).options;
         assert_eq!(options.duration, Some(Duration::from_millis(1500)));

@@ -16,6 +16,7 @@ use crate::scan::grid::{self, Axis, BATCH, Counts, Numbers, Setting, StreamCount
 use crate::scan::keys::Key;
 use crate::scan::machine::{Machine, allowed_cpus};
 use crate::scan::nvml::Devices;
+use crate::scan::program::Program;
 use crate::scan::record::Method;
 use crate::scan::runs::Ended;
 use crate::scan::search::{REPEATS, Search, Size};
@@ -112,8 +113,8 @@ struct Pixeltrack {
 }
 
 impl Scan {
-    pub(super) fn run(self, registry: &Registry) -> Result {
-        let scan = self.plan(registry)?;
+    pub(super) fn run(self, registry: &Registry, program: Program) -> Result {
+        let scan = self.plan(registry, program)?;
         let interrupted = Arc::new(AtomicBool::new(false));
         let heard = interrupted.clone();
         signals::on_stop(move || heard.store(true, Ordering::Relaxed))?;
@@ -165,7 +166,7 @@ impl Scan {
     }
 
     /// Checks everything that can be checked before the first run.
-    fn plan(&self, registry: &Registry) -> Result<crate::scan::Scan> {
+    fn plan(&self, registry: &Registry, program: Program) -> Result<crate::scan::Scan> {
         let mut config = Config::load(&self.config)?;
         if !self.config.is_file() {
             let name = self.config.display();
@@ -315,6 +316,7 @@ impl Scan {
             )));
         }
         Ok(crate::scan::Scan {
+            program,
             config: self.config.clone(),
             configuration: described.resolved,
             plot: report::scan::plot,

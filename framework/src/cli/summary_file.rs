@@ -1,15 +1,16 @@
 //! `--summary`: the one file that is written when a job fails too, and replaced without `--force`.
 
-use std::fs::File;
-use std::io::{BufReader, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use encoding_rs::UTF_8;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::summaries;
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::run::warn_if_misnamed;
+use crate::scan::stored;
 use crate::{OutputFile, Summary};
 
 pub(super) struct SummaryFile {
@@ -94,7 +95,8 @@ impl SummaryFile {
         if !path.metadata().is_ok_and(|found| found.is_file() && found.len() > 0) {
             return true;
         }
-        let is_summary = |file| serde_json::from_reader::<_, Marks>(BufReader::new(file)).is_ok();
-        File::open(path).is_ok_and(is_summary)
+        let is_summary =
+            |bytes: Vec<u8>| serde_json::from_str::<Marks>(&UTF_8.decode(&bytes).0).is_ok();
+        stored::read(path).is_ok_and(is_summary)
     }
 }

@@ -61,8 +61,13 @@ impl Config {
 
     /// Reads a TOML text. Its paths and includes are relative to the working directory.
     pub fn parse(text: &str) -> Result<Self> {
+        Self::parse_in(text, Path::new(""))
+    }
+
+    /// Like [`parse`](Self::parse), with paths that are relative to `folder`.
+    pub(crate) fn parse_in(text: &str, folder: &Path) -> Result<Self> {
         let mut loader = file::Loader::default();
-        let root = loader.parse("<configuration>", text, Path::new(""))?;
+        let root = loader.parse("<configuration>", text, folder)?;
         Ok(Self { root, place: Place::default(), files: loader.loaded })
     }
 
@@ -95,6 +100,23 @@ impl Config {
             Error::config(format_args!("`{key}` cannot hold this value: {error}")).at(&place)
         })?;
         self.insert(key, Node::from_value(value, &place))
+    }
+
+    /// Like [`set_from`](Self::set_from), with paths that are relative to `folder`.
+    pub(crate) fn set_in(
+        &mut self,
+        key: &str,
+        value: toml::Value,
+        folder: &Path,
+    ) -> Result<&mut Self> {
+        let (name, directory) = (format!("`{key}`, set by the program"), folder.into());
+        let origin = Some(Arc::new(Origin { name, directory, ..Origin::default() }));
+        self.insert(key, Node::from_value(value, &Place { origin, span: 0..0 }))
+    }
+
+    /// Removes a dotted key, which must be there.
+    pub(crate) fn unset(&mut self, key: &str) -> Result {
+        tree::remove(&mut self.root, key)
     }
 
     /// The value that was given for a key whose parts have no dots.

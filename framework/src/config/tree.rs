@@ -9,7 +9,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::Located;
 use super::limits::{self, MAX_DEPTH};
-use crate::error::{Error, Origin, Place, Result};
+use crate::error::{Error, Origin, Place, Result, suggest};
 
 pub(super) type Table = IndexMap<String, Node>;
 
@@ -183,9 +183,7 @@ pub(super) fn find<'a>(table: &'a Table, key: &str) -> Option<&'a Node> {
 }
 
 pub(super) fn insert(mut table: &mut Table, key: &str, node: Node) -> Result {
-    let mut parts = split_key(key).ok_or_else(|| {
-        Error::config(format_args!("`{key}` is not a dotted key, such as `process.threads`"))
-    })?;
+    let mut parts = parts_of(key)?;
     if parts.len() > MAX_DEPTH {
         return Err(limits::too_deep());
     } else if let first @ ("include" | "override") = parts[0].as_str() {
@@ -203,6 +201,31 @@ pub(super) fn insert(mut table: &mut Table, key: &str, node: Node) -> Result {
     }
     table.insert(last, node);
     Ok(())
+}
+
+pub(super) fn remove(mut table: &mut Table, key: &str) -> Result {
+    let missing = |part: &str, table: &Table| {
+        let hint = suggest(part, table.keys().map(String::as_str));
+        Error::config(format_args!("`{key}` cannot be unset: there is no `{part}`{hint}"))
+    };
+    let mut parts = parts_of(key)?;
+    let last = parts.pop().unwrap_or_default();
+    for part in parts {
+        let index = table.get_index_of(&part).ok_or_else(|| missing(&part, table))?;
+        let Value::Table(inner) = &mut table[index].value else {
+            return Err(Error::config(format_args!(
+                "`{key}` cannot be unset: `{part}` is not a table"
+            )));
+        };
+        table = inner;
+    }
+    table.shift_remove(&last).map(drop).ok_or_else(|| missing(&last, table))
+}
+
+fn parts_of(key: &str) -> Result<Vec<String>> {
+    split_key(key).ok_or_else(|| {
+        Error::config(format_args!("`{key}` is not a dotted key, such as `process.threads`"))
+    })
 }
 
 /// Splits at the dots outside quotes. Unlike in TOML, a bare part may hold any other character.

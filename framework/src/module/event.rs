@@ -28,6 +28,7 @@ pub(crate) struct EventData<'e> {
     pub scope: Scope<'e>,
     pub slots: Slots<'e>,
     pub stream: usize,
+    pub position: u64,
     pub rng_of_run: RunKey,
     /// What was read, while the source's instance is called like a producer's.
     pub item: Cell<Option<NonNull<Item>>>,
@@ -112,6 +113,10 @@ impl<'e> Event<'e> {
 
     pub(super) fn binding(&self) -> &Binding {
         self.binding
+    }
+
+    pub(super) fn position(&self) -> u64 {
+        self.data.position
     }
 
     /// Calls `unpack` with what the source has read.

@@ -7,7 +7,10 @@ use std::sync::{Arc, Once};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use super::bulk::{AsBulkFilter, AsBulkProducer, BulkFilter, BulkOutput, BulkProducer, BulkSource};
+use super::bulk::{
+    AsBulkExternalFilter, AsBulkFilter, AsBulkProducer, BulkFilter, BulkOutput, BulkProducer,
+    BulkSource,
+};
 use super::instance::*;
 use super::outputs::{AsParallelOutput, AsUnorderedOutput};
 use super::{Implementation, OutputKind, ParallelOutput, Setup, UnorderedOutput, params, traits};
@@ -72,6 +75,7 @@ pub(crate) struct ModuleType {
     /// Takes what `parse` made.
     pub build: Arc<Build>,
     pub on_cpu: Option<Box<ModuleType>>,
+    pub provided: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
 impl ModuleType {
@@ -93,6 +97,7 @@ impl ModuleType {
                 build(params.downcast_ref().expect("its own parameters"), setup)
             }),
             on_cpu: None,
+            provided: Vec::new(),
         }
     }
 
@@ -277,6 +282,24 @@ impl Registry {
     /// Registers a [`BulkFilter`].
     pub fn bulk_filter<M: BulkFilter>(&mut self, name: &str) -> &mut Self {
         self.add(ModuleType::of(name, Role::Filter, AsBulkFilter::<M>).bulk())
+    }
+
+    /// Registers a filter that [gathers](crate::bulk::Gathering) events.
+    #[doc(hidden)]
+    pub fn bulk_or_external_filter<M: BulkFilter + traits::ExternalFilter>(
+        &mut self,
+        name: &str,
+    ) -> &mut Self {
+        let adapt = |module: M| AsBulkExternalFilter(AsExternalFilter(module));
+        self.add(ModuleType::of(name, Role::ExternalFilter, adapt).bulk())
+    }
+
+    /// Lets the types that are registered by now reach `value`, with [`Setup::provided`]. It is how the
+    /// Python package ties a job to its interpreter, and no part of the stable API.
+    #[doc(hidden)]
+    pub fn provide<T: Send + Sync + 'static>(&mut self, value: Arc<T>) -> &mut Self {
+        self.types.values_mut().for_each(|kind| kind.provided.push(value.clone()));
+        self
     }
 
     /// Registers a [`BulkOutput`].

@@ -55,6 +55,9 @@ pub(crate) trait Environment: super::Catalog {
     fn nominal(&self) -> Option<&Common> {
         None
     }
+    fn provided(&self) -> &[Arc<dyn Any + Send + Sync>] {
+        &[]
+    }
     fn file_rules(&self) -> FileRules {
         FileRules { threads: 1, skips_bad: false }
     }
@@ -134,6 +137,7 @@ pub(crate) struct Common {
     pub left_out: Option<Vec<(String, String)>>,
     /// It can take many events in one call.
     pub is_bulk: bool,
+    pub gathering: Option<super::bulk::Gathering>,
     /// That of its implementation, if its type has a choice of those.
     pub chosen_role: Option<super::Role>,
     /// If it has batches: the threads for them, which a running job puts there.
@@ -381,6 +385,12 @@ impl Setup<'_> {
     /// [`shared`](Self::shared). Through it, all variations can write one file.
     pub fn shared_by_nominal<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
         self.environment.nominal()?.shared.iter().find_map(|it| it.clone().downcast().ok())
+    }
+
+    /// The value of this type that the program has [provided](crate::Registry::provide).
+    #[doc(hidden)]
+    pub fn provided<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
+        self.environment.provided().iter().find_map(|it| it.clone().downcast().ok())
     }
 
     /// A path from the parameters, resolved against the file or the command line that gave it.

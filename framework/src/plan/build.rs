@@ -263,6 +263,10 @@ impl Environment for Surroundings<'_> {
         (original != self.index).then(|| &self.parts.modules[original].common)
     }
 
+    fn provided(&self) -> &[Arc<dyn std::any::Any + Send + Sync>] {
+        &self.kinds[self.index].provided
+    }
+
     fn file_rules(&self) -> FileRules {
         let Description { process, input, .. } = self.description;
         // Only the source's files are the input. Nothing else could do without one of its own.

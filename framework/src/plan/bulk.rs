@@ -5,6 +5,7 @@ use petgraph::graph::DiGraph;
 
 use super::{Action, Plan, PlannedModule};
 use crate::config::Process;
+use crate::module::bulk::Gathering;
 
 /// What is done next for all the events.
 #[derive(Clone, Copy)]
@@ -15,14 +16,25 @@ pub(crate) enum Turn {
     Always(u32),
 }
 
+impl Plan {
+    /// Those of the modules that can run.
+    pub fn gatherings(&self) -> impl Iterator<Item = Gathering> {
+        self.modules.iter().filter(|it| it.node.is_some()).filter_map(|it| it.common.gathering)
+    }
+}
+
 /// Each turn comes after all that decide in which events its inputs are there. The error is why the
 /// job takes its events one at a time.
 pub(super) fn turns(plan: &Plan, process: &Process) -> Result<Vec<Turn>, String> {
     let is_always = |node: u32| {
         !plan.nodes[node as usize].conditional || plan.wanted_always.binary_search(&node).is_ok()
     };
+    // It gains so much from large calls that running each event a second time does not matter.
+    let gathers = plan.gatherings().next().is_some();
     for module in &plan.modules {
-        if let Some(problem) = module.node.and_then(|node| obstacle(module, is_always(node))) {
+        if let Some(problem) =
+            module.node.and_then(|node| obstacle(module, is_always(node) && !gathers))
+        {
             return Err(format!("{} ({}) {problem}", module.title(), module.type_name));
         }
     }
@@ -61,11 +73,11 @@ pub(super) fn turns(plan: &Plan, process: &Process) -> Result<Vec<Turn>, String>
     Ok(sorted.into_iter().filter_map(|vertex| turn(vertex.index() as u32)).collect())
 }
 
-fn obstacle(module: &PlannedModule, is_always: bool) -> Option<&'static str> {
+fn obstacle(module: &PlannedModule, must_select: bool) -> Option<&'static str> {
     match module.action {
         Action::Decisions | Action::Decision(_) => None,
         Action::Select(_) => {
-            (is_always && module.takes_single_events()).then_some("writes every event")
+            (must_select && module.takes_single_events()).then_some("writes every event")
         }
         _ if !module.common.is_bulk => Some("takes only single events"),
         _ if module.serial || module.gate_places().is_some() => Some("has limited concurrency"),

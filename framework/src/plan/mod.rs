@@ -310,6 +310,10 @@ impl Plan {
         let call = |node: &Node| Call::new(node, &plan.modules[node.module as usize]);
         plan.calls = plan.nodes.iter().map(call).collect();
         plan.bulk = bulk::turns(&plan, &description.process);
+        if plan.bulk.is_ok() && plan.gatherings().next().is_some() {
+            // Its calls are large already, and each further stream would hold as many events again.
+            plan.streams = StreamCount { streams: job.streams, shortage: None };
+        }
         Ok(plan)
     }
 

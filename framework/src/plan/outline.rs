@@ -7,6 +7,7 @@ use super::graph::sorted_set;
 use super::{Action, Plan, tallies};
 use crate::backend::Backend;
 use crate::backend::cuda::CompiledKernel;
+use crate::module::OutputFile;
 
 pub(crate) struct Outline {
     pub backend: Backend,
@@ -19,6 +20,8 @@ pub(crate) struct Outline {
     /// For each path, its nodes in order.
     pub path_entries: Vec<Vec<usize>>,
     pub kernels: usize,
+    /// Those that the modules would write.
+    pub files: Vec<OutputFile>,
     /// If its source could give many events at once: whether the job takes them so, or why not.
     pub bulk: Option<Result<(), String>>,
     /// Empty unless the kernels were compiled.
@@ -116,6 +119,7 @@ impl Plan {
             paths: self.paths.names.clone(),
             path_entries: (0..self.paths.names.len()).map(entries_of).collect(),
             kernels: self.kernels.len(),
+            files: used.clone().flat_map(|module| &module.common.files).cloned().collect(),
             bulk: self.modules[0].common.is_bulk.then(|| self.bulk.clone().map(drop)),
             compiled: Vec::new(),
             work: used.map(|module| time(module.who.module)).sum(),

@@ -28,6 +28,7 @@ pub(super) fn module_type(kind: &abi::Type<'_>) -> Result<ModuleType> {
         endless: kind.flags & abi::ENDLESS != 0,
         is_async: false,
         ordered_tables: &[],
+        provided: Vec::new(),
         schema: Arc::new(move || schema.clone()),
         parse: Arc::new(move |table, others| {
             Ok(Box::new(Given::new(shape.keys(), table, others)?))

@@ -39,6 +39,19 @@ impl Control {
         self.wake();
     }
 
+    /// Fails the job with this error, so that it writes no file.
+    #[doc(hidden)]
+    pub fn fail(&self, error: Error) {
+        self.status.fail(error);
+        self.wake();
+    }
+
+    /// Stops the clock of `process.timeout` while the program keeps an output waiting.
+    #[doc(hidden)]
+    pub fn hold(&self, is_held: bool) {
+        self.status.is_held.store(is_held, Relaxed);
+    }
+
     /// The events that have completed or failed since warm-up, updated every 20 ms.
     pub fn events_ended(&self) -> u64 {
         self.events_ended.load(Relaxed)

@@ -29,6 +29,8 @@ pub(super) struct Status {
     failure: Mutex<Option<Error>>,
     interrupted: AtomicBool,
     out_of_time: AtomicBool,
+    /// The program is keeping the job waiting, so this time does not count towards the time-out.
+    pub is_held: AtomicBool,
     input_ended: AtomicBool,
     cut_short: AtomicBool,
     /// The streams, runs and luminosity blocks that are open. The job has drained when none is.

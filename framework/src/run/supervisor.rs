@@ -56,6 +56,7 @@ pub(super) fn supervise(
     let mut awake = AwakeClock::for_limit(process.timeout);
     // When `duration` is over, by that clock. It counts from the end of the warm-up.
     let mut deadline = None;
+    let mut held = Duration::ZERO;
     loop {
         let now = awake.now();
         if let (None, Some(duration), Some(measured)) =
@@ -87,7 +88,11 @@ pub(super) fn supervise(
         let streams = tuner
             .as_ref()
             .map_or((process.streams, false), |it| (it.most_used(), it.is_congested()));
-        if let Some(error) = watchdog.check(awake.now(), pool.queued(), streams) {
+        let later = awake.now();
+        if status.is_held.load(Relaxed) {
+            held += later - now;
+        }
+        if let Some(error) = watchdog.check(later - held, pool.queued(), streams) {
             status.abandon(error);
         }
     }

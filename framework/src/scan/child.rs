@@ -38,7 +38,7 @@ pub(super) struct Outcome {
 /// Starts this executable's `run` command.
 #[derive(Clone)]
 pub(super) struct Launcher<'a> {
-    pub program: PathBuf,
+    pub program: &'a [OsString],
     pub nvml: Option<&'a Nvml>,
     pub interrupted: &'a AtomicBool,
 }
@@ -54,8 +54,8 @@ impl Launcher<'_> {
     ) -> Result<Outcome> {
         let mut jobs = Vec::new();
         for cpus_of_job in cpus {
-            let mut command = Command::new(&self.program);
-            command.arg("run").args(arguments);
+            let mut command = Command::new(&self.program[0]);
+            command.args(&self.program[1..]).arg("run").args(arguments);
             confine(&mut command, cpus_of_job.as_deref());
             jobs.push(Job::start(command, cpus.len() > 1)?);
         }

@@ -13,6 +13,7 @@ pub(crate) mod keys;
 pub(crate) mod machine;
 mod measure;
 pub(crate) mod nvml;
+pub(crate) mod program;
 pub(crate) mod record;
 pub(crate) mod runs;
 pub(crate) mod search;
@@ -42,6 +43,7 @@ const SETTLE_SHARE: f64 = 0.25;
 
 /// A scan that is ready to run.
 pub(crate) struct Scan {
+    pub program: program::Program,
     pub config: PathBuf,
     pub configuration: serde_json::Value,
     /// Empty in a search.
@@ -74,9 +76,8 @@ impl Scan {
             Some(earlier) => folder.resume(earlier, header)?,
             None => Record { header, ..Record::default() },
         };
-        // This path stays the running program even if that is rebuilt meanwhile.
-        let program = format!("/proc/{}/exe", std::process::id()).into();
-        let launcher = Launcher { program, nvml: nvml.as_ref(), interrupted };
+        let launcher =
+            Launcher { program: &self.program.command, nvml: nvml.as_ref(), interrupted };
         let bench = Bench {
             launcher,
             config: &self.config,
@@ -127,7 +128,7 @@ impl Scan {
             method.settle_seconds = (seconds * SETTLE_SHARE).min(5.0);
         }
         let program = std::env::current_exe().context(|| "cannot find this program's file")?;
-        let file = std::fs::metadata("/proc/self/exe")?;
+        let file = self.program.file.metadata()?;
         let built = file.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
         let config = self.config.display().to_string();
         Ok(Header {

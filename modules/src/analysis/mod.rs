@@ -10,6 +10,8 @@ mod weight;
 
 use beamfence::Registry;
 
+pub use self::histogram::KeptHistograms;
+
 pub(crate) fn register(registry: &mut Registry) {
     registry.bulk_filter::<cut::Cut>("Cut").bulk_output::<histogram::Histograms>("Histogram");
     registry.producer::<tally::Tallier>("Tally").lagged::<lagged::Ratios>("Lagged");

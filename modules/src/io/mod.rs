@@ -1,5 +1,7 @@
 //! Sources and outputs for files: CSV, HepMC, Parquet and ROOT.
 
+#[cfg(feature = "parquet")]
+pub(crate) mod arrays;
 mod at;
 mod charge;
 #[cfg(any(feature = "parquet", feature = "root"))]

@@ -1,4 +1,4 @@
-//! `Kernel`: a `.cu` file run over a table's columns, from the configuration alone.
+//! `Kernel`: a CUDA kernel run over a table's columns, from the configuration alone.
 
 mod argument;
 mod source;
@@ -26,7 +26,9 @@ struct Params {
     /// The table whose columns the kernel reads.
     src: Tag,
     /// The CUDA C++ file. What it includes is sought beside it.
-    file: PathBuf,
+    file: Option<PathBuf>,
+    /// The CUDA C++ source itself, in place of `file`.
+    code: Option<String>,
     /// The kernel's C++ name, such as `radius` or `smooth<3>`.
     kernel: String,
     /// The kernel's arguments, in order.

@@ -10,7 +10,7 @@ use super::Params;
 
 /// The paths in the parameters, resolved, so that the working directory does not matter.
 pub(super) struct Files {
-    source: PathBuf,
+    source: Option<PathBuf>,
     headers: Vec<PathBuf>,
     include_folders: Vec<PathBuf>,
 }
@@ -25,7 +25,7 @@ impl Files {
             folder => Some(folder.trim_start_matches(['=', ' '])),
         });
         Self {
-            source: setup.path(&params.file),
+            source: params.file.as_ref().map(|file| setup.path(file)),
             headers: params.headers.iter().map(|header| setup.path(header)).collect(),
             include_folders: params
                 .include
@@ -46,8 +46,15 @@ impl Files {
                 ));
             }
         }
-        // The compiler seeks what a file includes in the folder of that file's name.
-        let mut source = Cuda::new(self.source.display().to_string(), read("file", &self.source)?);
+        let mut source = match (&self.source, &params.code) {
+            // The compiler seeks what a file includes in the folder of that file's name.
+            (Some(file), None) => Cuda::new(file.display().to_string(), read("file", file)?),
+            (None, Some(code)) => Cuda::new("code.cu", code.clone()),
+            (Some(_), Some(_)) => {
+                return Err(Error::parameter("code", "and `file` are both given; keep one"));
+            }
+            (None, None) => bail!("missing parameter `file`, or `code`"),
+        };
         for (name, path) in params.headers.iter().zip(&self.headers) {
             let (name, text) = (name.display().to_string(), read("headers", path)?);
             let place = path.canonicalize()?.display().to_string();

@@ -5,7 +5,7 @@ mod modules;
 use std::sync::Arc;
 
 use beamfence::Summary;
-use beamfence::bulk::Events;
+use beamfence::bulk::{Events, Gathering};
 use beamfence::prelude::*;
 
 use self::modules::{Mixer, Recipe, Seen, pipeline};
@@ -124,6 +124,11 @@ fn random_jobs_give_the_same_rows_and_counts_either_way() {
             "source.replay=true source.replay_events=500",
             "source.replay=true source.replay_events=90 process.shard=1/2 input.skip=250",
         ]));
+        // Its larger calls must still keep to one block, since the modules have hooks for those.
+        if let Some(gathering) = [Gathering::Many(5000), Gathering::Few].get(seed as usize % 5) {
+            let recipe = Recipe { gathers: Some(*gathering), ..case.recipe(seed, &["source"]) };
+            case.pipeline.add("modules.gathers", "Toss", recipe).set("paths.g=['gathers']");
+        }
         // Some orders of paths are a deadlock.
         if case.pipeline.job().is_err() {
             continue;
@@ -151,6 +156,20 @@ fn an_error_names_its_own_event_and_ends_the_job() {
         let (summary, _) = case.pipeline.with("process.events=10000000").with(blocks).fail();
         assert!(summary.events.read < 100_000);
     }
+}
+
+#[test]
+fn a_module_that_gathers_gets_several_stretches_and_a_bad_event_is_found_by_halving() {
+    let mut case = Case::new();
+    let gathers = Some(Gathering::Many(4000));
+    let toss = Recipe { gathers, fails: Some(3000), ..case.recipe(1, &["source"]) };
+    case.pipeline.add("modules.toss", "Toss", toss);
+    case.pipeline.set("paths.p=['toss'] process.events=12000 process.on_error=skip process.threads=2");
+    let (expected, _) = case.run(ONE_BY_ONE);
+    let (found, most) = case.run("");
+    assert!(found == expected && (3000..=4000).contains(&most), "{most} in a call");
+    let failed = case.pipeline.run().events.failed;
+    assert!(failed > 0 && case.seen.calls.take().len() < 60 * failed as usize);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use beamfence::bulk::{BulkFilter, BulkOutput, BulkProducer, BulkSource, Events};
+use beamfence::bulk::{BulkFilter, BulkOutput, BulkProducer, BulkSource, Events, Gathering};
 use beamfence::prelude::*;
 use beamfence::table::{ColumnType, DynTable, Schema, SharedTable};
 use beamfence::{TableToken, UnorderedOutput};
@@ -98,6 +98,7 @@ pub struct Recipe {
     /// It fails one event in so many, and panics in half of those.
     pub fails: Option<u64>,
     pub produces: bool,
+    pub gathers: Option<Gathering>,
     pub seen: Seen,
 }
 
@@ -131,6 +132,7 @@ impl Mixer {
         let paths = recipe.paths.iter().map(|name| setup.consumes(&tag(&format!("paths:{name}"))));
         let paths = paths.collect();
         let out = recipe.produces.then(|| setup.produces_table("", &schema()));
+        recipe.gathers.into_iter().for_each(|gathering| setup.gathers(gathering));
         Ok(Self { recipe, tables, paths, out, lumi: None })
     }
 

@@ -1,6 +1,6 @@
 //! `merge`: joins the parts that the shards of one job wrote, or with `--add` the files of any jobs.
 
-mod parts;
+pub(super) mod parts;
 mod wholes;
 
 use std::fs::File;
@@ -97,7 +97,7 @@ fn exit_at_signal(out: &OutputFile, is_committed: &Arc<Mutex<bool>>) -> Result {
 }
 
 /// All parts are open at once, and the usual soft limit is 1,024 files.
-fn allow_many_open_files() {
+pub(super) fn allow_many_open_files() {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: both calls get a pointer to a live `rlimit`.
     unsafe {

@@ -13,7 +13,7 @@ struct Found<'a> {
 }
 
 /// Their paths, by index.
-pub(super) fn checked(files: &[Identified]) -> Result<Vec<PathBuf>> {
+pub(in crate::cli) fn checked(files: &[Identified]) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for Identified { path, name, kind, .. } in files {
         let Kind::Part(part) = kind else {

@@ -3,8 +3,10 @@
 use super::{BulkFilter, BulkProducer, Events};
 use crate::device::Done;
 use crate::error::Result;
-use crate::module::instance::{Acquired, AsExternalWork, Instance, State, call_hook};
-use crate::module::{Acquire, Consumed, Event, ExternalWork, Hook, Transition};
+use crate::module::instance::{
+    Acquired, AsExternalFilter, AsExternalWork, Instance, State, call_hook,
+};
+use crate::module::{Acquire, Consumed, Event, ExternalFilter, ExternalWork, Hook, Transition};
 
 pub(in crate::module) struct AsBulkProducer<M>(pub M);
 
@@ -47,6 +49,26 @@ impl<M: BulkProducer + ExternalWork> Instance for AsBulkExternalWork<M> {
 
     fn call_bulk(&mut self, events: &mut Events<'_>, _: &mut [bool]) -> Result {
         BulkProducer::produce(&mut self.0.0, events)
+    }
+}
+
+pub(in crate::module) struct AsBulkExternalFilter<M>(pub AsExternalFilter<M>);
+
+impl<M: BulkFilter + ExternalFilter> Instance for AsBulkExternalFilter<M> {
+    fn hook(&mut self, transition: Transition, hook: &mut Hook<'_>) -> Result {
+        self.0.hook(transition, hook)
+    }
+
+    fn acquire(&mut self, event: &mut Acquire<'_>) -> Result<Acquired> {
+        self.0.acquire(event)
+    }
+
+    fn resume(&mut self, event: &mut Event<'_>, state: State, done: &Done<'_>) -> Result<bool> {
+        self.0.resume(event, state, done)
+    }
+
+    fn call_bulk(&mut self, events: &mut Events<'_>, passed: &mut [bool]) -> Result {
+        BulkFilter::filter(&mut self.0.0, events, passed)
     }
 }
 

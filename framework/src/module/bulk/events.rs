@@ -1,7 +1,7 @@
 //! A module's view of the events of one call.
 
 use std::borrow::Cow;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use super::store::{BulkStore, MISSING, row_number};
 use crate::error::Result;
@@ -146,6 +146,17 @@ impl<'e> Events<'e> {
             Form::Written(only) => only.id(),
             Form::Many(many) => many.store.headers[many.events[event] as usize].id,
         }
+    }
+
+    /// For a module that [gathers](super::Gathering): the positions in the input of all the events
+    /// that are being run together, and the position of each of this call's.
+    #[doc(hidden)]
+    pub fn positions(&self) -> (RangeInclusive<u64>, Vec<u64>) {
+        let Form::Many(Many { store: BulkStore { headers, .. }, events, .. }) = &self.0 else {
+            panic!("such a module gets single events in `acquire`")
+        };
+        let all = headers[0].position..=headers[headers.len() - 1].position;
+        (all, events.iter().map(|&event| headers[event as usize].position).collect())
     }
 
     /// This module's random numbers for an event: see [`Event::rng`]. An output has none.

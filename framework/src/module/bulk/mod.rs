@@ -11,11 +11,16 @@
 
 mod adapters;
 mod events;
+mod gathering;
 mod source;
 mod store;
 
-pub(super) use self::adapters::{AsBulkExternalWork, AsBulkFilter, AsBulkProducer};
+pub(super) use self::adapters::{
+    AsBulkExternalFilter, AsBulkExternalWork, AsBulkFilter, AsBulkProducer,
+};
 pub use self::events::{Events, Tables};
+#[doc(hidden)]
+pub use self::gathering::Gathering;
 pub(crate) use self::source::AnyBulkSource;
 pub use self::source::BulkSource;
 pub(crate) use self::store::BulkStore;

@@ -55,6 +55,7 @@ impl AsyncCall {
             scope: Scope { device, lifetime, stamp, event },
             slots,
             stream,
+            position,
             rng_of_run,
             ..
         } = *data;
@@ -63,7 +64,7 @@ impl AsyncCall {
         let shared = errands.clone();
         let future: WholeCall<'a> = Box::pin(async move {
             let scope = Scope { device, lifetime: Lifetime::Event(arena, &lineage), stamp, event };
-            let data = EventData { scope, slots, stream, rng_of_run, item: None.into() };
+            let data = EventData { scope, slots, stream, position, rng_of_run, item: None.into() };
             // SAFETY: the caller vouches for the inputs and the slots, and the lineage is this event's.
             let mut event =
                 unsafe { AsyncEvent::new(Event::new(&data, binding, who, true), shared) };

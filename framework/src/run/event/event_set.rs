@@ -2,14 +2,17 @@
 
 use std::ops::{BitAnd, BitOrAssign, Sub};
 
-use crate::run::input::HAND_SIZES;
+/// Of up to 64 events for each word.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct EventSet<const WORDS: usize>([u64; WORDS]);
 
-const WORDS: usize = HAND_SIZES.end().div_ceil(64);
+impl<const WORDS: usize> Default for EventSet<WORDS> {
+    fn default() -> Self {
+        Self([0; WORDS])
+    }
+}
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct EventSet([u64; WORDS]);
-
-impl EventSet {
+impl<const WORDS: usize> EventSet<WORDS> {
     pub fn first(count: usize) -> Self {
         let word = |at: usize| match count.saturating_sub(64 * at) {
             64.. => u64::MAX,
@@ -63,7 +66,7 @@ impl EventSet {
     }
 }
 
-impl BitAnd for EventSet {
+impl<const WORDS: usize> BitAnd for EventSet<WORDS> {
     type Output = Self;
 
     fn bitand(self, other: Self) -> Self {
@@ -71,7 +74,7 @@ impl BitAnd for EventSet {
     }
 }
 
-impl Sub for EventSet {
+impl<const WORDS: usize> Sub for EventSet<WORDS> {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
@@ -79,7 +82,7 @@ impl Sub for EventSet {
     }
 }
 
-impl BitOrAssign for EventSet {
+impl<const WORDS: usize> BitOrAssign for EventSet<WORDS> {
     fn bitor_assign(&mut self, other: Self) {
         self.0.iter_mut().zip(other.0).for_each(|(ours, theirs)| *ours |= theirs);
     }

@@ -56,7 +56,7 @@ impl Schedule {
     pub fn new(services: Services, process: &Process) -> Self {
         let Services { plan, devices, status, .. } = &services;
         Self {
-            streams: Stream::all(plan.streams.streams, plan),
+            streams: Stream::all(plan.streams.streams, plan, &services.input.dealing),
             shared: SharedModules::new(plan),
             costs: NodeCost::of_all(plan),
             failures: Failures::new(
@@ -221,7 +221,7 @@ impl Schedule {
         let between = unsafe { &mut *stream.between.get() };
         let has_changed_lumi = hand.has_changed_lumi;
         match hand.is_empty() {
-            true => between.hand_size = hand.next_size(),
+            true => between.hand_size = hand.next_size(&self.services.input.dealing),
             false => between.hand = Some(hand),
         }
         // SAFETY: the caller has the stream.
@@ -306,6 +306,7 @@ impl Schedule {
             scope,
             slots: stream.store.slots(),
             stream: stream.index as usize,
+            position: event.header.position,
             rng_of_run: lumi.rng_of_run,
             item: Cell::new(None),
         };

@@ -4,6 +4,7 @@
 //! counted or added to an output until all that can fail has succeeded. So an event that an output
 //! wants by itself, and all of them after an error, can be run the usual way as if for the first time.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::time::Instant;
 
@@ -13,17 +14,17 @@ use super::stream::OwnInstances;
 use crate::config::Decision;
 use crate::error::{Error, Result};
 use crate::module::bulk::{BulkStore, Events};
-use crate::module::{Item, Role, RunKey};
+use crate::module::{Header, Role, RunKey};
 use crate::plan::{Action, Plan, Turn};
 use crate::product::table::DynTable;
-use crate::run::input::Group;
+use crate::run::input::{Group, LARGEST_HAND, USUAL_HAND};
 use crate::run::observe::{Call, Heartbeat, Phase, ThreadStatistics, spans_are_on};
 use crate::run::periods::StreamInstances;
 
 /// Fewer events are quicker one by one.
 const FEWEST: usize = 3;
 
-struct Sieve<'a> {
+struct Sieve<'a, const WORDS: usize> {
     services: &'a Services,
     plan: &'a Plan,
     stream: u32,
@@ -33,63 +34,86 @@ struct Sieve<'a> {
     store: BulkStore<'a>,
     rng_of_run: RunKey,
     /// By node: the events for which it has run, or which it is to write.
-    ran: Vec<EventSet>,
+    ran: Vec<EventSet<WORDS>>,
     /// By node: those of them that it has passed, if it is a filter.
-    passed: Vec<EventSet>,
+    passed: Vec<EventSet<WORDS>>,
     /// By step: the events whose paths have gone on after it.
-    went_on: Vec<EventSet>,
+    went_on: Vec<EventSet<WORDS>>,
 }
 
-/// Returns which of the group's first `count` events it has settled.
+/// Returns the events that it has not settled, counted through all `groups`. It settles only the first
+/// `most_settled`. After an error, which comes again in its own event, it returns `None`.
 pub(super) fn sift<'a>(
     services: &'a Services,
-    (stream, instances): (u32, OwnInstances<'a>),
-    (heartbeat, statistics): (&'a Heartbeat, &'a ThreadStatistics),
-    (group, count): (&'a Group, usize),
-) -> EventSet {
-    let (plan, none) = (&*services.plan, EventSet::default());
-    // Each event's log lines have a span of their own.
-    if count < FEWEST || spans_are_on() {
-        return none;
-    }
-    let sieve = Sieve {
-        services,
-        plan,
-        stream,
-        instances,
-        heartbeat,
-        statistics,
-        store: BulkStore::new(&group.headers[..count]),
-        rng_of_run: group.lumi.rng_of_run,
-        ran: vec![none; plan.nodes.len()],
-        passed: vec![none; plan.nodes.len()],
-        went_on: vec![none; plan.paths.steps.len()],
+    stream: (u32, OwnInstances<'a>),
+    thread: (&'a Heartbeat, &'a ThreadStatistics),
+    (groups, most_settled): (&'a [Group], usize),
+) -> Option<Vec<u32>> {
+    let headers = match groups {
+        [only] => Cow::Borrowed(&only.headers[..]),
+        _ => groups.iter().flat_map(|group| &group.headers).copied().collect(),
     };
-    sieve.settle(&group.item, &group.later[..count])
+    // Each event's log lines have a span of their own.
+    if headers.len() < FEWEST || spans_are_on() {
+        return Some(Vec::from_iter(0..headers.len() as u32));
+    }
+    let events = (&*headers, groups[0].lumi.rng_of_run);
+    if headers.len() <= USUAL_HAND {
+        Sieve::<{ USUAL_HAND / 64 }>::new(services, stream, thread, events)
+            .settle(groups, most_settled)
+    } else {
+        Sieve::<{ LARGEST_HAND / 64 }>::new(services, stream, thread, events)
+            .settle(groups, most_settled)
+    }
 }
 
-impl<'a> Sieve<'a> {
-    fn settle(mut self, first: &Item, later: &[u32]) -> EventSet {
+impl<'a, const WORDS: usize> Sieve<'a, WORDS> {
+    fn new(
+        services: &'a Services,
+        (stream, instances): (u32, OwnInstances<'a>),
+        (heartbeat, statistics): (&'a Heartbeat, &'a ThreadStatistics),
+        (headers, rng_of_run): (&'a [Header], RunKey),
+    ) -> Self {
+        let (plan, none) = (&*services.plan, EventSet::default());
+        Self {
+            services,
+            plan,
+            stream,
+            instances,
+            heartbeat,
+            statistics,
+            store: BulkStore::new(headers),
+            rng_of_run,
+            ran: vec![none; plan.nodes.len()],
+            passed: vec![none; plan.nodes.len()],
+            went_on: vec![none; plan.paths.steps.len()],
+        }
+    }
+
+    fn settle(mut self, groups: &[Group], most: usize) -> Option<Vec<u32>> {
         let (observer, began) = (&self.services.observer, Instant::now());
         observer.begin_many(self.stream, self.store.headers[0].id);
-        let staged =
-            Error::catch(|| self.run_modules(first, later).and_then(|()| self.stage_outputs()));
-        // An error comes again, in its own event.
-        let settled = staged.unwrap_or_default();
+        let stage = || self.run_modules(groups).and_then(|()| self.stage_outputs(most));
+        let settled = Error::catch(stage).ok()?;
         if !settled.is_empty() {
             self.commit_outputs(settled);
             self.count(settled);
             observer.end_many(self.stream, settled.len(), began);
         }
-        settled
+        Some((self.ran[0] - settled).list())
     }
 
-    fn run_modules(&mut self, first: &Item, later: &[u32]) -> Result {
-        let (plan, all) = (self.plan, EventSet::first(later.len()));
-        self.call((0, Phase::Produce), &all.list(), |instances, events| {
-            let source = instances.at(0).expect("a stream has a source").as_bulk_source();
-            source.produce_many(first, later, events)
-        })?;
+    fn run_modules(&mut self, groups: &[Group]) -> Result {
+        let (plan, all) = (self.plan, EventSet::first(self.store.headers.len()));
+        let mut first = 0;
+        for Group { item, later, .. } in groups {
+            let own = Vec::from_iter(first..first + later.len() as u32);
+            first += own.len() as u32;
+            self.call((0, Phase::Produce), &own, |instances, events| {
+                let source = instances.at(0).expect("a stream has a source").as_bulk_source();
+                source.produce_many(item, later, events)
+            })?;
+        }
         (self.ran[0], self.went_on[0]) = (all, all);
         for &turn in plan.bulk.iter().flatten() {
             let number = match turn {
@@ -112,7 +136,7 @@ impl<'a> Sieve<'a> {
     }
 
     /// An output only takes note: which events it gets is known at the end.
-    fn reach(&mut self, node: u32, events: EventSet) -> Result {
+    fn reach(&mut self, node: u32, events: EventSet<WORDS>) -> Result {
         if let Action::Select(_) = self.plan.nodes[node as usize].action {
             self.ran[node as usize] |= events;
             return Ok(());
@@ -121,7 +145,7 @@ impl<'a> Sieve<'a> {
     }
 
     /// Runs `node` for those of `events` that it has not had, after its producers that run on demand.
-    fn run_with_producers(&mut self, node: u32, events: EventSet) -> Result {
+    fn run_with_producers(&mut self, node: u32, events: EventSet<WORDS>) -> Result {
         let plan = self.plan;
         let mut due = vec![(node, events - self.ran[node as usize])];
         while let Some(&(node, events)) = due.last() {
@@ -152,9 +176,8 @@ impl<'a> Sieve<'a> {
                 self.call((node, Phase::Produce), events, |instances, events| {
                     instances.at(node).expect("it is per stream").call_bulk(events, &mut passed)
                 })?;
-                if plan.modules[plan.nodes[node as usize].module as usize].role
-                    == Some(Role::Filter)
-                {
+                let role = plan.modules[plan.nodes[node as usize].module as usize].role;
+                if matches!(role, Some(Role::Filter | Role::ExternalFilter)) {
                     self.passed[node as usize] |= EventSet::of(events, &passed);
                 }
                 Ok(())
@@ -201,23 +224,26 @@ impl<'a> Sieve<'a> {
     }
 
     /// The outputs, each with its node.
-    fn outputs(&self) -> impl Iterator<Item = (u32, u32)> + use<'a> {
+    fn outputs(&self) -> impl Iterator<Item = (u32, u32)> + use<'a, WORDS> {
         let modules = &self.plan.modules;
         let node = |&module: &u32| modules[module as usize].node.expect("an output has a node");
         (0..).zip(self.plan.outputs.iter().map(node))
     }
 
-    /// Returns the events that no output wants by themselves.
-    fn stage_outputs(&mut self) -> Result<EventSet> {
+    /// Returns those of the first `most` events that no output wants by themselves.
+    fn stage_outputs(&mut self, most: usize) -> Result<EventSet<WORDS>> {
         let (plan, parts, thread) = (self.plan, &self.services.writer.parts, self.heartbeat.thread);
-        let mut settled = self.ran[0];
+        let mut settled = EventSet::first(most);
         for (_, node) in self.outputs().filter(|it| plan.output(it.0).takes_single_events()) {
             settled = settled - self.ran[node as usize];
         }
         for (output, node) in self.outputs() {
             let events = self.ran[node as usize] & settled;
+            // A module that gathers keeps its answers for the events that are run again.
+            let gathers = self.services.input.dealing.gathers;
+            let to_produce = if gathers { self.ran[node as usize] } else { events };
             for &producer in plan.list(&plan.nodes[node as usize].demands) {
-                self.run_with_producers(producer, events)?;
+                self.run_with_producers(producer, to_produce)?;
             }
             if plan.output(output).common.is_bulk && !events.is_empty() {
                 self.call((node, Phase::Write), &events.list(), |_, events| {
@@ -228,7 +254,7 @@ impl<'a> Sieve<'a> {
         Ok(settled)
     }
 
-    fn commit_outputs(&self, settled: EventSet) {
+    fn commit_outputs(&self, settled: EventSet<WORDS>) {
         let (parts, observer) = (&self.services.writer.parts, &self.services.observer);
         for (output, node) in self.outputs() {
             let is_staged = !(self.ran[node as usize] & settled).is_empty();
@@ -243,7 +269,7 @@ impl<'a> Sieve<'a> {
         }
     }
 
-    fn count(&self, settled: EventSet) {
+    fn count(&self, settled: EventSet<WORDS>) {
         for (runs, &ran) in self.statistics.runs.iter().zip(&self.ran) {
             runs.add((ran & settled).len());
         }

@@ -25,7 +25,7 @@ use crate::module::{Header, Instance, Latch, State};
 use crate::own_lines::OwnLines;
 use crate::plan::Plan;
 use crate::product::Store;
-use crate::run::input::{HAND_SIZES, Hand, Payload, Share};
+use crate::run::input::{Dealing, Hand, Payload, Share};
 use crate::run::observe::{EventWatch, Heartbeat, Unclocked};
 use crate::run::periods::{Hooks, Period, StreamInstances};
 
@@ -184,7 +184,7 @@ unsafe impl Sync for Stream {}
 
 impl Stream {
     /// Takes the modules' instances from the plan. It goes module by module, as they lie in memory.
-    pub fn all(count: usize, plan: &Plan) -> Box<[CachePadded<Self>]> {
+    pub fn all(count: usize, plan: &Plan, dealing: &Dealing) -> Box<[CachePadded<Self>]> {
         let mut by_stream: Vec<_> =
             (0..count).map(|_| Vec::with_capacity(plan.nodes.len())).collect();
         for node in &plan.nodes {
@@ -202,7 +202,10 @@ impl Stream {
                 nodes.push(StreamNode { instance: instances.pop().into(), who });
             }
         }
-        (0..).zip(by_stream).map(|(index, nodes)| Self::new(index, nodes, plan).into()).collect()
+        (0..)
+            .zip(by_stream)
+            .map(|(index, nodes)| Self::new(index, nodes, plan, dealing).into())
+            .collect()
     }
 
     /// Drops the instances in the order of [`all`](Self::all), in which their memory is quickly freed.
@@ -214,7 +217,7 @@ impl Stream {
         }
     }
 
-    fn new(index: u32, nodes: Vec<StreamNode>, plan: &Plan) -> Self {
+    fn new(index: u32, nodes: Vec<StreamNode>, plan: &Plan, dealing: &Dealing) -> Self {
         let between = BetweenEvents {
             events: 0,
             last_stamp: 0,
@@ -225,7 +228,7 @@ impl Stream {
             last_nodes: 0,
             has_backlog: false,
             hand: None,
-            hand_size: *HAND_SIZES.start(),
+            hand_size: dealing.first_size(),
             may_have_parked: false,
         };
         Self {

@@ -4,19 +4,17 @@
 //! The last always does, and carries the hand's one place in the admission.
 
 use std::collections::VecDeque;
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::dealing::{Dealing, USUAL_HAND};
 use super::event::InputEvent;
 use crate::id::EventId;
 use crate::module::{Header, Item};
 use crate::run::periods::Period;
 
-/// The most events that a hand has.
-pub const HAND_SIZES: RangeInclusive<usize> = 64..=1024;
-/// A hand should take this long: streams then seldom meet at the reader, and end at about one time.
-const HAND_TIMES: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_millis(4);
+/// Reading a large hand from slow files must not look like a module that hangs.
+const LONGEST_DEAL: Duration = Duration::from_millis(500);
 
 /// What an event stands for, beside itself.
 #[derive(Clone, Copy)]
@@ -42,18 +40,32 @@ pub struct Group {
     pub headers: Vec<Header>,
     /// The first one's. The others' follow.
     sequence: u64,
+    /// Once it has been looked at: the indices of the events that have to go the usual way.
+    pub unsettled: Option<Vec<u32>>,
 }
 
 impl Group {
     /// It has no event yet, and room for so many.
     pub(super) fn new(item: Item, lumi: Arc<Period>, sequence: u64, room: usize) -> Self {
         let (later, headers) = (Vec::with_capacity(room), Vec::with_capacity(room));
-        Self { item, lumi, later, headers, sequence }
+        Self { item, lumi, later, headers, sequence, unsettled: None }
+    }
+
+    /// Gives up its events from `index` on. `item` is that of the first of them.
+    pub fn split_off(&mut self, index: usize, item: Item) -> Self {
+        let start = self.later[index];
+        Self {
+            item,
+            lumi: self.lumi.clone(),
+            later: self.later.drain(index..).map(|later| later - start).collect(),
+            headers: self.headers.split_off(index),
+            sequence: self.sequence + index as u64,
+            unsettled: None,
+        }
     }
 }
 
 pub struct Hand {
-    /// Those that have not been looked at.
     groups: VecDeque<Group>,
     /// The events that could not be settled. They come before the groups, and are of the stream's block.
     left: VecDeque<InputEvent>,
@@ -65,18 +77,34 @@ pub struct Hand {
     dealt: Instant,
     /// Whether its stream has entered another block for it.
     pub has_changed_lumi: bool,
+    /// The most events to run together. It shrinks while a bad one is sought among them.
+    pub most_together: usize,
 }
 
 impl Hand {
     pub(super) fn new(size: usize, next_sequence: u64, dealt: Instant) -> Self {
         let (groups, left) = Default::default();
-        Self { groups, left, next_sequence, size, given: 0, dealt, has_changed_lumi: false }
+        Self {
+            groups,
+            left,
+            next_sequence,
+            size,
+            given: 0,
+            dealt,
+            has_changed_lumi: false,
+            most_together: size,
+        }
     }
 
-    /// How many events its next group may have. The room that is left once it is half full would only
-    /// cut a stretch in two.
+    /// How many events its next group may have.
     pub(super) fn room(&self) -> usize {
-        if 2 * self.given < self.size { self.size - self.given } else { 0 }
+        self.size - self.given
+    }
+
+    /// Room for less than half of it, or of a usual one, would only cut a stretch in two.
+    pub(super) fn wants_more(&self) -> bool {
+        let has_room = 2 * self.room() > self.size.min(USUAL_HAND);
+        self.given == 0 || has_room && self.dealt.elapsed() < LONGEST_DEAL
     }
 
     pub(super) fn push(&mut self, group: Group) {
@@ -100,11 +128,14 @@ impl Hand {
         Some((event, Share { settled_before, holds_place: self.is_empty() }))
     }
 
-    /// The next group, and how many of its first events may be settled.
-    pub fn take_group(&mut self) -> (Group, usize) {
-        let group = self.groups.pop_front().expect("its last event is never settled");
-        let most_settled = group.headers.len() - usize::from(self.groups.is_empty());
-        (group, most_settled)
+    /// There is one as long as the hand's last event has not been left.
+    pub fn take_group(&mut self) -> Group {
+        self.groups.pop_front().expect("its last event is never settled")
+    }
+
+    /// Those after the ones that have been taken.
+    pub fn groups(&mut self) -> &mut VecDeque<Group> {
+        &mut self.groups
     }
 
     /// Takes back the group's event of this index, which could not be settled.
@@ -114,15 +145,7 @@ impl Hand {
     }
 
     /// Once it is used up: the size of the stream's next.
-    pub fn next_size(&self) -> usize {
-        let took = self.dealt.elapsed();
-        let size = if took < *HAND_TIMES.start() {
-            self.size * 2
-        } else if took > *HAND_TIMES.end() {
-            self.size / 2
-        } else {
-            self.size
-        };
-        size.clamp(*HAND_SIZES.start(), *HAND_SIZES.end())
+    pub fn next_size(&self, dealing: &Dealing) -> usize {
+        dealing.next_size(self.size, self.dealt.elapsed())
     }
 }

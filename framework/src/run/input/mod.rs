@@ -7,6 +7,7 @@ mod admission;
 pub mod ahead;
 mod backlog;
 mod cursor;
+mod dealing;
 mod event;
 mod filter;
 mod hand;
@@ -24,8 +25,9 @@ mod room;
 mod source;
 
 pub(super) use backlog::put;
+pub(super) use dealing::{Dealing, LARGEST_HAND, USUAL_HAND};
 pub(super) use event::{InputEvent, Payload};
-pub(super) use hand::{Group, HAND_SIZES, Hand, Share};
+pub(super) use hand::{Group, Hand, Share};
 #[cfg(feature = "cli")]
 pub(crate) use pipe::is_pipe;
 pub(super) use request::{Next, Request, Wakeups};

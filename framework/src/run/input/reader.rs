@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::backlog::put;
 use super::cursor::{Cursor, Step};
+use super::dealing::USUAL_HAND;
 use super::event::{InputEvent, KeptIndex};
 use super::hand::{Group, Hand};
 use crate::error::{Error, Result};
@@ -110,7 +111,7 @@ impl Reader {
 
     /// Gives `hand` the job's next events, if some come soon. Returns false at the end.
     pub fn deal(&mut self, hand: &mut Hand) -> Result<bool> {
-        while hand.room() > 0 {
+        while hand.wants_more() {
             let mut first = None;
             let goes_on = self.read(&mut first)?;
             let Some(first) = first else { return Ok(goes_on) };
@@ -122,7 +123,7 @@ impl Reader {
     /// Gives `hand` an event that has just been read, and the job's others of the same stretch.
     fn deal_stretch(&mut self, first: InputEvent, hand: &mut Hand) -> Result {
         let (kept, room) = (self.replayed.clone(), hand.room());
-        let (mut records, mut distances) = (Vec::with_capacity(room), Vec::new());
+        let (mut records, mut distances) = (Vec::with_capacity(room.min(USUAL_HAND)), Vec::new());
         let source = self.source.as_bulk_source();
         let item = match kept.as_deref() {
             None => {
@@ -137,7 +138,8 @@ impl Reader {
                 &kept[0]
             }
         };
-        let (mut group, mut start) = (self.begin_group(item, 0, first.sequence, room), 0);
+        let count = records.len() + 1;
+        let (mut group, mut start) = (self.begin_group(item, 0, first.sequence, count), 0);
         let mut at = first.header.id.lumi_id();
         group.later.push(0);
         group.headers.push(first.header);
@@ -153,7 +155,8 @@ impl Reader {
             if id.lumi_id() != at {
                 (at, start) = (id.lumi_id(), later);
                 self.enter_lumi(at);
-                let next = self.begin_group(item, later, self.sequence, room - index);
+                let next =
+                    self.begin_group(item, later, self.sequence, (count - index).min(USUAL_HAND));
                 hand.push(std::mem::replace(&mut group, next));
             }
             self.sequence += 1;

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::admission::Admission;
 use super::cursor::Cursor;
+use super::dealing::Dealing;
 use super::event::{InputEvent, KeptIndex, Payload};
 use super::intake::{Intake, Reading};
 use super::pipe::{PipeReader, is_pipe};
@@ -29,6 +30,7 @@ pub struct InputSource {
     reading: ReaderLock<Reading>,
     intake: Intake,
     replayed: OnceLock<Arc<[Item]>>,
+    pub dealing: Dealing,
 }
 
 impl InputSource {
@@ -53,6 +55,7 @@ impl InputSource {
         let is_shared = process.threads > 1 && process.streams > 1 && !can_shrink;
         let pace = Pace::new(is_shared, input.replay || module.common.never_waits);
         let reader = Reader::new(source, Cursor::new(plan.clone(), input), periods);
+        let dealing = Dealing::new(plan.gatherings(), process.streams);
         let intake = Intake {
             backlogs: Backlogs::new(plan.streams.streams),
             has_limits: admission.has_limits(),
@@ -67,6 +70,7 @@ impl InputSource {
             reading: ReaderLock::new(Reading { reader, pace }),
             intake,
             replayed: OnceLock::new(),
+            dealing,
         }
     }
 

@@ -130,6 +130,13 @@ impl Hooks {
         self.defining(Level::Job, false).map(|(module, _)| module)
     }
 
+    /// Whether some stream's instance may define a hook for luminosity blocks.
+    pub fn streams_mind_blocks(&self) -> bool {
+        let mut defining =
+            self.defining(Level::Lumi, true).chain(self.defining(Level::Lumi, false));
+        defining.any(|(module, _)| !self.plan.modules[module as usize].serial)
+    }
+
     /// The modules that may define a hook, each with its node. In a large menu hardly any do.
     fn defining(&self, level: Level, begins: bool) -> impl Iterator<Item = (u32, u32)> {
         let bit = bit_of(level, begins);

@@ -21,6 +21,7 @@ use std::sync::Arc;
 use beamfence::bulk::{BulkOutput, Events};
 use beamfence::prelude::*;
 use beamfence::{JobInfo, OutputFile, Part, UnorderedOutput};
+use parking_lot::Mutex;
 
 use self::bins::Contents;
 use self::definition::Definitions;
@@ -31,8 +32,21 @@ use self::staging::Staging;
 use self::stored::ExactText;
 use self::uhi::{Exact, Job, Metadata, Stored};
 
+/// If a program provides this, it gets each output's label with what that writes to its file.
+#[derive(Default)]
+pub struct KeptHistograms(Mutex<Vec<(String, Vec<u8>)>>);
+
+impl KeptHistograms {
+    /// Those of the outputs that have ended.
+    pub fn take(&self) -> Vec<(String, Vec<u8>)> {
+        std::mem::take(&mut self.0.lock())
+    }
+}
+
 pub(super) struct Histograms {
-    target: OutputFile,
+    target: Option<OutputFile>,
+    /// With the output's label.
+    kept: Option<(Arc<KeptHistograms>, String)>,
     file: Option<std::fs::File>,
     page: Option<JobPage>,
     job: Job,
@@ -57,21 +71,25 @@ impl Module for Histograms {
     fn new(params: &Params, setup: &mut Setup) -> Result<Self> {
         let definitions = Arc::new(Definitions::new(params, setup)?);
         let totals = definitions.empty_contents();
-        let target = setup.output_file(&params.file)?;
-        let page = params.page.as_ref().map(|name| JobPage::new(name, &target, setup));
+        let kept = setup.provided().map(|kept| (kept, setup.label().to_owned()));
+        ensure!(params.file.is_some() || kept.is_some(), "missing parameter `file`");
+        let target = params.file.as_ref().map(|name| setup.output_file(name)).transpose()?;
+        let page = params.page.as_ref().map(|name| JobPage::new(name, target.as_ref(), setup));
         let page = page.transpose()?.flatten();
         setup.can_resume();
         let JobInfo { version, fingerprint, .. } = setup.job();
         let (version, fingerprint) = ((*version).into(), fingerprint.clone());
         let job = Job { version, fingerprint, inputs: None, part: None };
         let filling = Some(Filling::new(&totals));
-        Ok(Self { target, file: None, page, job, part: setup.part(), definitions, totals, filling })
+        let part = setup.part();
+        Ok(Self { target, kept, file: None, page, job, part, definitions, totals, filling })
     }
 
     fn begin_job(&mut self, _: &mut Hook) -> Result {
-        self.file = Some(self.target.create()?);
         self.page.iter().try_for_each(JobPage::begin)?;
-        if let Some(earlier) = self.target.earlier_state::<Vec<ExactText>>()? {
+        let Some(target) = &self.target else { return Ok(()) };
+        self.file = Some(target.create()?);
+        if let Some(earlier) = target.earlier_state::<Vec<ExactText>>()? {
             let earlier = Vec::from_iter(earlier.into_iter().map(Contents::from));
             let fits =
                 earlier.iter().map(|it| &it.shape).eq(self.totals.iter().map(|it| &it.shape));
@@ -86,8 +104,8 @@ impl Module for Histograms {
         self.job.part = part.as_ref().map(serde_json::to_string).transpose()?;
         self.job.inputs = hook.input_digest().map(str::to_owned);
         self.filling.take().expect("a job ends once").finish(&mut self.totals);
-        if hook.cut_short() {
-            self.target.save_state(&Vec::from_iter(self.totals.iter().map(Exact)))?;
+        if let Some(target) = self.target.as_ref().filter(|_| hook.cut_short()) {
+            target.save_state(&Vec::from_iter(self.totals.iter().map(Exact)))?;
         }
         let mut all = BTreeMap::new();
         let totals = std::mem::take(&mut self.totals);
@@ -97,8 +115,15 @@ impl Module for Histograms {
             all.insert(name.clone(), Stored { job: self.job.clone(), metadata, axes, contents });
         }
         self.page.iter().try_for_each(|page| page.end(&all, &self.job, hook))?;
-        let written = uhi::write(self.file.take().expect("begin_job has run"), &all);
-        written.context(|| format!("cannot write {}", self.target.path().display()))
+        if let Some((kept, label)) = &self.kept {
+            let mut json = Vec::new();
+            uhi::write(&mut json, &all)?;
+            kept.0.lock().push((label.clone(), json));
+        }
+        let Some((file, target)) = self.file.take().zip(self.target.as_ref()) else {
+            return Ok(());
+        };
+        uhi::write(file, &all).context(|| format!("cannot write {}", target.path().display()))
     }
 }
 

@@ -56,7 +56,7 @@ impl JobPage {
     /// `None` for a shard, whose histograms mean little until they are merged.
     pub(super) fn new(
         name: &Path,
-        histograms: &OutputFile,
+        histograms: Option<&OutputFile>,
         setup: &mut Setup,
     ) -> Result<Option<Self>> {
         if setup.job().shard.is_some() {
@@ -70,14 +70,15 @@ impl JobPage {
             return Ok(Some(Self { source, shared }));
         }
         let target = setup.output_file(name)?;
-        if target.path() == histograms.path() && target.path() != Path::new("/dev/null") {
+        let file = histograms.map(OutputFile::path);
+        if file == Some(target.path()) && target.path() != Path::new("/dev/null") {
             return Err(Error::parameter("page", "is the same as `file`; choose another name"));
         }
         let is_html = |end: &OsStr| ["html", "htm"].iter().any(|it| end.eq_ignore_ascii_case(it));
         if !name.extension().is_none_or(is_html) {
             return Err(Error::parameter("page", "is a page of HTML; end its name with .html"));
         }
-        let title = histograms.path().file_name().unwrap_or_default().to_string_lossy();
+        let title = file.unwrap_or(name).file_name().unwrap_or_default().to_string_lossy();
         let state = Mutex::new(State { page: Page::new(&title), file: None, running: 0 });
         let shared = setup.shared(|| Ok(Shared { name: name.to_owned(), target, state }))?;
         Ok(Some(Self { source, shared }))

@@ -18,8 +18,8 @@ use crate::selection::{Corrections, InOrder, Text, TextOr};
 /// and `boost-histogram` load. Sums are exact, so they do not depend on threads, streams or shards.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Params {
-    /// The file to write.
-    pub(super) file: PathBuf,
+    /// The file to write. Only a job that Python runs can do without.
+    pub(super) file: Option<PathBuf>,
     /// A page of HTML to write too, with a plot of each histogram. A shard writes none.
     pub(super) page: Option<PathBuf>,
     /// The histograms, by name.

@@ -3,7 +3,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::fs::File;
 use std::io::{BufWriter, Write};
 
 use beamfence::Result;
@@ -42,7 +41,7 @@ pub(super) struct Metadata {
     pub interrupted: bool,
 }
 
-pub(super) fn write(file: File, histograms: &BTreeMap<String, Stored>) -> Result {
+pub(super) fn write(file: impl Write, histograms: &BTreeMap<String, Stored>) -> Result {
     let mut file = BufWriter::new(file);
     serde_json::to_writer(&mut file, histograms)?;
     file.write_all(b"\n")?;

@@ -2,7 +2,7 @@
 
 mod library;
 mod options;
-mod search;
+pub(crate) mod search;
 mod sources;
 mod standard;
 #[cfg(test)]

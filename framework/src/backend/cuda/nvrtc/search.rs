@@ -15,6 +15,9 @@ const FILES: [&str; 2] = ["libnvrtc.so.13", "libnvrtc.so.12"];
 const UNVERSIONED: &str = "libnvrtc.so";
 const ADVICE: &str = "and set CUDA_HOME to it, or BEAMFENCE_NVRTC to libnvrtc or its folder";
 
+/// The toolkits of the Python environment that the job runs in.
+pub(crate) static ADDED_TOOLKITS: OnceLock<Vec<PathBuf>> = OnceLock::new();
+
 /// A file that may be NVRTC. It is loaded only if those before it do not serve.
 struct Candidate {
     file: PathBuf,
@@ -109,7 +112,8 @@ fn files() -> Vec<PathBuf> {
 pub(super) fn toolkits() -> Vec<PathBuf> {
     let named = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"].into_iter().filter_map(env::var_os);
     let named = named.filter(|home| !home.is_empty()).map(PathBuf::from);
-    named.chain(installed_in(Path::new("/usr/local"))).collect()
+    let added = ADDED_TOOLKITS.get().into_iter().flatten().cloned();
+    named.chain(added).chain(installed_in(Path::new("/usr/local"))).collect()
 }
 
 /// The folder of headers of the first of `toolkits` that has this `major` version, or else of the

@@ -1,0 +1,69 @@
+"""What a Python module gets of one event."""
+
+from typing import Any
+
+
+class _Columns:
+    __slots__ = ("_columns",)
+    _columns: dict[str, Any]
+
+    def __getitem__(self, name: str) -> Any:
+        raise NotImplementedError
+
+    def __getattr__(self, name: str) -> Any:
+        # Copying and pickling ask for such names before there are any columns.
+        if name == "_columns" or name not in self._columns:
+            raise AttributeError(name if name == "_columns" else self._lacking(name))
+        return self[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._columns
+
+    def keys(self) -> list[str]:
+        """The names of its columns, so that `dict(table)` has them all."""
+        return list(self._columns)
+
+    def _lacking(self, name: object) -> str:
+        return f"there is no column {name!r}; the module gets {', '.join(self._columns) or 'none'}"
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({ {name: self[name] for name in self._columns} })"
+
+
+class Table(_Columns):
+    """A table's rows in one event. `table.pt` and `table["pt"]` are a read-only NumPy view.
+
+    A column with a list in each row is a list of such views. They all stay valid after the event.
+    """
+
+    __slots__ = ("_rows",)
+
+    def __init__(self, columns: dict[str, Any], rows: slice) -> None:
+        self._columns = columns
+        self._rows = rows
+
+    def __getitem__(self, name: str) -> Any:
+        try:
+            return self._columns[name][self._rows]
+        except (KeyError, TypeError):
+            raise KeyError(self._lacking(name)) from None
+
+    def __len__(self) -> int:
+        """The number of rows."""
+        return int(self._rows.stop - self._rows.start)
+
+
+class Row(_Columns):
+    """A table that has one row in every event, such as `source:MET`. `row.pt` is a number."""
+
+    __slots__ = ("_row",)
+
+    def __init__(self, columns: dict[str, Any], row: int) -> None:
+        self._columns = columns
+        self._row = row
+
+    def __getitem__(self, name: str) -> Any:
+        try:
+            return self._columns[name][self._row]
+        except (KeyError, TypeError):
+            raise KeyError(self._lacking(name)) from None
