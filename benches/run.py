@@ -4,7 +4,7 @@
 Each side is tried once at a few thread and stream counts. The best point of each is then measured
 afresh, the sides taking turns, and the median is reported. The exit status is 1 if a section could
 not be measured; a missed target is only printed. The CPU sections are grid100, menu, atlas, jets,
-light, networks-cpu and networks-gathered.
+light, networks-cpu, networks-gathered, python-cpu, python-nothing and python-awkward.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import from_python
 import networks
 import no_flags
 import plugins
@@ -192,6 +193,7 @@ SECTIONS = {
     + no_flags.SECTIONS
     + plugins.SECTIONS
     + networks.SECTIONS
+    + from_python.SECTIONS
 }
 
 

@@ -42,6 +42,7 @@ BY_HAND = {
     "pixeltrack-device": HEAVIER,
     "pixeltrack-transfers": HEAVIER,
     "pixeltrack": WITH_OUTPUT,
+    "pixeltrack-score": WITH_OUTPUT,
     "pixeltrack-hepmc": CPU_BOUND,
     "pixeltrack-validation": CPU_BOUND,
     "trigger": [(16, 32, 1), *WITH_OUTPUT],

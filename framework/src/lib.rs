@@ -94,6 +94,7 @@ pub mod prelude {
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/writing-modules.md")]
+#[doc = include_str!("../../docs/embedding.md")]
 #[doc = include_str!("../../docs/resuming.md")]
 #[doc = include_str!("../../docs/waiting.md")]
 #[doc = include_str!("../../docs/tables.md")]

@@ -58,11 +58,11 @@ def _columns_in(result: Any, out: Layout) -> list[Any]:
         names = getattr(result, "fields", None) or None
     if names is None and len(out.columns) == 1:
         return [result]
-    for name, _, _ in out.columns:
+    for name, _ in out.columns:
         if names is None or name not in names:
             found = type(result).__name__ if names is None else f"the columns {list(names)}"
             raise Refusal(f"`out` has the column `{name}`, but the function returned {found}")
-    return [result[name] for name, _, _ in out.columns]
+    return [result[name] for name, _ in out.columns]
 
 
 def _decisions(passed: Array) -> list[Column]:
@@ -78,13 +78,13 @@ def decisions_of_each(results: Iterable[Any]) -> list[Column]:
 
 
 def table_of_each(results: Iterable[Any], out: Layout) -> list[Column]:
-    counts, pieces = [], [[np.empty(0, DTYPES[kind])] for _, kind, _ in out.columns]
+    counts, pieces = [], [[np.empty(0, DTYPES[kind])] for _, kind in out.columns]
     for result in results:
         if result is None and not out.is_one_row:
             counts.append(0)
             continue
         rows = None
-        for value, (name, kind, _), own in zip(_columns_in(result, out), out.columns, pieces):  # noqa: B905
+        for value, (name, kind), own in zip(_columns_in(result, out), out.columns, pieces):  # noqa: B905
             values = _converted(value, name, kind).reshape(-1)
             if rows not in (None, len(values)):
                 first = out.columns[0][0]
@@ -94,7 +94,7 @@ def table_of_each(results: Iterable[Any], out: Layout) -> list[Column]:
         if out.is_one_row and rows != 1:
             raise Refusal(f"`one_row` is set, but the function returned {rows} rows")
         counts.append(rows or 0)
-    kinds = (kind for _, kind, _ in out.columns)
+    kinds = (kind for _, kind in out.columns)
     columns = map(for_rust, kinds, map(np.concatenate, pieces))
     return [for_rust("u32", np.array(counts, np.uint32)), *columns]
 
@@ -134,7 +134,7 @@ def decisions_of_many(result: Any, events: int) -> list[Column]:
 
 def table_of_many(result: Any, events: int, out: Layout) -> list[Column]:
     rows, columns = None, []
-    for value, (name, kind, _) in zip(_columns_in(result, out), out.columns, strict=True):
+    for value, (name, kind) in zip(_columns_in(result, out), out.columns, strict=True):
         counts, values = _flat(value, events, f"column `{name}`")
         counts = np.ones(events, np.uint32) if counts is None else counts.astype(np.uint32)
         if rows is not None and not np.array_equal(rows, counts):

@@ -31,10 +31,7 @@ class _Columns:
 
 
 class Table(_Columns):
-    """A table's rows in one event. `table.pt` and `table["pt"]` are a read-only NumPy view.
-
-    A column with a list in each row is a list of such views. They all stay valid after the event.
-    """
+    """A table's rows in one event. `table.pt` and `table["pt"]` are a read-only NumPy view."""
 
     __slots__ = ("_rows",)
 

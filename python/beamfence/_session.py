@@ -114,7 +114,7 @@ class Session:
         self._source = self._source or Source(self._objects.arrays)
         if topic == "listing":
             return json.dumps(self._source.listing()), []
-        return "", self._source.column(details)
+        return "", self._source.columns(details)
 
     def _describe(self, error: BaseException) -> str:
         if isinstance(error, Refusal):

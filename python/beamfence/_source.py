@@ -8,7 +8,7 @@ import numpy as np
 
 from ._errors import Refusal
 from ._returned import Column, for_rust
-from ._tables import DTYPES, offsets_of
+from ._tables import DTYPES, Array, offsets_of
 
 KINDS = {dtype.name: kind for kind, dtype in DTYPES.items()} | {"float16": "f32"}
 
@@ -33,6 +33,16 @@ def _as_awkward(arrays: Any) -> Any:
     raise Refusal(
         f"`source` has {type(arrays).__name__}; give NumPy, Awkward or Arrow arrays, or a dict of them"
     )
+
+
+def _flattened(lists: Any) -> tuple[Array, Any]:
+    """Their offsets, from 0, and their values. A missing list is an empty one."""
+    layout = lists.layout
+    # The usual kind has both at hand.
+    if isinstance(layout, ak.contents.ListOffsetArray) and layout.offsets[0] == 0:
+        offsets = np.asarray(layout.offsets.data, np.int64)
+        return offsets, ak.Array(layout.content[: offsets[-1]])
+    return offsets_of(np.ma.filled(ak.to_numpy(ak.num(lists)), 0)), ak.flatten(lists)
 
 
 class Source:
@@ -69,17 +79,24 @@ class Source:
     def listing(self) -> dict[str, Any]:
         return {"events": len(self._array), "columns": self._columns, "left_out": self._left_out}
 
-    def column(self, index: int) -> list[Column]:
-        """Its values, and for lists their offsets. A missing list is an empty one."""
-        path, kind, is_list = self._columns[index]
-        array, offsets = self._array[tuple(path)], None
-        if is_list:
-            offsets = offsets_of(np.ma.filled(ak.to_numpy(ak.num(array)), 0))
-            array = ak.flatten(array)
-        values = ak.to_numpy(array)
-        if np.ma.is_masked(values):
-            at = int(np.argmax(values.mask))
-            event = at if offsets is None else np.searchsorted(offsets, at, "right") - 1
-            raise Refusal(f"it has None at index {event}; give that a value with ak.fill_none")
-        columns = [for_rust(kind, np.asarray(values))]
-        return columns if offsets is None else [*columns, for_rust("u64", offsets.view(np.uint64))]
+    def columns(self, positions: list[int]) -> list[Column]:
+        """The values of each of one table's columns, and then for lists their offsets."""
+        columns: list[Column] = []
+        first, shared = "", None
+        for path, kind, is_list in (self._columns[position] for position in positions):
+            name, array = "_".join(path), self._array[tuple(path)]
+            offsets, array = _flattened(array) if is_list else (None, array)
+            values = ak.to_numpy(array)
+            if np.ma.is_masked(values):
+                at = int(np.argmax(values.mask))
+                event = at if offsets is None else np.searchsorted(offsets, at, "right") - 1
+                raise Refusal(f"`{name}` has None at index {event}; fill it with ak.fill_none")
+            if not columns:
+                first, shared = name, offsets
+            elif offsets is not None and (differs := offsets != shared).any():
+                raise Refusal(
+                    f"`{first}` and `{name}` are of one table, but their lists at index "
+                    f"{np.argmax(differs) - 1} differ in length"
+                )
+            columns.append(for_rust(kind, np.asarray(values)))
+        return columns if shared is None else [*columns, for_rust("u64", shared.view(np.uint64))]

@@ -19,8 +19,8 @@ DTYPES |= {"f32": np.dtype("f4"), "f64": np.dtype("f8")}
 
 class Layout(NamedTuple):
     name: str | None
-    columns: list[tuple[str, str, bool]]
-    """Each with its type, and whether it has a list in each row."""
+    columns: list[tuple[str, str]]
+    """Each with its type."""
     is_one_row: bool
 
 
@@ -36,18 +36,12 @@ class Unpacked:
     def __init__(self, layout: Layout, buffers: Iterator[bytes]) -> None:
         self.is_one_row = layout.is_one_row
         self.counts = np.frombuffer(next(buffers), np.uint32)
-        self.values: dict[str, Array] = {}
-        self.list_offsets: dict[str, Array] = {}
-        for name, kind, has_lists in layout.columns:
-            if has_lists:
-                self.list_offsets[name] = offsets_of(np.frombuffer(next(buffers), np.uint32))
-            self.values[name] = np.frombuffer(next(buffers), DTYPES[kind])
+        self.values = {
+            name: np.frombuffer(next(buffers), DTYPES[kind]) for name, kind in layout.columns
+        }
 
     def by_event(self) -> Iterator[Row | Table]:
-        columns: dict[str, Any] = dict(self.values)
-        for name, offsets in self.list_offsets.items():
-            lists = itertools.pairwise(offsets.tolist())
-            columns[name] = [self.values[name][start:end] for start, end in lists]
+        columns = self.values
         if self.is_one_row:
             return map(Row, itertools.repeat(columns), range(len(self.counts)))
         ends = list(itertools.accumulate(self.counts.tolist()))
@@ -58,8 +52,6 @@ class Unpacked:
         from awkward import contents, index
 
         columns = {name: contents.NumpyArray(values) for name, values in self.values.items()}
-        for name, offsets in self.list_offsets.items():
-            columns[name] = contents.ListOffsetArray(index.Index64(offsets), columns[name])
         offsets = offsets_of(self.counts)
         rows = contents.RecordArray(list(columns.values()), list(columns), length=int(offsets[-1]))
         if not self.is_one_row:

@@ -1,8 +1,11 @@
 """Runs a pipeline on a Dask cluster, as shards that are merged exactly."""
 
+import concurrent.futures
+import contextlib
 import dataclasses
 import os
 import tempfile
+import time
 import uuid
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
@@ -23,6 +26,7 @@ __all__ = ["run"]
 # Enough to even out slow workers. Each shard reads every file's header, so more have their cost.
 SHARDS_PER_THREAD = 2
 SHARDS_WITHOUT_WORKERS = 16
+ASKING_SECONDS = 2
 
 
 class _Part(NamedTuple):
@@ -31,26 +35,42 @@ class _Part(NamedTuple):
     pieces: list[Piece]
 
 
-class _Cancelled(Exception):
+class _Stopped(Exception):
     pass
 
 
-def _run_shard(pickled: bytes, index: int, count: int, key: str) -> _Part:
+def _run_shard(pickled: bytes, index: int, count: int, name: str) -> _Part | None:
+    """Dask cannot interrupt a task, so this asks now and then whether it is still wanted."""
+    stop, asked_at = distributed.Event(name), time.monotonic()
+    if stop.is_set():
+        return None
+
+    def watch(*_: object) -> None:
+        nonlocal asked_at
+        if time.monotonic() > asked_at + ASKING_SECONDS:
+            asked_at = time.monotonic()
+            if stop.is_set():
+                raise _Stopped
+
     # Each shard has its own copy of the functions, since a worker runs several at once.
     recipe: Recipe = cloudpickle.loads(pickled)
     recipe.change("process.shard", f"{index}/{count}")
     # A killed worker may have written the part already.
     recipe.change("process.force", True)
-    task = distributed.get_worker().state.tasks.get(key)
-
-    def watch(*_: object) -> None:
-        if task is not None and task.state == "cancelled":
-            raise _Cancelled
-
-    with Job(recipe, watch) as job:
+    with contextlib.suppress(_Stopped), Job(recipe, watch) as job:
         job.core.begin()
         pieces = list(job.pieces())
         return _Part(*job.finish(), pieces)
+    return None
+
+
+def _stop(futures: list[Any], stop: Any) -> None:
+    """Waits for the shards that are running, which could otherwise still write their parts."""
+    if waiting := [future for future in futures if not future.done()]:
+        stop.set()
+        with contextlib.suppress(TimeoutError, concurrent.futures.CancelledError):
+            distributed.wait(waiting, timeout=5 * ASKING_SECONDS)
+            stop.clear()
 
 
 def _gather(futures: list[Any], progress: Progress) -> list[_Part]:
@@ -122,18 +142,18 @@ def run(
         recipe.suggest("process.threads", 1)
         # A worker's own GPU is the first that it sees.
         recipe.suggest("device.devices", [0])
-        name = uuid.uuid4().hex
+        name = f"beamfence-{uuid.uuid4().hex}"
         # As a task's result it outlives its worker, which scattered data would not.
-        pickled = client.submit(bytes, cloudpickle.dumps(recipe), key=f"beamfence-job-{name}")
+        pickled = client.submit(bytes, cloudpickle.dumps(recipe), key=f"{name}-pipeline")
         futures = []
         try:
             for index in range(shards):
-                key = f"beamfence-{name}-{index}"
-                settings = {"key": key, "retries": retries, "resources": resources}
-                futures.append(client.submit(_run_shard, pickled, index, shards, key, **settings))
+                settings = {"key": f"{name}-{index}", "retries": retries, "resources": resources}
+                futures.append(client.submit(_run_shard, pickled, index, shards, name, **settings))
             result = _merge(session, _gather(futures, progress))
             session.core.merge(files)
             return result
         finally:
+            _stop(futures, distributed.Event(name, client))
             client.cancel([*futures, pickled])
             files.remove_parts()

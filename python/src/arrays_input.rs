@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use beamfence::Result;
 use beamfence::table::ColumnData;
-use beamfence::{Result, bail};
 use beamfence_modules::hosted::{ArrayColumn, ArrayListing, ArrayValues, Arrays};
 use serde::Deserialize;
 
@@ -32,14 +32,12 @@ impl Arrays for PythonArrays {
         })
     }
 
-    fn copy(&self, column: usize) -> Result<ArrayValues> {
-        let mut columns = self.0.ask("column", column.into())?.columns.into_iter();
-        match (columns.next(), columns.next()) {
-            (Some(values), None) => Ok(ArrayValues { values, offsets: None }),
-            (Some(values), Some(ColumnData::U64(offsets))) => {
-                Ok(ArrayValues { values, offsets: Some(offsets) })
-            }
-            _ => bail!("Python has sent no column"),
-        }
+    fn copy(&self, positions: &[usize]) -> Result<ArrayValues> {
+        let mut columns = self.0.ask("columns", positions.into())?.columns;
+        let offsets = match columns.split_off(positions.len()).pop() {
+            Some(ColumnData::U64(offsets)) => Some(offsets),
+            _ => None,
+        };
+        Ok(ArrayValues { columns, offsets })
     }
 }

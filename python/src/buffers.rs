@@ -1,8 +1,7 @@
 //! Copies of the tables of some events, laid out for Python. beamfence/_tables.py reads them.
 //!
-//! A table has a buffer with each event's number of rows, and one with the values of each column. A
-//! jagged column has one more before that, with the lengths of its lists. All those numbers are `u32`s,
-//! and none is a position, so joining events is only joining their buffers.
+//! A table has a buffer with each event's number of rows, as `u32`s, and one with the values of each
+//! column. None holds positions, so joining events is only joining their buffers.
 
 use std::ops::Range;
 
@@ -19,13 +18,9 @@ pub struct Buffers {
     ends: Vec<usize>,
 }
 
-/// What Python needs to know of a table in order to read it.
+/// What Python needs to know of a table in order to read it. No type in the wheel puts lists in rows.
 pub fn describe(name: Option<&str>, schema: &Schema, is_one_row: bool) -> Value {
-    let column = |(name, kind): (&str, ColumnType)| match kind {
-        ColumnType::Jagged(element) => json!([name, element.to_string(), true]),
-        _ => json!([name, kind.to_string(), false]),
-    };
-    let columns = Vec::from_iter(schema.iter().map(column));
+    let columns = Vec::from_iter(schema.iter().map(|(name, kind)| (name, kind.to_string())));
     json!({ "name": name, "columns": columns, "is_one_row": is_one_row })
 }
 
@@ -55,11 +50,6 @@ impl Buffers {
         self.ends.push(self.bytes.len());
     }
 
-    fn add_values(&mut self, column: &Column, stretches: impl Iterator<Item = Range<usize>>) {
-        stretches.for_each(|rows| self.bytes.extend_from_slice(bytes_of(column, rows)));
-        self.ends.push(self.bytes.len());
-    }
-
     /// `rows` are each event's.
     pub fn add_table(&mut self, columns: &[Column], rows: &[Range<u32>]) {
         self.add_numbers(rows.iter().map(|rows| rows.end - rows.start));
@@ -72,19 +62,16 @@ impl Buffers {
     }
 
     fn add_column(&mut self, column: &Column, stretches: &[Range<u32>]) {
-        let stretches = stretches.iter().map(|rows| rows.start as usize..rows.end as usize);
-        let Column::Jagged(lists) = column else { return self.add_values(column, stretches) };
-        let offsets = lists.offsets();
-        self.add_numbers(stretches.clone().flatten().map(|row| offsets[row + 1] - offsets[row]));
-        let values = stretches.map(|rows| offsets[rows.start] as usize..offsets[rows.end] as usize);
-        self.add_values(&lists.flat(), values);
+        for rows in stretches {
+            self.bytes.extend_from_slice(bytes_of(column, rows.start as usize..rows.end as usize));
+        }
+        self.ends.push(self.bytes.len());
     }
 
     /// A table that the one event lacks has no rows.
     pub fn add_missing(&mut self, schema: &Schema) {
         self.add_numbers([0u32].into_iter());
-        let jagged = schema.iter().filter(|(_, kind)| matches!(kind, ColumnType::Jagged(_)));
-        self.ends.extend(std::iter::repeat_n(self.bytes.len(), schema.len() + jagged.count()));
+        self.ends.extend(std::iter::repeat_n(self.bytes.len(), schema.len()));
     }
 
     pub fn add_ids(&mut self, ids: impl Iterator<Item = EventId> + Clone) {

@@ -9,12 +9,12 @@ use pyo3::prelude::*;
 
 macro_rules! numbers {
     ($($variant:ident $type:ident,)*) => {
-        /// Those of some `rows` of a column that is not jagged.
+        /// Those of some `rows` of a column.
         pub fn bytes_of<'a>(column: &Column<'a>, rows: Range<usize>) -> &'a [u8] {
             match *column {
                 Column::Bool(values) => bytemuck::cast_slice(&values[rows]),
                 $(Column::$variant(values) => bytemuck::cast_slice(&values[rows]),)*
-                _ => unreachable!("lists are taken apart first"),
+                _ => panic!("a column of {} cannot be given to Python", column.kind()),
             }
         }
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import uproot
-from conftest import ROOT, arrays_of, events
+from conftest import arrays_of, events
 
 ALL = {"outputs": {"all": arrays_of("source:*")}}
 
@@ -70,9 +70,9 @@ def test_no_events_give_an_empty_array_of_the_same_type():
     [
         ({"a": np.zeros(2), "b": np.zeros(3)}, "`b` has 3 entries, but `a` has 2"),
         ({"J_a": ak.Array([[1], [2]]), "J_b": ak.Array([[1], []])}, "at index 1 differ"),
-        ({"J_a": ak.Array([[1], [], [2, None]])}, "`J_a`: it has None at index 2"),
-        ({"a": pa.array([1, None])}, "`a`: it has None at index 1"),
-        ({"a": np.ma.array([1, 2], mask=[1, 0])}, "`a`: it has None at index 0"),
+        ({"J_a": ak.Array([[1], [], [2, None]])}, "`J_a` has None at index 2"),
+        ({"a": pa.array([1, None])}, "`a` has None at index 1"),
+        ({"a": np.ma.array([1, 2], mask=[1, 0])}, "`a` has None at index 0"),
         ({"a": np.zeros(1), "event": np.array([-1])}, "`event`: -1 in row 0 is no u64"),
         (np.zeros(3), "have no names"),
         ({"a": 5}, "`source` has int"),
@@ -89,21 +89,19 @@ def test_what_is_not_consumed_does_no_harm():
     assert found.J.a.to_list() == [[], [1]]
 
 
-def test_lists_in_rows_and_tables_that_an_event_lacks():
-    config = {"include": str(ROOT / "configs/pixeltrack-device.toml")}
-    counts = {"type": "PythonProducer", "src": "tracks", "out": {"n": "u32"}}
-    config["modules"] = {
-        "second": {"type": "Prescale", "every": 2},
-        "each": counts | {"function": lambda it: [len(hits) for hits in it.hits]},
-        "many": counts | {"function": lambda it: ak.num(it.hits, axis=2), "arrays": "awkward"},
-        "one": counts | {"function": len, "one_row": True},
+def test_a_table_that_an_event_lacks_is_empty_or_none():
+    count = {"type": "PythonProducer", "src": "source:Muon", "function": len, "out": {"n": "u32"}}
+    second = {"type": "Prescale", "every": 2}
+    config = {
+        "modules": {"second": second, "rows": count, "row": count | {"one_row": True}},
+        "paths": {"p": ["second", "rows", "row"]},
+        "outputs": {"o": arrays_of("rows", "row")},
     }
-    config["paths"] = {"p": ["second", "one"]}
-    config["outputs"] = {"o": arrays_of("tracks", "each", "many", "one")}
-    found = beamfence.run(config, events=2, warmup=0, backend="cpu").arrays["o"]
-    lengths = ak.num(found.tracks.hits, axis=2).to_list()
-    assert found.each.n.to_list() == found.many.n.to_list() == lengths and lengths[0]
-    assert found.one.n.to_list() in ([None, len(lengths[1])], [len(lengths[0]), None])
+    found = beamfence.run(config, source={"Muon_pt": [[1], [2, 3], [4], []]}).arrays["o"]
+    assert (found.rows.n.to_list(), found.row.n.to_list()) == (
+        [[], [2], [], [0]],
+        [None, 2, None, 0],
+    )
 
 
 def test_pieces_come_in_order_and_add_up():

@@ -25,7 +25,7 @@ def execute(kernel, cell):
 
 @pytest.fixture
 def kernel():
-    with run_kernel(transport="ipc") as kernel:
+    with run_kernel() as kernel:
         yield kernel
 
 

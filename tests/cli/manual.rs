@@ -1,5 +1,7 @@
 //! The manual's examples, and its lists of keys and options.
 
+use std::path::Path;
+
 use crate::Folder;
 use crate::support::{self, blocks};
 
@@ -8,15 +10,40 @@ fn page(name: &str) -> String {
 }
 
 #[test]
-fn the_pipelines_in_the_manual_run() {
-    for (name, file) in [("getting-started.md", "labels.csv"), ("configuration.md", "rolls.csv")] {
-        let page = page(name);
-        let [pipeline] = blocks(&page, "toml").collect::<Vec<_>>()[..] else {
-            panic!("{name} has changed")
-        };
-        let folder = Folder::with(pipeline);
-        folder.run("job.toml");
-        assert!(folder.read(file).lines().count() > 10);
+fn the_pipeline_of_the_page_on_configuration_runs() {
+    let folder = Folder::with(blocks(&page("configuration.md"), "toml").next().unwrap());
+    folder.run("job.toml");
+    assert!(folder.read("rolls.csv").lines().count() > 10);
+    folder.run("job.toml --unset outputs.rolls");
+    folder.fails(2, "job.toml --unset outputs.roll", "there is no `roll`; did you mean `rolls`");
+}
+
+/// What GitHub makes of a heading.
+fn anchor(heading: &str) -> String {
+    let kept = heading.trim_start_matches('#').trim().chars();
+    let kept = kept.filter(|c| c.is_alphanumeric() || " -_".contains(*c));
+    kept.collect::<String>().to_lowercase().replace(' ', "-")
+}
+
+#[test]
+fn every_link_leads_somewhere_and_the_readme_has_every_page() {
+    let (root, read) = (support::root(), |path: &Path| std::fs::read_to_string(path).unwrap());
+    let readme = read(&root.join("README.md"));
+    let listed = ["docs", "docs/examples"].map(|folder| root.join(folder).read_dir().unwrap());
+    let mut pages = Vec::from_iter(listed.into_iter().flatten().map(|entry| entry.unwrap().path()));
+    pages.retain(|path| path.extension().is_some_and(|it| it == "md"));
+    for name in pages.iter().map(|page| page.strip_prefix(&root).unwrap().display()) {
+        assert!(readme.contains(&format!("({name})")), "the README lacks {name}");
+    }
+    for page in pages.into_iter().chain(["README.md", "CHANGELOG.md"].map(|it| root.join(it))) {
+        let prose: String = read(&page).split('`').step_by(2).collect();
+        for link in prose.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
+            let (file, part) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let is_it = |line: &str| line.starts_with('#') && anchor(line) == part;
+            let leads = target.exists() && (part.is_empty() || read(&target).lines().any(is_it));
+            assert!(leads || link.contains("://"), "{}: {link}", page.display());
+        }
     }
 }
 
@@ -45,12 +72,17 @@ fn the_cut_flow_is_printed_as_the_manual_shows_it() {
 
 #[test]
 fn the_first_steps_work_in_order() {
-    let (folder, page) = (Folder::new(), page("getting-started.md"));
+    let page = page("getting-started.md");
+    let folder = Folder::with(blocks(&page, "toml").next().unwrap());
     let lines = blocks(&page, "console")
         .flat_map(str::lines)
         .filter_map(|line| line.strip_prefix("$ beamfence "));
     lines.for_each(|line| drop(folder.run(line)));
     assert!(folder.read("plan.svg").starts_with("<svg"));
+    assert!(folder.read("plots.html").contains("Dimuon mass [GeV]"));
+    let scan = blocks(&page, "sh\nbeamfence ").next().unwrap();
+    folder.run(&format!("{scan} -t1 --repeat 1 --events 5000"));
+    assert!(folder.path("scan/report.html").exists());
 }
 
 #[test]

@@ -19,6 +19,8 @@
 //! assert_eq!(weights, [1.1, 1.1, 1.02]);
 //! # Ok::<(), beamfence_correction::Error>(())
 //! ```
+//!
+//! It serves beamfence-modules of the same version alone, and has no stable API.
 
 #![forbid(unsafe_code)]
 

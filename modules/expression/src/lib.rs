@@ -4,6 +4,8 @@
 //! At load, [`Expression::compile`] asks a [`Scope`] what the names mean. For each call,
 //! [`Evaluator::begin`] takes the events' columns as an [`Input`], and the [`Batch`] that it returns
 //! evaluates any of that scope's expressions on any lists of [`Entries`].
+//!
+//! It serves beamfence-modules of the same version alone, and has no stable API.
 
 mod angles;
 mod check;

@@ -3,6 +3,8 @@
 //! A [`Model`] is the file, and an [`Interface`] says how columns meet its inputs and outputs. If all its
 //! operators are common ones, the two compile to a [`Program`], which runs on the CPU and in the kernels
 //! of [`cuda`] with the same bits. Any other model runs in a [`Session`] of ONNX Runtime.
+//!
+//! It serves beamfence-modules of the same version alone, and has no stable API.
 
 mod cpu;
 pub mod cuda;

@@ -13,6 +13,8 @@
 //! ```
 //!
 //! Nothing that a file claims is trusted: what is wrong with it gives an [`Error`] with the place.
+//!
+//! It serves beamfence-modules of the same version alone, and has no stable API.
 
 #![forbid(unsafe_code)]
 

@@ -71,7 +71,7 @@ impl FunctionCaller {
         let is_awkward = params.arrays == Arrays::Awkward;
         setup.gathers(if is_awkward { Gathering::Many(params.events) } else { Gathering::Few });
 
-        let bridge = setup.provided::<Bridge>().expect("it comes with the type");
+        let Some(bridge) = setup.provided::<Bridge>() else { bail!("it depends on its function") };
         let file = params.file.as_ref().map(|file| setup.path(file));
         let function = setup.shared(|| {
             let inputs = tables.iter().zip(&described);

@@ -15,6 +15,7 @@ pub struct FilterParams(pub Params);
 pub struct ProducerParams(pub Params);
 
 #[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 pub struct Params {
     /// Its name in `file`, or `MODULE:NAME` to import it. From Python it can be the function itself.
     pub function: String,
@@ -56,7 +57,7 @@ pub enum Arrays {
 }
 
 fn default_events() -> usize {
-    100_000
+    250_000
 }
 
 /// One of a function's tables.

@@ -1,4 +1,4 @@
-"""configs/dimuon.toml, and docs/dimuon.md, which walks through it."""
+"""configs/dimuon.toml, and docs/examples/dimuon.md, which walks through it."""
 
 import json
 import re
@@ -14,7 +14,7 @@ import numpy as np
 import uproot
 from jobs import DATA, beamfence
 
-PAGE = Path(__file__).parents[3] / "docs/dimuon.md"
+PAGE = Path(__file__).parents[3] / "docs/examples/dimuon.md"
 TOY = Path("data/toy-nanoaod.root")
 COMPARED = ["event", "genWeight", "nJet", "Muon_pt", "MET_pt"]
 MUON = ("pt", "eta", "phi", "mass", "charge", "tightId", "pfRelIso04_all")

@@ -59,6 +59,7 @@ impl<'h> BulkStore<'h> {
                 return Ok(());
             }
             None => (Stored { table, rows: vec![MISSING; all], events: 0 }, 0),
+            Some(earlier) if earlier.table.is_same_view(&table) => (earlier, 0),
             Some(earlier) => {
                 let first = row_number(earlier.table.row_count())?;
                 (Stored { table: earlier.table.followed_by(&table)?, ..earlier }, first)

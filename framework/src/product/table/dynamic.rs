@@ -103,6 +103,12 @@ impl DynTable {
         Ok(Self { storage: Storage::Own { schema, columns }, rows: self.rows + other.rows })
     }
 
+    /// Whether both are views of the same rows of one table.
+    pub(crate) fn is_same_view(&self, other: &Self) -> bool {
+        let both = self.viewed().zip(other.viewed());
+        both.is_some_and(|(ours, theirs)| ours.0.is(theirs.0) && ours.1 == theirs.1)
+    }
+
     /// If it is a view: of which table, and of which rows.
     #[inline]
     pub(super) fn viewed(&self) -> Option<(&SharedTable, Range<usize>)> {

@@ -7,7 +7,7 @@ use crate::module::bulk::Gathering;
 
 /// The most events in a hand, unless a module wants many.
 pub const USUAL_HAND: usize = 1024;
-pub const LARGEST_HAND: usize = 1 << 17;
+pub const LARGEST_HAND: usize = 1 << 18;
 /// Streams then seldom meet at the reader, and end at about one time.
 const USUAL_TIMES: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_millis(4);
 /// A call of Awkward takes milliseconds with no events at all.

@@ -14,8 +14,9 @@ pub trait Arrays: Send + Sync {
     /// What they hold.
     fn list(&self) -> Result<ArrayListing>;
 
-    /// A copy of the column at this position of the listing.
-    fn copy(&self, column: usize) -> Result<ArrayValues>;
+    /// A copy of the columns of one table, by their positions in the listing. It is an error if their
+    /// lists differ in length.
+    fn copy(&self, columns: &[usize]) -> Result<ArrayValues>;
 }
 
 /// What the program provides to its registry.
@@ -41,10 +42,10 @@ pub struct ArrayColumn {
     pub is_list: bool,
 }
 
-/// A column's contents.
+/// The contents of a table's columns.
 pub struct ArrayValues {
-    /// End to end.
-    pub values: ColumnData,
+    /// Each one's values, end to end.
+    pub columns: Vec<ColumnData>,
     /// For lists: where each begins, and where the last ends.
     pub offsets: Option<Vec<u64>>,
 }

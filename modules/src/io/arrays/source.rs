@@ -16,7 +16,7 @@ use crate::io::columnar::{Dataset, FileColumn, Ids, Listing};
 /// What messages call them, where they would name a file.
 const NAME: &str = "the arrays";
 /// A shard passes over the pieces before its own without counting through their events.
-const PIECE_EVENTS: usize = 1 << 17;
+const PIECE_EVENTS: usize = 1 << 20;
 
 /// Reads the arrays that Python gives as `source`, with an entry for each event. They make the tables that a
 /// Parquet file of them would.
@@ -94,10 +94,10 @@ impl Source for ArraySource {
     const SPLIT: Split = Split::Ranges;
 
     fn prepare_input(&mut self, consumed: &mut Consumed) -> Result {
-        let Shared { input, listing, events, dataset, loaded } = &*self.shared;
+        let Shared { input, listing, dataset, loaded, .. } = &*self.shared;
         let consumed = self.tokens.iter().map(|token| consumed.narrow(token));
         let needs = dataset.needs(consumed.collect::<Result<_>>()?)?;
-        let copy = Loader { arrays: &*input.0, listing, events: *events }.load(&needs)?;
+        let copy = Loader { arrays: &*input.0, listing }.load(&needs)?;
         loaded.set(copy).map_err(|_| Error::new("the arrays were loaded twice"))
     }
 
@@ -148,10 +148,8 @@ impl BulkSource for ArraySource {
 
     fn produce_many(&mut self, first: &usize, later: &[u32], events: &mut Events) -> Result {
         for table in &self.shared.loaded().tables {
-            let rows_of = |&later: &u32| table.rows_of(first + later as usize);
-            let (start, end) = (rows_of(&later[0]).start, rows_of(&later[later.len() - 1]).end);
-            let rows = later.iter().map(rows_of).map(|rows| rows.start - start..rows.end - start);
-            events.put_rows(&self.tokens[table.index], &table.part(start..end)?, rows)?;
+            let rows = later.iter().map(|&later| table.rows_of(first + later as usize));
+            events.put_rows(&self.tokens[table.index], &table.whole, rows)?;
         }
         Ok(())
     }
