@@ -5,7 +5,8 @@
 #   scripts/gpu-tests.sh pack DIR     only builds, and leaves the programs in DIR
 #   scripts/gpu-tests.sh run DIR      only runs, for a machine that has a GPU and no Rust
 #
-# Arguments after `run DIR` choose among the test suites and `memcheck`.
+# Arguments after `run DIR` choose among the test suites, `python` and `memcheck`.
+# `python` tests the wheel that python3 has installed, with python/tests/requirements.txt.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -48,17 +49,23 @@ memcheck_all() {
   return $failed
 }
 
+python_tests() {
+  python3 -P -c 'import beamfence' 2>/dev/null || { echo "SKIPPED: needs the wheel" && return; }
+  python3 -P -m pytest --quiet python/tests -k gpu
+}
+
 run() {
   local dir failed=()
   dir=$(realpath "$1")
   shift
   export BEAMFENCE_ROOT=$PWD BEAMFENCE_BINARY=$dir/beamfence BEAMFENCE_REQUIRE_GPU=1
   [ ! -d "$dir/Eigen" ] || export BEAMFENCE_EIGEN=$dir
-  [ $# -gt 0 ] || set -- $(ls "$dir/tests") memcheck
+  [ $# -gt 0 ] || set -- $(ls "$dir/tests") python memcheck
   for name in "$@"; do
     echo "== $name"
     case $name in
       memcheck) (memcheck_all) ;;
+      python) python_tests ;;
       cublas) "$dir/tests/cublas" --nocapture | grep 'squared on cuda' ;;
       *) timeout 300 "$dir/tests/$name" gpu --test-threads 1 ;;
     esac || failed+=("$name")
@@ -71,5 +78,5 @@ case ${1:-} in
   pack) pack "$2" ;;
   run) shift && run "$@" ;;
   "") pack target/gpu-tests && run target/gpu-tests ;;
-  *) sed -n '2,8s/^# \?//p' "$0" >&2 && exit 2 ;;
+  *) sed -n '2,9s/^# \?//p' "$0" >&2 && exit 2 ;;
 esac

@@ -2,6 +2,7 @@
 
 import atexit
 import json
+import threading
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Self
@@ -20,13 +21,21 @@ POLL_SECONDS = 0.05
 PATIENCE_SECONDS = 5
 
 _running: set["Job"] = set()
+_is_exiting = threading.Event()
 
 
 @atexit.register
 def _abandon_all() -> None:
     """Threads that are still in CUDA when it shuts down would abort the process."""
+    _is_exiting.set()
     for job in list(_running):
         job.close()
+
+
+def _leave_at_exit() -> None:
+    """Ends a daemon thread without a word. The thread that runs `atexit` may still have jobs."""
+    if _is_exiting.is_set() and threading.current_thread().daemon:
+        raise SystemExit
 
 
 class Job:
@@ -36,6 +45,7 @@ class Job:
     """
 
     def __init__(self, recipe: Recipe, progress: Progress, step: int | None = None) -> None:
+        _leave_at_exit()
         self._session = Session(recipe.objects, step=step)
         self._meter = Meter(progress, "events")
         try:
@@ -69,6 +79,7 @@ class Job:
 
     def finish(self) -> tuple[str, dict[str, bytes]]:
         """Its summary and its histograms, as JSON. Raises its error, if it has one."""
+        _leave_at_exit()
         try:
             with self._session.translating():
                 self.core.join()

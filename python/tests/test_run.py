@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import sysconfig
 import tomllib
 from pathlib import Path
 
@@ -167,6 +168,7 @@ def test_the_command_stands_in_for_nvccs_steps():
 
 
 def test_nvrtc_is_found_in_the_environment(monkeypatch):
-    pytest.importorskip("nvidia.cu13")
+    if not Path(sysconfig.get_path("purelib"), "nvidia/cu13").is_dir():
+        lacking("the extra `cuda`")
     monkeypatch.delenv("CUDA_HOME", raising=False)
     assert "Compiler: NVRTC" in command("devices").stdout

@@ -6,3 +6,6 @@ mod support;
 #[rustfmt::skip]
 #[allow(deprecated, clippy::all)]
 mod v0_1;
+#[rustfmt::skip]
+#[allow(deprecated, clippy::all)]
+mod v0_2;
