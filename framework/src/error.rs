@@ -41,6 +41,7 @@ struct Details {
     marked: Option<(String, Range<usize>)>,
     place: Option<Place>,
     is_bad_event: bool,
+    ends_job: bool,
 }
 
 impl Error {
@@ -53,6 +54,7 @@ impl Error {
             marked: None,
             place: None,
             is_bad_event: false,
+            ends_job: false,
         }))
     }
 
@@ -76,6 +78,14 @@ impl Error {
     #[must_use]
     pub fn marking(mut self, text: &str, bytes: Range<usize>) -> Self {
         self.0.marked = Some((text.to_owned(), bytes));
+        self
+    }
+
+    /// For a fault of the module itself, which `on_error = "skip"` must not pass over.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn ending_job(mut self) -> Self {
+        self.0.ends_job = true;
         self
     }
 
@@ -134,6 +144,10 @@ impl Error {
 
     pub(crate) fn is_bad_event(&self) -> bool {
         self.0.is_bad_event
+    }
+
+    pub(crate) fn ends_job(&self) -> bool {
+        self.0.ends_job
     }
 
     pub(crate) fn parameter_key(&self) -> Option<&str> {

@@ -28,4 +28,6 @@ def main() -> NoReturn:
         session.core.drop_arrays()
         words = ["beamfence" if sys.argv[0].endswith(".py") else sys.argv[0], *sys.argv[1:]]
         status = session.core.main(words, AGAIN, _core.__file__)
+        if status == 0:
+            session.warn_of_lost_errors()
     sys.exit(status)

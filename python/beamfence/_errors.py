@@ -31,3 +31,7 @@ BY_KIND = {"config": ConfigError, "device": DeviceError, "timeout": JobTimeoutEr
 
 class Refusal(Exception):
     """What the package itself finds wrong while it serves a job. It needs no traceback."""
+
+
+class FaultyFunction(Refusal):
+    """The fault is no event's, so it ends the job whatever `on_error` says."""

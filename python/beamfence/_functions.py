@@ -8,17 +8,17 @@ import os
 import sys
 import tomllib
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from . import _returned
-from ._errors import Refusal
+from ._errors import FaultyFunction, Refusal
 from ._recipe import Objects
 from ._tables import Layout, Unpacked
 
 
 def _run_file(path: str) -> types.ModuleType:
-    """Runs it afresh for each job, so that an edit always counts. It can import its neighbours."""
+    """Runs it afresh for each job, so that an edit always counts."""
     try:
         with open(path, "rb") as file:
             source = file.read()
@@ -28,8 +28,6 @@ def _run_file(path: str) -> types.ModuleType:
     module.__file__ = path
     # Dataclasses look their module up.
     sys.modules[module.__name__] = module
-    if (folder := os.path.dirname(os.path.abspath(path))) not in sys.path:
-        sys.path.append(folder)
     exec(compile(source, path, "exec"), vars(module))  # noqa: S102
     return module
 
@@ -55,8 +53,15 @@ def _find(name: str, file: str | None, files: dict[str, Any]) -> Any:
 class Function:
     def __init__(self, details: dict[str, Any], objects: Objects, files: dict[str, Any]) -> None:
         name, parameters = details["name"], tomllib.loads(details["parameters"])
-        found = objects.functions.get(name)
-        found = _find(name, details["file"], files) if found is None else found
+        self.imported_from: str | None = None
+        if (found := objects.functions.get(name)) is None:
+            found = _find(name, details["file"], files)
+            if details["file"] is None:
+                file = getattr(sys.modules[name.rpartition(":")[0]], "__file__", None)
+                self.imported_from = file if file and os.path.isfile(file) else None
+        self._fault: FaultyFunction | None = None
+        self.has_failed_alone = False
+        self.error_of_many: BaseException | None = None
         self._inputs = [Layout(**table) for table in details["inputs"]]
         self._out = details["out"] and Layout(**details["out"])
         self._is_awkward = details["is_awkward"]
@@ -84,24 +89,45 @@ class Function:
             *tables[:unnamed], **dict(zip(names, tables[unnamed:], strict=True)), **parameters
         )
 
-    def call(self, events: int, buffers: list[bytes]) -> list[_returned.Column]:
-        """Returns each event's number of rows, and then the columns."""
+    def call(
+        self, events: int, buffers: list[bytes]
+    ) -> tuple[list[_returned.Column], dict[int, BaseException]]:
+        """Returns each event's number of rows and then the columns, and the errors by event."""
         remaining = iter(buffers)
         tables = [Unpacked(layout, remaining) for layout in self._inputs]
-        if self._is_awkward:
-            import awkward as ak
+        if not self._is_awkward:
+            return self._call_each(events, tables)
+        if self._fault:
+            raise self._fault
+        try:
+            return self._call_all(events, tables), {}
+        except FaultyFunction as fault:
+            # With fewer events its result could have the right length by chance.
+            self._fault, self.has_failed_alone = fault, True
+            raise
+        except BaseException as error:
+            self.has_failed_alone |= events == 1
+            self.error_of_many = self.error_of_many or error
+            raise
 
-            result = self._function(*(ak.Array(table.content()) for table in tables))
-            if self._out is None:
-                return _returned.decisions_of_many(result, events)
-            return _returned.table_of_many(result, events, self._out)
-        results = self._call_each(events, tables)
+    def _call_all(self, events: int, tables: list[Unpacked]) -> list[_returned.Column]:
+        import awkward as ak
+
+        result = self._function(*(ak.Array(table.content()) for table in tables))
         if self._out is None:
-            return _returned.decisions_of_each(results)
-        return _returned.table_of_each(results, self._out)
+            return _returned.decisions_of_many(result, events)
+        return _returned.table_of_many(result, events, self._out)
 
-    def _call_each(self, events: int, tables: list[Unpacked]) -> Iterator[Any]:
+    def _call_each(
+        self, events: int, tables: list[Unpacked]
+    ) -> tuple[list[_returned.Column], dict[int, BaseException]]:
         arguments = zip(*(table.by_event() for table in tables), strict=True)
-        # Unlike `map`, a generator does not take the function's StopIteration for the end.
-        function = self._function
-        return (function(*own) for own in (arguments if tables else itertools.repeat((), events)))
+        results = _returned.Decisions() if self._out is None else _returned.Rows(self._out)
+        function, add, errors = self._function, results.add, {}
+        for event, own in enumerate(arguments if tables else itertools.repeat((), events)):
+            try:
+                add(function(*own))
+            except BaseException as error:  # noqa: BLE001
+                errors[event] = error
+                results.add_failure()
+        return results.columns(), errors

@@ -2,6 +2,7 @@
 
 import atexit
 import json
+import os
 import threading
 import time
 from collections.abc import Iterator
@@ -22,6 +23,8 @@ PATIENCE_SECONDS = 5
 
 _running: set["Job"] = set()
 _is_exiting = threading.Event()
+# A child has a job's locks, but none of its threads.
+os.register_at_fork(after_in_child=_running.clear)
 
 
 @atexit.register
@@ -89,9 +92,12 @@ class Job:
         summary = self.core.summary()
         if summary is None:
             raise Error("the job was abandoned")
+        self._session.warn_of_lost_errors()
         return summary, dict(self.core.take_histograms())
 
     def close(self) -> None:
+        if self not in _running:
+            return
         self.core.abandon()
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not self.core.has_ended() and time.monotonic() < deadline:

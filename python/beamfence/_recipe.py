@@ -5,6 +5,8 @@ import datetime
 import json
 import os
 import re
+import types
+import zlib
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeAlias, TypedDict
 
@@ -32,6 +34,13 @@ class Options(TypedDict, total=False):
     force: bool
 
 
+def _outline(constant: object) -> str:
+    """The same in every process for one piece of code, wherever that stands."""
+    if isinstance(constant, types.CodeType):
+        return repr([constant.co_code, constant.co_names, *map(_outline, constant.co_consts)])
+    return repr(sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant)
+
+
 @dataclasses.dataclass
 class Objects:
     """What a pipeline has that TOML cannot hold."""
@@ -42,6 +51,9 @@ class Objects:
     def name_of(self, function: Callable[..., Any]) -> str:
         """The same for each use of one function, and like no name that could be imported."""
         stem = getattr(function, "__name__", type(function).__name__).strip("<>")
+        # `merge` then refuses the parts of shards that have run other code.
+        if code := getattr(function, "__code__", None):
+            stem += f" {zlib.crc32(_outline(code).encode(errors='replace')):08x}"
         name, number = f"<{stem}>", 1
         while self.functions.setdefault(name, function) is not function:
             number += 1
@@ -106,11 +118,13 @@ class Recipe:
             raise ConfigError("the pipeline is nested too deeply, or holds itself") from None
 
     def _plain(self, value: Any, key: str) -> Any:
+        is_argument = ".parameters." in f"{key}."
         if isinstance(value, Mapping):
             for name in value:
                 if not isinstance(name, str):
                     raise ConfigError(f"`{key}` has the key {name!r}, which is no string")
-            given = {name: it for name, it in value.items() if it is not None}
+            # A function would get its default, and not the None.
+            given = {name: it for name, it in value.items() if it is not None or is_argument}
             return {
                 name: self._plain(it, f"{key}.{name}".lstrip(".")) for name, it in given.items()
             }
@@ -120,8 +134,10 @@ class Recipe:
             return self._plain(os.fsdecode(value), key)
         if isinstance(value, datetime.timedelta):
             return value.total_seconds()
-        if callable(value) and key.endswith("function"):
+        if callable(value) and key.endswith(".function") and not is_argument:
             return self.objects.name_of(value)
+        if isinstance(value, type):
+            raise ConfigError(f'`{key}` is a class; a column type is a string, such as "f32"')
         # NumPy's arrays and numbers.
         if hasattr(value, "tolist") and type(listed := value.tolist()) is not type(value):
             return self._plain(listed, key)

@@ -13,6 +13,16 @@ if TYPE_CHECKING:
     import hist
 
 
+class _Histograms(dict[str, Any]):
+    def __init__(self) -> None:
+        self.by_long_name: dict[str, Any] = {}
+
+    def __missing__(self, name: str) -> Any:
+        if name not in self.by_long_name:
+            raise KeyError(f"there is no histogram {name!r}, only {', '.join(self) or 'none'}")
+        return self.by_long_name[name]
+
+
 class Result:
     """A job that has ended well."""
 
@@ -31,7 +41,8 @@ class Result:
     def histograms(self) -> "dict[str, hist.Hist[Any]]":
         """Those of all `Histogram` outputs, by name.
 
-        A variation's is `NAME@VARIATION`. If several outputs have one name, each is `LABEL:NAME`.
+        A variation's is `NAME@VARIATION`. `LABEL:NAME` always works, and is the key where several
+        outputs have one name.
         """
         import hist
         import uhi.io.json
@@ -42,10 +53,11 @@ class Result:
             for name, stored in json.loads(text, object_hook=uhi.io.json.object_hook).items():
                 found.append((label, name, at + variation, hist.Hist(stored)))
         owners = collections.Counter(name for _, name in {it[:2] for it in found})
-        return {
-            (f"{label}:" if owners[name] > 1 else "") + name + variation: histogram
-            for label, name, variation, histogram in found
-        }
+        histograms = _Histograms()
+        for label, name, variation, histogram in found:
+            histograms.by_long_name[f"{label}:{name}{variation}"] = histogram
+            histograms[(f"{label}:" if owners[name] > 1 else "") + name + variation] = histogram
+        return histograms
 
     def cut_flow(self, paths: str = "*") -> str:
         """The tables that `--cut-flow` prints, for the paths that match."""

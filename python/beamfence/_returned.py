@@ -1,11 +1,11 @@
 """Checks what a Python module has returned, and makes columns of it."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
-from ._errors import Refusal
+from ._errors import FaultyFunction, Refusal
 from ._rows import Row, Table
 from ._tables import DTYPES, Array, Layout
 
@@ -69,34 +69,55 @@ def _decisions(passed: Array) -> list[Column]:
     return [for_rust("u32", np.ones(len(passed), np.uint32)), for_rust("bool", passed)]
 
 
-def decisions_of_each(results: Iterable[Any]) -> list[Column]:
-    decisions = list(results)
-    if not set(map(type, decisions)) <= {bool, np.bool_}:
-        wrong = next(it for it in decisions if not isinstance(it, bool | np.bool_))
-        raise Refusal(f"a filter must return True or False, not {type(wrong).__name__}")
-    return _decisions(np.array(decisions, bool))
+class Decisions:
+    """A filter's, event by event."""
+
+    def __init__(self) -> None:
+        self._passed: list[object] = []
+
+    def add(self, result: object) -> None:
+        if result is not True and result is not False and not isinstance(result, np.bool_):
+            raise Refusal(f"a filter must return True or False, not {type(result).__name__}")
+        self._passed.append(result)
+
+    def add_failure(self) -> None:
+        self._passed.append(False)
+
+    def columns(self) -> list[Column]:
+        return _decisions(np.array(self._passed, bool))
 
 
-def table_of_each(results: Iterable[Any], out: Layout) -> list[Column]:
-    counts, pieces = [], [[np.empty(0, DTYPES[kind])] for _, kind in out.columns]
-    for result in results:
+class Rows:
+    """A producer's, event by event."""
+
+    def __init__(self, out: Layout) -> None:
+        self._out = out
+        self._counts: list[int] = []
+        self._events = [[np.empty(0, DTYPES[kind]) for _, kind in out.columns]]
+
+    def add(self, result: Any) -> None:
+        out = self._out
         if result is None and not out.is_one_row:
-            counts.append(0)
-            continue
-        rows = None
-        for value, (name, kind), own in zip(_columns_in(result, out), out.columns, pieces):  # noqa: B905
-            values = _converted(value, name, kind).reshape(-1)
-            if rows not in (None, len(values)):
-                first = out.columns[0][0]
+            self._counts.append(0)
+            return
+        given = zip(_columns_in(result, out), out.columns, strict=True)
+        columns = [_converted(value, name, kind).reshape(-1) for value, (name, kind) in given]
+        rows, first = len(columns[0]), out.columns[0][0]
+        for values, (name, _) in zip(columns, out.columns, strict=True):
+            if len(values) != rows:
                 raise Refusal(f"column `{name}` has {len(values)} rows, but `{first}` has {rows}")
-            rows = len(values)
-            own.append(values)
         if out.is_one_row and rows != 1:
             raise Refusal(f"`one_row` is set, but the function returned {rows} rows")
-        counts.append(rows or 0)
-    kinds = (kind for _, kind in out.columns)
-    columns = map(for_rust, kinds, map(np.concatenate, pieces))
-    return [for_rust("u32", np.array(counts, np.uint32)), *columns]
+        self._counts.append(rows)
+        self._events.append(columns)
+
+    def add_failure(self) -> None:
+        self._counts.append(0)
+
+    def columns(self) -> list[Column]:
+        kinds = (kind for _, kind in self._out.columns)
+        joined = map(np.concatenate, zip(*self._events, strict=True))
+        return [for_rust("u32", np.array(self._counts, np.uint32)), *map(for_rust, kinds, joined)]
 
 
 def _flat(value: Any, events: int, what: str) -> tuple[Array | None, Array]:
@@ -107,7 +128,7 @@ def _flat(value: Any, events: int, what: str) -> tuple[Array | None, Array]:
         raise Refusal(f"{what} must be an array over the events, not {type(value).__name__}")
     array = ak.Array(value)
     if len(array) != events:
-        raise Refusal(
+        raise FaultyFunction(
             f"{what} has {len(array)} entries for {events} events; each event needs one, so leave "
             "dropping events to a filter"
         )

@@ -1,5 +1,7 @@
 """What a Python module gets of one event."""
 
+import numbers
+from collections.abc import Iterator
 from typing import Any
 
 
@@ -23,6 +25,12 @@ class _Columns:
         """The names of its columns, so that `dict(table)` has them all."""
         return list(self._columns)
 
+    def _column(self, name: str) -> Any:
+        try:
+            return self._columns[name]
+        except KeyError:
+            raise KeyError(self._lacking(name)) from None
+
     def _lacking(self, name: object) -> str:
         return f"there is no column {name!r}; the module gets {', '.join(self._columns) or 'none'}"
 
@@ -31,7 +39,10 @@ class _Columns:
 
 
 class Table(_Columns):
-    """A table's rows in one event. `table.pt` and `table["pt"]` are a read-only NumPy view."""
+    """A table's rows in one event. `table.pt` and `table["pt"]` are a read-only NumPy view.
+
+    `table[0]` is a `Row`, and a slice, a mask or a list of rows gives another `Table`.
+    """
 
     __slots__ = ("_rows",)
 
@@ -39,19 +50,26 @@ class Table(_Columns):
         self._columns = columns
         self._rows = rows
 
-    def __getitem__(self, name: str) -> Any:
-        try:
-            return self._columns[name][self._rows]
-        except (KeyError, TypeError):
-            raise KeyError(self._lacking(name)) from None
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            return self._column(key)[self._rows]
+        if isinstance(key, numbers.Integral):
+            return Row(self._columns, range(self._rows.start, self._rows.stop)[int(key)])
+        import numpy as np
+
+        rows = np.arange(self._rows.start, self._rows.stop)[key]
+        return Table({name: it[rows] for name, it in self._columns.items()}, slice(0, len(rows)))
 
     def __len__(self) -> int:
         """The number of rows."""
         return int(self._rows.stop - self._rows.start)
 
+    def __iter__(self) -> "Iterator[Row]":
+        return (Row(self._columns, row) for row in range(self._rows.start, self._rows.stop))
+
 
 class Row(_Columns):
-    """A table that has one row in every event, such as `source:MET`. `row.pt` is a number."""
+    """One row, or a table that has one in every event, such as `source:MET`. `row.pt` is a number."""
 
     __slots__ = ("_row",)
 
@@ -60,7 +78,4 @@ class Row(_Columns):
         self._row = row
 
     def __getitem__(self, name: str) -> Any:
-        try:
-            return self._columns[name][self._row]
-        except (KeyError, TypeError):
-            raise KeyError(self._lacking(name)) from None
+        return self._column(name)[self._row]

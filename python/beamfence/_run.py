@@ -1,5 +1,6 @@
 """`run` and `iterate`."""
 
+import numbers
 from collections.abc import Generator
 from typing import Any, Self, Unpack
 
@@ -107,6 +108,6 @@ def iterate(
 
     `output` is its label, if the pipeline has several. The job starts with the first `next`.
     """
-    if step < 1:
-        raise ValueError(f"`step` must be at least 1, not {step}")
+    if not isinstance(step, numbers.Integral) or step < 1:
+        raise ValueError(f"`step` must be a whole number from 1, not {step!r}")
     return Pieces(Recipe.of(config, options), output, step, progress)

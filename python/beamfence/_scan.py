@@ -1,6 +1,7 @@
 """`scan`, which runs the command, since each of its runs is a process of its own."""
 
 import contextlib
+import datetime
 import html
 import json
 import os
@@ -59,10 +60,26 @@ def _value_of(text: str) -> Any:
         return text
 
 
+def _word(value: object) -> str:
+    if isinstance(value, datetime.timedelta):
+        return str(value.total_seconds())
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def _listed(values: Any) -> str:
-    if isinstance(values, str) or not isinstance(values, Iterable):
-        return str(values)
-    return ",".join(str(it).lower() if isinstance(it, bool) else str(it) for it in values)
+    is_one = isinstance(values, str) or not isinstance(values, Iterable)
+    return ",".join(map(_word, [values] if is_one else values))
+
+
+def _axis(key: str, values: Iterable[Any]) -> str:
+    """Each value is TOML, so that a comma in it stays its own."""
+    recipe = Recipe()
+    for value in values:
+        recipe.change(key, value)
+    if recipe.unset or recipe.objects.functions:
+        raise ConfigError(f"`vary` cannot give `{key}` None or a function")
+    words = [option.removeprefix(f"--set={key}=") for option in _core.options(recipe.json())]
+    return f"--vary={key}={','.join(words)}"
 
 
 @contextlib.contextmanager
@@ -103,13 +120,13 @@ def _follow(process: "subprocess.Popen[str]", meter: Meter) -> str:
 def scan(
     config: Config,
     *,
-    budget: float | str | None = None,
+    budget: float | str | datetime.timedelta | None = None,
     threads: Counts | None = None,
     streams: Counts | None = None,
     vary: Mapping[str, Iterable[Any]] | None = None,
     jobs: Counts | None = None,
     repeat: int | None = None,
-    duration: float | str | None = None,
+    duration: float | str | datetime.timedelta | None = None,
     events: int | None = None,
     warmup: int | None = None,
     preload: int | None = None,
@@ -134,7 +151,7 @@ def scan(
     flags = {"no-replay": not replay, "pin": pin, "timing": timing, "force": force}
     options = _core.options(recipe.json())
     options += [f"--{name}={_listed(value)}" for name, value in valued.items() if value is not None]
-    options += [f"--vary={key}={_listed(values)}" for key, values in (vary or {}).items()]
+    options += [_axis(key, values) for key, values in (vary or {}).items()]
     options += [f"--{name}" for name, is_given in flags.items() if is_given]
     has_objects = recipe.objects.functions or recipe.objects.arrays is not None
     if out is not None and has_objects and not force and (Path(out) / "scan.json").exists():
@@ -163,6 +180,9 @@ def scan(
                 meter.clear()
         if process.returncode:
             error = error or f"the scan ended with status {process.returncode}"
+            if process.returncode == 1 and (record := folder / "scan.json").exists():
+                failures = json.loads(record.read_bytes())["failures"]
+                error += "".join(f": {failure['error']}" for failure in failures[:1])
             raise (ConfigError if process.returncode == 2 else JobError)(error)
         printed.seek(0)
         return Scan(folder, printed.read())

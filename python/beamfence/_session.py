@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from . import _core
-from ._errors import BY_KIND, JobError, Refusal
+from ._errors import BY_KIND, FaultyFunction, JobError, Refusal
 from ._recipe import Objects
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 LOG = logging.getLogger("beamfence")
 LEVELS = {"error": logging.ERROR, "warning": logging.WARNING, "debug": logging.DEBUG}
 # An error is reported soon after it is raised, and each keeps its function's variables alive.
-KEPT_EXCEPTIONS = 64
+KEPT_EXCEPTIONS = 4096
 
 
 def forward_log() -> None:
@@ -71,6 +71,14 @@ class Session:
         if not self._is_busy and threading.current_thread() is not self._thread:
             self._thread.join(timeout=1)
         forward_log()
+        self._raised.clear()
+
+    def warn_of_lost_errors(self) -> None:
+        """For a job that has ended well."""
+        for function in self._functions:
+            if function.error_of_many and not function.has_failed_alone:
+                error = self._describe(function.error_of_many)
+                LOG.warning("a function failed for many events, but not for fewer: %s", error)
 
     @contextlib.contextmanager
     def translating(self) -> Iterator[None]:
@@ -97,29 +105,33 @@ class Session:
                 self.core.reply(text, columns)
             except BaseException as error:  # noqa: BLE001
                 self._is_busy = False
-                # A file's name can hold what is no Unicode.
-                self.core.refuse(self._describe(error).encode(errors="replace").decode())
+                self.core.refuse(self._describe(error), isinstance(error, FaultyFunction))
 
     def _answer(self, topic: str, details: Any, buffers: list[bytes]) -> tuple[str, list[Any]]:
         if topic == "call":
             number, events = details
-            return "", self._functions[number].call(events, buffers)
+            columns, errors = self._functions[number].call(events, buffers)
+            return json.dumps({at: self._describe(it) for at, it in errors.items()}), columns
         # These import NumPy, which a job of Rust modules does without.
         from ._functions import Function
         from ._source import Source
 
         if topic == "function":
             self._functions.append(Function(details, self._objects, self._files))
-            return str(len(self._functions) - 1), []
+            return json.dumps([len(self._functions) - 1, self._functions[-1].imported_from]), []
         self._source = self._source or Source(self._objects.arrays)
         if topic == "listing":
             return json.dumps(self._source.listing()), []
         return "", self._source.columns(details)
 
     def _describe(self, error: BaseException) -> str:
+        # A file's name can hold what is no Unicode.
+        return self._text_of(error).encode(errors="replace").decode()
+
+    def _text_of(self, error: BaseException) -> str:
         if isinstance(error, Refusal):
             prefix, cause = str(error), error.__cause__
-            return prefix if cause is None else f"{prefix}: {self._describe(cause)}"
+            return prefix if cause is None else f"{prefix}: {self._text_of(cause)}"
         frames, package = error.__traceback__, os.path.dirname(__file__)
         while frames and os.path.dirname(frames.tb_frame.f_code.co_filename) == package:
             frames = frames.tb_next

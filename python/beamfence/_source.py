@@ -1,6 +1,5 @@
 """The columns of the arrays that a job has as its source."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import awkward as ak
@@ -14,7 +13,7 @@ KINDS = {dtype.name: kind for kind, dtype in DTYPES.items()} | {"float16": "f32"
 
 
 def _as_awkward(arrays: Any) -> Any:
-    if isinstance(arrays, Mapping):
+    if isinstance(arrays, dict):
         fields = {name: _as_awkward(array) for name, array in arrays.items()}
         first = next(iter(fields), None)
         for name, array in fields.items():

@@ -1,6 +1,6 @@
 //! The `Arrays` output.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use beamfence::prelude::*;
@@ -35,6 +35,21 @@ fn field_of(tag: &Tag) -> String {
     tag.as_str().strip_prefix("source:").unwrap_or(tag.as_str()).replace(':', "_")
 }
 
+/// A wildcard passes over `source` if that only repeats columns of the source's other tables.
+fn chosen(products: &[Tag], setup: &Setup) -> Result<Vec<Tag>> {
+    let (mut tags, unnamed) = (setup.tables_matching(products)?, Tag::from("source"));
+    let Some(names) = setup.input_names()?.filter(|_| !products.contains(&unnamed)) else {
+        return Ok(tags);
+    };
+    let columns_of = |tag| names.tables.get(tag).into_iter().flat_map(|table| &table.columns);
+    let others = tags.iter().filter(|tag| **tag != unnamed).flat_map(columns_of);
+    let others: HashSet<_> = others.collect();
+    if names.tables.contains_key(&unnamed) && columns_of(&unnamed).all(|it| others.contains(it)) {
+        tags.retain(|tag| *tag != unnamed);
+    }
+    Ok(tags)
+}
+
 impl Module for ArraysOutput {
     type Params = Params;
 
@@ -46,7 +61,7 @@ impl Module for ArraysOutput {
             id_schema().iter().map(|it| (it.0.to_owned(), "the event's id".to_owned())),
         );
         let (mut layout, mut tables) = (vec![describe(None, &id_schema(), true)], Vec::new());
-        for tag in setup.tables_matching(&params.products)? {
+        for tag in chosen(&params.products, setup)? {
             let (table, is_one_row) =
                 (setup.consumes_table(&tag)?, setup.has_one_row(&tag)? == Some(true));
             let name = (tag.as_str() != OWN_COLUMNS || !is_one_row).then(|| field_of(&tag));
@@ -72,6 +87,7 @@ impl Module for ArraysOutput {
         if self.events > 0 || self.pieces.step.is_none() {
             self.end_piece();
         }
+        self.pieces.wait_for_python();
         Ok(())
     }
 }

@@ -31,6 +31,8 @@ struct State {
     waiting: VecDeque<Piece>,
     /// The job has ended, or nobody wants its pieces.
     is_closed: bool,
+    /// Python has asked for a piece since it took the last.
+    is_asking: bool,
 }
 
 impl Pieces {
@@ -53,6 +55,8 @@ impl Pieces {
     /// Waits for a piece or for the closing. Returns whether it is closed and has no piece left.
     pub fn wait(&self, patience: Duration) -> bool {
         let mut state = self.state.lock();
+        state.is_asking = true;
+        self.changed.notify_all();
         self.changed.wait_while_for(
             &mut state,
             |it| it.waiting.is_empty() && !it.is_closed,
@@ -62,9 +66,17 @@ impl Pieces {
     }
 
     pub fn take(&self) -> Option<Piece> {
-        let piece = self.state.lock().waiting.pop_front();
+        let mut state = self.state.lock();
+        let piece = state.waiting.pop_front()?;
+        state.is_asking = false;
         self.changed.notify_all();
-        piece
+        Some(piece)
+    }
+
+    /// Waits until Python is done with all pieces so far. Till then it can still abandon the job.
+    pub fn wait_for_python(&self) {
+        let is_done = |it: &State| it.is_closed || it.is_asking && it.waiting.is_empty();
+        self.changed.wait_while(&mut self.state.lock(), |it| self.step.is_some() && !is_done(it));
     }
 
     /// Later pieces are dropped.

@@ -90,8 +90,9 @@ impl Session {
         Ok(())
     }
 
-    fn refuse(&self, message: String) {
-        self.bridge.finish(Err(Error::new(message)));
+    fn refuse(&self, message: String, ends_job: bool) {
+        let error = Error::new(message);
+        self.bridge.finish(Err(if ends_job { error.ending_job() } else { error }));
     }
 
     /// Fails what waits for Python, and drops later arrays.

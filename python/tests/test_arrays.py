@@ -130,6 +130,20 @@ def test_a_slow_loop_holds_the_job_back_and_is_no_time_out():
     assert os.listdir() == [], "an abandoned job writes nothing"
 
 
+def test_a_loop_that_is_left_at_its_last_piece_writes_no_file():
+    rows = {"type": "Csv", "file": "a.csv", "products": ["source:MET"]}
+    for _ in beamfence.iterate({"outputs": {"a": rows} | ALL["outputs"]}, source=events(5)):
+        time.sleep(0.2)
+        break
+    assert os.listdir() == []
+
+
+def test_a_wildcard_gives_each_column_once():
+    lists = {"a": ak.Array([[1], []]), "b": ak.Array([[1, 2], [3]]), "J_x": ak.Array([[], [4]])}
+    assert through(lists).fields == ["run", "lumi", "event", "J", "a", "b"]
+    assert through({"J_x": lists["J_x"]}).fields[3:] == ["J"]
+
+
 def test_iterating_needs_one_output():
     two = {"outputs": {"a": arrays_of("source:Muon"), "b": arrays_of("source:MET")}}
     assert next(beamfence.iterate(two, "b", source=events(9))).fields[3:] == ["MET"]

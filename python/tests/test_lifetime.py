@@ -81,6 +81,21 @@ def test_exiting_with_a_job_running_neither_hangs_nor_aborts(start, stuck):
     assert os.listdir() == []
 
 
+def test_a_forked_child_leaves_its_parents_job_alone():
+    forking = """
+import os
+pieces = beamfence.iterate(config, step=5)
+next(pieces)
+for _ in range(4):
+    if not os.fork():
+        sys.exit(0)
+    assert os.wait()[1] == 0
+print(len(next(pieces)))
+"""
+    with endless(forking) as process:
+        assert process.communicate(timeout=PATIENCE)[0] == "5\n" and process.returncode == 0
+
+
 def test_the_command_stops_at_a_signal():
     Path("f.py").write_text("def f():\n    print(flush=True)\n    return True")
     modules = 'modules.f = { type = "PythonFilter", file = "f.py", function = "f" }'

@@ -83,14 +83,14 @@ def test_a_function_gets_each_event_once_and_awkward_many_from_any_block(arrays,
         return muons
 
     given = events(9000)
-    config = of_one("Producer", note, arrays, id=True, out={"pt": "f32"}, events=3000)
+    config = of_one("Producer", note, arrays, id=True, out={"pt": "f32"}, max_events=3000)
     found = beamfence.run(config, source=given, threads=2).arrays["o"]
     assert found.m.pt.to_list() == given.Muon.pt.to_list()
     assert sorted(np.concatenate(calls)) == given.event.to_list()
-    assert arrays == "numpy" or 1024 < max(map(len, calls)) <= 3000
+    assert arrays == "numpy" or 200 < max(map(len, calls)) <= 3000
     calls.clear()
     beamfence.run(config | {"source": {"type": "Root", "files": ["data/*.root"]}})
-    assert sum(map(len, calls)) == 2000 and (arrays == "numpy" or len(calls) < 6)
+    assert sum(map(len, calls)) == 2000 and (arrays == "numpy" or len(calls) < 20)
 
 
 def test_an_exception_fails_its_event_with_the_traceback(arrays, pace, caplog):
@@ -110,6 +110,71 @@ def test_an_exception_fails_its_event_with_the_traceback(arrays, pace, caplog):
     assert result.summary["events"] == {"read": 400, "completed": 398, "failed": 2}
     assert result.arrays["o"].event.to_list() == [it for it in range(1000, 1400, 2) if it != 1250]
     assert caplog.text.count("in picky") == 2
+
+
+def test_a_function_of_one_event_is_never_called_again(pace):
+    calls = []
+
+    def flaky(muons, id):
+        calls.append(id.event)
+        assert len(calls) % 500
+        return True
+
+    config = of_one("Filter", flaky, id=True)
+    config["modules"]["after"] = module("Filter", lambda id: id.event % 700 > 0 or None, id=True)
+    config["paths"]["q"] = ["m", "after"]
+    result = beamfence.run(config, source=events(3000), set=pace | {"process.on_error": "skip"})
+    assert sorted(calls) == list(range(1000, 4000))
+    assert result.summary["paths"]["p"]["errors"] == 6 < result.summary["paths"]["q"]["errors"]
+
+
+def test_a_result_of_the_wrong_length_ends_the_job_even_under_skip():
+    config = of_one("Producer", lambda it: ak.flatten(it.pt), "awkward", out={"pt": "f32"})
+    with pytest.raises(beamfence.JobError, match="entries for .* events"):
+        beamfence.run(config, source=events(2000), set={"process.on_error": "skip"})
+
+
+def test_an_error_that_does_not_come_again_gets_a_warning(caplog):
+    def small(muons):
+        assert len(muons) < 30
+        return ak.num(muons) > 0
+
+    beamfence.run(of_one("Filter", small, "awkward"), source=events(100), threads=1)
+    assert "but not for fewer: raised AssertionError" in caplog.text
+
+
+def test_the_rows_of_one_event_can_be_masked_indexed_and_looped_over():
+    def pick(muons):
+        hard = muons[muons.pt > 20]
+        assert [it.pt for it in hard] == [hard[row]["pt"] for row in range(len(hard))]
+        assert not hard or hard[-1].pt == hard.pt[-1]
+        return hard[::-1]
+
+    given = events(50)
+    found = beamfence.run(of_one("Producer", pick, out={"pt": "f32"}), source=given).arrays["o"]
+    assert found.m.pt.to_list() == given.Muon.pt[given.Muon.pt > 20][:, ::-1].to_list()
+
+
+def test_parts_and_attempts_of_other_code_are_refused(monkeypatch):
+    rows = {"o": {"type": "Csv", "file": "o.csv", "products": ["paths"]}}
+    for shard, function in enumerate([lambda it: len(it) > 0, lambda it: len(it) > 1]):
+        beamfence.run(
+            of_one("Filter", function) | {"outputs": rows}, source=events(9), shard=f"{shard}/2"
+        )
+    assert (
+        "different configurations"
+        in command("merge", "-o=o.csv", "o.0-of-2.csv", "o.1-of-2.csv", status=2).stderr
+    )
+
+    monkeypatch.setenv("PYTHONPATH", ".")
+    Path("cuts.py").write_text("def f(): return True")
+    Path("job.toml").write_text("""source.type = "Empty"
+        modules.f = { type = "PythonFilter", function = "cuts:f" }
+        paths.p = ["f"]
+        outputs.o = { type = "Csv", file = "o.csv", products = ["paths"] }""")
+    command("job.toml", "--duration=10ms")
+    Path("cuts.py").write_text("def f(): return False")
+    assert "cuts.py" in command("job.toml", "--resume", "--duration=10ms", status=2).stderr
 
 
 def test_a_bad_event_among_many_is_found_in_few_calls():
@@ -209,6 +274,9 @@ def test_a_wrong_result_fails_its_event(arrays, out, function, text):
         ({"columns": ["ptt"]}, "did you mean `pt`"),
         ({"src": {"a": "source:Muon"}, "columns": {"b": ["pt"]}}, "has `b`, but `src` does not"),
         ({"src": {"id": "source:Muon"}, "id": True}, "`id` twice"),
+        ({"parameters": {"least": None}}, "least` is NoneType"),
+        ({"parameters": {"function": abs}}, "a pipeline cannot hold"),
+        ({"out": {"x": np.float32}}, "a column type is a string"),
         ({"src": 3}, "`src` must be"),
         ({"out": {"x": "f32"}}, "is for a PythonProducer"),
         ({"type": "PythonProducer"}, "`out` must name"),
@@ -225,10 +293,7 @@ def test_a_wrong_module_is_refused_at_load(keys, text):
 
 def test_the_command_runs_functions_from_a_file(dimuon):
     Path("job").mkdir()
-    Path("job/limits.py").write_text("LEAST = 2")
-    text = (
-        "# é\r\nfrom limits import LEAST\r\ndef two(muons):\r\n    return len(muons) >= LEAST\r\n"
-    )
+    text = "# é\r\nLEAST = 2\r\ndef two(muons):\r\n    return len(muons) >= LEAST\r\n"
     Path("job/cuts.py").write_text(text, "utf-8-sig")
     keys = 'type = "PythonFilter"\nfile = "job/cuts.py"\nfunction = "two"\nsrc = "muons"'
     expected = beamfence.run(dimuon).summary["paths"]

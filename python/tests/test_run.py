@@ -65,6 +65,7 @@ def test_histograms_are_named_by_output_and_variation_where_they_must_be():
     varied = {"few": {"outputs": {"a": {"weight": "2"}}}}
     found = beamfence.run(DICE | {"outputs": outputs, "variations": varied}).histograms
     assert sorted(found) == ["a:both", "a:both@few", "b:both", "own", "own@few"]
+    assert found["a:own@few"] is found["own@few"]
     assert (found["own"].sum(), found["own@few"].sum().value) == (500, 1000)
 
 
@@ -154,6 +155,11 @@ def test_a_scan_has_the_functions_and_arrays_of_its_caller():
     assert beamfence.run(config, source=events(300), set=scan.recommended).summary["threads"] == 1
     with pytest.raises(beamfence.ConfigError, match="unknown key `sauce`"):
         beamfence.scan({"sauce": {}})
+    config["modules"]["hard"]["function"] = lambda muons: 1 / 0
+    config["modules"]["cut"] = {"type": "Cut"}
+    grid["vary"] = {"modules.cut.when": ["max(MET.pt, 3) > 5"]}
+    with pytest.raises(beamfence.JobError, match="no point could be measured: .*ZeroDivisionError"):
+        beamfence.scan(config, source=events(300), **grid)
 
 
 def test_the_command_stands_in_for_nvccs_steps():

@@ -1,5 +1,6 @@
 //! A call of a Python function for some events, and its answers.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, mpsc};
 
@@ -25,6 +26,8 @@ pub struct Answers {
     columns: Vec<Arc<ColumnData>>,
     /// Where each event's rows begin, and where the last one's end.
     offsets: Vec<usize>,
+    /// By event, for those in which the function has failed.
+    errors: BTreeMap<usize, String>,
 }
 
 /// That for one event, or the first of several.
@@ -35,8 +38,8 @@ pub struct Answer {
 }
 
 impl Answers {
-    /// The reply has each event's number of rows, and then the columns.
-    fn new(Reply { mut columns, .. }: Reply, schema: &Schema, events: usize) -> Result<Self> {
+    /// The reply has each event's number of rows, and then the columns. Its text has the errors.
+    fn new(Reply { mut columns, text }: Reply, schema: &Schema, events: usize) -> Result<Self> {
         let ColumnData::U32(counts) = columns.remove(0) else { bail!("its rows are not counted") };
         ensure!(
             counts.len() == events,
@@ -55,7 +58,12 @@ impl Answers {
         let columns = Vec::from_iter(columns.into_iter().map(Arc::new));
         let table =
             SharedTable::new(schema, columns.iter().map(|it| (it.clone(), 0..rows)).collect())?;
-        Ok(Self { table, columns, offsets })
+        Ok(Self { table, columns, offsets, errors: serde_json::from_str(&text)? })
+    }
+
+    #[inline]
+    pub fn check(&self, event: usize) -> Result {
+        self.errors.get(&event).map_or(Ok(()), |message| bail!("{message}"))
     }
 
     pub fn rows(&self, event: usize) -> Range<usize> {

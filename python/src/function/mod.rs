@@ -41,8 +41,9 @@ impl Module for PythonFilter {
 
 impl BulkFilter for PythonFilter {
     fn filter(&mut self, events: &Events, passed: &mut [bool]) -> Result {
-        let Answer { all, event } = self.0.call_for_many(events)?;
-        passed.copy_from_slice(&all.decisions()[event..][..events.len()]);
+        let (answers, places) = self.0.call_for_many(events)?;
+        let decisions = answers.decisions();
+        passed.iter_mut().zip(places).for_each(|(passed, place)| *passed = decisions[place]);
         Ok(())
     }
 }
@@ -80,9 +81,9 @@ impl Module for PythonProducer {
 
 impl BulkProducer for PythonProducer {
     fn produce(&mut self, events: &mut Events) -> Result {
-        let Answer { all, event: first } = self.caller.call_for_many(events)?;
-        let rows = (first..first + events.len()).map(|event| all.rows(event));
-        events.put_rows(&self.out, &all.table, rows)
+        let (answers, places) = self.caller.call_for_many(events)?;
+        let rows = places.into_iter().map(|place| answers.rows(place));
+        events.put_rows(&self.out, &answers.table, rows)
     }
 }
 

@@ -31,8 +31,8 @@ pub struct Params {
     #[serde(default)]
     pub arrays: Arrays,
     /// With Awkward arrays: the most events in one call.
-    #[serde(default = "default_events")]
-    pub events: usize,
+    #[serde(default = "default_max_events")]
+    pub max_events: usize,
     /// Gives it the argument `id` too, with `run`, `lumi` and `event`.
     #[serde(default)]
     pub id: bool,
@@ -56,7 +56,7 @@ pub enum Arrays {
     Awkward,
 }
 
-fn default_events() -> usize {
+fn default_max_events() -> usize {
     250_000
 }
 

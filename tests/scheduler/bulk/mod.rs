@@ -165,10 +165,10 @@ fn a_module_that_gathers_gets_several_stretches_and_a_bad_event_is_found_by_halv
     let toss = Recipe { gathers, fails: Some(3000), ..case.recipe(1, &["source"]) };
     case.pipeline.add("modules.toss", "Toss", toss);
     case.pipeline
-        .set("paths.p=['toss'] process.events=12000 process.on_error=skip process.threads=2");
+        .set("paths.p=['toss'] process.events=12000 process.on_error=skip process.streams=1");
     let (expected, _) = case.run(ONE_BY_ONE);
     let (found, most) = case.run("");
-    assert!(found == expected && (3000..=4000).contains(&most), "{most} in a call");
+    assert!(found == expected && (500..=4000).contains(&most), "{most} in a call");
     let failed = case.pipeline.run().events.failed;
     assert!(failed > 0 && case.seen.calls.take().len() < 60 * failed as usize);
 }

@@ -1,7 +1,7 @@
 //! A module's view of the events of one call.
 
 use std::borrow::Cow;
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use super::store::{BulkStore, MISSING, row_number};
 use crate::error::Result;
@@ -148,15 +148,17 @@ impl<'e> Events<'e> {
         }
     }
 
-    /// For a module that [gathers](super::Gathering): the positions in the input of all the events
-    /// that are being run together, and the position of each of this call's.
+    /// For a module that [gathers](super::Gathering): the position in the input before which the stream
+    /// will ask for no more events, and the position of each of this call's.
     #[doc(hidden)]
-    pub fn positions(&self) -> (RangeInclusive<u64>, Vec<u64>) {
+    pub fn positions(&self) -> (u64, Vec<u64>) {
         let Form::Many(Many { store: BulkStore { headers, .. }, events, .. }) = &self.0 else {
             panic!("such a module gets single events in `acquire`")
         };
-        let all = headers[0].position..=headers[headers.len() - 1].position;
-        (all, events.iter().map(|&event| headers[event as usize].position).collect())
+        (
+            headers[0].position,
+            events.iter().map(|&event| headers[event as usize].position).collect(),
+        )
     }
 
     /// This module's random numbers for an event: see [`Event::rng`]. An output has none.

@@ -37,7 +37,7 @@ impl Failures {
         let error = self.plan.modules[module as usize].blame(format_args!("in {event}"), error);
         if error.kind() == ErrorKind::Device {
             self.devices.fail(self.devices.placement(stream.index).device, &error);
-        } else if !self.skips_events {
+        } else if !self.skips_events || error.ends_job() {
             self.status.fail(error);
         } else if is_first {
             self.log_skipped(&error);

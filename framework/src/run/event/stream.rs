@@ -228,7 +228,7 @@ impl Stream {
             last_nodes: 0,
             has_backlog: false,
             hand: None,
-            hand_size: dealing.first_size(),
+            hand_size: dealing.first_size,
             may_have_parked: false,
         };
         Self {

@@ -1,0 +1,2 @@
+def some(count):
+    return count.n > 0
