@@ -61,9 +61,11 @@ impl Answers {
         Ok(Self { table, columns, offsets, errors: serde_json::from_str(&text)? })
     }
 
-    #[inline]
-    pub fn check(&self, event: usize) -> Result {
-        self.errors.get(&event).map_or(Ok(()), |message| bail!("{message}"))
+    /// The error of the first of these `events` that has one. They rise.
+    pub fn check(&self, events: &[usize]) -> Result {
+        let mut errors = self.errors.range(events[0]..=events[events.len() - 1]);
+        let own = errors.find(|(event, _)| events.binary_search(event).is_ok());
+        own.map_or(Ok(()), |(_, message)| bail!("{message}"))
     }
 
     pub fn rows(&self, event: usize) -> Range<usize> {

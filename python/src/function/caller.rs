@@ -52,7 +52,7 @@ impl Awaited {
             Self::Known(answer) => answer,
             Self::Asked(answer) => done.take(answer)?,
         };
-        answer.all.check(answer.event).map(|()| answer)
+        answer.all.check(&[answer.event]).map(|()| answer)
     }
 }
 
@@ -139,7 +139,7 @@ impl FunctionCaller {
                 (first.all, (first.event..first.event + events.len()).collect())
             }
         };
-        places.iter().try_for_each(|&place| answers.check(place))?;
+        answers.check(&places)?;
         Ok((answers, places))
     }
 

@@ -155,9 +155,12 @@ impl<'e> Events<'e> {
         let Form::Many(Many { store: BulkStore { headers, .. }, events, .. }) = &self.0 else {
             panic!("such a module gets single events in `acquire`")
         };
+        let position = |event: &u32| headers[*event as usize].position;
+        let span = position(&events[0])..position(&events[events.len() - 1]) + 1;
+        let has_no_gaps = span.end - span.start == events.len() as u64;
         (
             headers[0].position,
-            events.iter().map(|&event| headers[event as usize].position).collect(),
+            if has_no_gaps { span.collect() } else { events.iter().map(position).collect() },
         )
     }
 

@@ -51,7 +51,7 @@ pub(super) fn sift<'a>(
 ) -> Option<Vec<u32>> {
     let headers = match groups {
         [only] => Cow::Borrowed(&only.headers[..]),
-        _ => groups.iter().flat_map(|group| &group.headers).copied().collect(),
+        _ => Vec::from_iter(groups.iter().map(|group| &group.headers[..])).concat().into(),
     };
     // Each event's log lines have a span of their own.
     if headers.len() < FEWEST || spans_are_on() {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::backlog::put;
 use super::cursor::{Cursor, Step};
-use super::dealing::USUAL_HAND;
 use super::event::{InputEvent, KeptIndex};
 use super::hand::{Group, Hand};
 use crate::error::{Error, Result};
@@ -15,6 +14,8 @@ use crate::run::periods::{Period, Periods};
 
 /// After passing over so many events and pieces, the reader lets the job do something else, or stop.
 const STEPS_AT_ONCE: usize = 256;
+/// A source is asked for no more events at once, so that their records stay in the cache.
+const LONGEST_STRETCH: usize = 2048;
 
 pub(super) struct Reader {
     pub source: Box<dyn Instance>,
@@ -122,8 +123,8 @@ impl Reader {
 
     /// Gives `hand` an event that has just been read, and the job's others of the same stretch.
     fn deal_stretch(&mut self, first: InputEvent, hand: &mut Hand) -> Result {
-        let (kept, room) = (self.replayed.clone(), hand.room());
-        let (mut records, mut distances) = (Vec::with_capacity(room.min(USUAL_HAND)), Vec::new());
+        let (kept, room) = (self.replayed.clone(), hand.room().min(LONGEST_STRETCH));
+        let (mut records, mut distances) = (Vec::with_capacity(room), Vec::new());
         let source = self.source.as_bulk_source();
         let item = match kept.as_deref() {
             None => {
@@ -155,8 +156,7 @@ impl Reader {
             if id.lumi_id() != at {
                 (at, start) = (id.lumi_id(), later);
                 self.enter_lumi(at);
-                let next =
-                    self.begin_group(item, later, self.sequence, (count - index).min(USUAL_HAND));
+                let next = self.begin_group(item, later, self.sequence, count - index);
                 hand.push(std::mem::replace(&mut group, next));
             }
             self.sequence += 1;
