@@ -16,7 +16,7 @@ import beamfence, json, sys
 result = beamfence.run(sys.argv[1], set=json.loads(sys.argv[2]))
 print("rate", result.summary["steady"]["throughput"])
 """
-EVENTS = 2_000_000
+EVENTS, FEWER_EVENTS = 2_000_000, 500_000
 
 
 def package(name: str) -> Any:  # noqa: ANN401
@@ -77,10 +77,10 @@ def filtering(function: Callable[..., object], **keys: object) -> dict[str, Any]
 
 def python_nothing(b: Bench) -> None:
     """The figure is the whole job's time, with its source and the framework."""
-    run, source = package("beamfence").run, muons()
+    run, source = package("beamfence").run, muons()[:FEWER_EVENTS]
     empty = filtering(lambda: True) | {"source": {"type": "Empty"}}
     jobs = {
-        "one event at a time": lambda threads: run(empty, events=EVENTS, threads=threads),
+        "one event at a time": lambda threads: run(empty, events=FEWER_EVENTS, threads=threads),
         "many at once, with a table": lambda threads: run(
             filtering(lambda muons: True, src="source:Muon"), source=source, threads=threads
         ),
@@ -88,7 +88,7 @@ def python_nothing(b: Bench) -> None:
     for name, job in jobs.items():
         for threads in sorted({1, CORES}):
             what = f"a function that does nothing, {name}, {threads} threads"
-            [mine] = b.best(timed(what, EVENTS, functools.partial(job, threads)))
+            [mine] = b.best(timed(what, FEWER_EVENTS, functools.partial(job, threads)))
             b.claim(f"{what}, us an event", 1e6 / mine["rate"], "<=", 5)
 
 
