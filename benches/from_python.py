@@ -31,7 +31,7 @@ def beside_the_command(b: Bench, config: str, backend: str) -> None:
     settings |= {"process.events": 10**12, "process.settle": 1, "process.duration": 1 + b.seconds}
 
     def measure() -> Figures:
-        printed = execute(sys.executable, "-c", RUN, config, json.dumps(settings))
+        printed = execute(sys.executable, "-P", "-c", RUN, config, json.dumps(settings))
         return {"rate": float(printed.split()[1])}
 
     command = b.chosen(config, f"device.backend={backend}")

@@ -1,6 +1,7 @@
 """Whole jobs with no flags, each beside an earlier release at its best hand-picked setting."""
 
 import json
+import resource
 import subprocess
 import time
 from collections.abc import Sequence
@@ -99,6 +100,9 @@ def endurance(b: Bench) -> None:
             pages.append(int(Path(f"/proc/{job.pid}/statm").read_text().split()[1]))
             time.sleep(1)
     b.claim("events checked", json.loads(summary.read_text())["events"]["completed"], ">=", events)
+    tenths = (max(pages[: len(pages) * tenth // 10 + 1]) for tenth in range(1, 11))
+    megabytes = (f"{peak * resource.getpagesize() / 1e6:.0f}" for peak in tenths)
+    print(f"  peak of resident memory in MB, after each tenth: {', '.join(megabytes)}")
     early = max(pages[: len(pages) // 10 + 1])
     b.claim("resident memory, whole job / first tenth", max(pages) / early, "<=", 1.05)
 

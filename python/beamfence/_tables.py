@@ -26,8 +26,9 @@ class Layout(NamedTuple):
 
 def offsets_of(counts: Array) -> Array:
     offsets = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, dtype=np.int64, out=offsets[1:])
-    return offsets
+    # Converting as it adds up would take NumPy ten times as long.
+    offsets[1:] = counts
+    return np.cumsum(offsets, out=offsets)
 
 
 class Unpacked:
