@@ -22,15 +22,13 @@ cargo install --quiet --debug --locked --root git --git "file://$repository" bea
 (runs_the_main_job git)
 
 git clone --quiet "$repository" clone
-cargo package --quiet --no-verify --manifest-path clone/Cargo.toml --workspace \
-  --exclude beamfence-python --exclude beamfence-proofs --exclude nvcc-kernels
+cargo package --quiet --no-verify --manifest-path clone/Cargo.toml --workspace
 version=$(git/bin/beamfence --version | cut -d ' ' -f 2)
 mkdir unpacked
 cd unpacked
 patches=()
-for package in "$CARGO_TARGET_DIR"/package/*-"$version".crate; do
-  tar -xf "$package" --touch
-  name=$(basename "$package" "-$version.crate")
+for name in beamfence beamfence-{build,cli,correction,expression,modules,onnx,root}; do
+  tar -xf "$CARGO_TARGET_DIR/package/$name-$version.crate" --touch
   [ "$name" = beamfence-cli ] || patches+=(--config "patch.crates-io.$name.path='$name-$version'")
 done
 cargo install --quiet --debug --root ../packages --path "beamfence-cli-$version" "${patches[@]}"

@@ -169,6 +169,7 @@ fn a_module_that_gathers_gets_several_stretches_and_a_bad_event_is_found_by_halv
     let (expected, _) = case.run(ONE_BY_ONE);
     let (found, most) = case.run("");
     assert!(found == expected && (500..=4000).contains(&most), "{most} in a call");
+    assert_eq!(case.run("source.events_per_lumi=50").1, 50, "it has a hook for blocks");
     let failed = case.pipeline.run().events.failed;
     assert!(failed > 0 && case.seen.calls.take().len() < 60 * failed as usize);
 }

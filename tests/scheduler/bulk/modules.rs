@@ -199,8 +199,9 @@ impl BulkProducer for Mixer {
 
 impl BulkFilter for Mixer {
     fn filter(&mut self, events: &Events, passed: &mut [bool]) -> Result {
-        self.assert_in_block(events);
         passed.iter_mut().zip(self.digests(events)?).for_each(|(it, digest)| *it = digest % 3 > 0);
+        // After the call has been noted, since a panic only has its events run again.
+        self.assert_in_block(events);
         Ok(())
     }
 }
