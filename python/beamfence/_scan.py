@@ -61,9 +61,7 @@ def _value_of(text: str) -> Any:
 
 
 def _word(value: object) -> str:
-    if isinstance(value, datetime.timedelta):
-        return str(value.total_seconds())
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    return str(value.total_seconds() if isinstance(value, datetime.timedelta) else value)
 
 
 def _listed(values: Any) -> str:

@@ -114,10 +114,7 @@ impl ParallelOutput for ArraysOutput {
         buffers.add_ids([event.id()].into_iter());
         for token in &*tables {
             match event.get(token).map_err(Error::bad_event)? {
-                Some(table) => buffers.add_table(
-                    table.columns(),
-                    std::slice::from_ref(&(0..table.len().try_into()?)),
-                ),
+                Some(table) => buffers.add_whole_table(table)?,
                 None => buffers.add_missing(token.required().schema()),
             }
         }

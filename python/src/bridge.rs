@@ -53,8 +53,10 @@ impl Task {
     }
 
     fn refuse(self) {
-        let calls = self.finish(Err(closed()));
-        calls.into_iter().for_each(|call| Call::answer_all(vec![call], Err(closed())));
+        match self {
+            Self::Question { asker, .. } => _ = asker.send(Err(closed())),
+            Self::Calls(calls) => Call::answer_all(calls, Err(closed())),
+        }
     }
 }
 

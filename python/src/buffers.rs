@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 
-use beamfence::EventId;
-use beamfence::table::{Column, ColumnType, Schema};
+use beamfence::table::{Column, ColumnType, Schema, TableView};
+use beamfence::{EventId, Result};
 use serde_json::{Value, json};
 
 use crate::numbers::bytes_of;
@@ -53,12 +53,18 @@ impl Buffers {
     /// `rows` are each event's.
     pub fn add_table(&mut self, columns: &[Column], rows: &[Range<u32>]) {
         self.add_numbers(rows.iter().map(|rows| rows.end - rows.start));
-        if let [_] = rows {
-            return columns.iter().for_each(|column| self.add_column(column, rows));
-        }
         let neighbours = rows.chunk_by(|one, next| one.end == next.start);
         let joined = Vec::from_iter(neighbours.map(|all| all[0].start..all[all.len() - 1].end));
         columns.iter().for_each(|column| self.add_column(column, &joined));
+    }
+
+    /// For the one event, which has all the rows.
+    pub fn add_whole_table(&mut self, table: TableView) -> Result {
+        let rows = 0..table.len().try_into()?;
+        self.add_numbers([rows.end].into_iter());
+        let rows = std::slice::from_ref(&rows);
+        table.columns().iter().for_each(|column| self.add_column(column, rows));
+        Ok(())
     }
 
     fn add_column(&mut self, column: &Column, stretches: &[Range<u32>]) {

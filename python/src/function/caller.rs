@@ -165,8 +165,7 @@ impl FunctionCaller {
         }
         let mut inputs = Buffers::new(1);
         for token in &self.tables {
-            let table = event.get(token)?;
-            inputs.add_table(table.columns(), std::slice::from_ref(&(0..table.len().try_into()?)));
+            inputs.add_whole_table(event.get(token)?)?;
         }
         if self.passes_id {
             inputs.add_ids([event.id()].into_iter());
