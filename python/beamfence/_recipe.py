@@ -100,20 +100,22 @@ class Recipe:
         if value is None:
             self.unset.append(key)
         else:
-            self.set.append((key, self._toml({"value": self._plain(value, key)}, key)))
+            self.set.append((key, self._toml(value, key, under="value")))
 
     def suggest(self, key: str, value: object) -> None:
         """Sets `key` unless the pipeline does."""
-        self.defaults.append((key, self._toml({"value": value}, key)))
+        self.defaults.append((key, self._toml(value, key, under="value")))
 
     def json(self) -> str:
         return json.dumps({key: it for key, it in vars(self).items() if key != "objects"})
 
-    def _toml(self, table: Mapping[str, Any], key: str) -> str:
+    def _toml(self, value: object, key: str, under: str | None = None) -> str:
+        """A document must be a table, so any other value goes `under` a name."""
         import tomli_w
 
         try:
-            return tomli_w.dumps(self._plain(table, key))
+            plain = self._plain(value, key)
+            return tomli_w.dumps(plain if under is None else {under: plain})
         except RecursionError:
             raise ConfigError("the pipeline is nested too deeply, or holds itself") from None
 

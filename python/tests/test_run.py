@@ -117,6 +117,14 @@ def test_what_is_wrong_is_named(config, options, kind, text):
             function(config, **options)
 
 
+def test_a_value_that_holds_itself_is_refused():
+    loop = []
+    loop.append(loop)
+    for config, changes in ((DICE | {"paths": {"p": loop}}, {}), (DICE, {"paths.p": loop})):
+        with pytest.raises(beamfence.ConfigError, match="holds itself"):
+            beamfence.check(config, set=changes)
+
+
 def test_warnings_go_to_logging(caplog):
     with caplog.at_level(logging.WARNING, "beamfence"):
         beamfence.run(DICE, source={"x": np.arange(3)}, warmup=5)
