@@ -56,6 +56,13 @@ def test_the_dimuon_job_gives_the_command_lines_files(client, native, dimuon):
     assert all(result.summary[key] == alone.summary[key] for key in ("events", "cut_flows"))
 
 
+@pytest.mark.parametrize("page", ["plots.html", "plots.HTML", "plots"])
+def test_a_page_of_any_name_is_left_out(client, dimuon, page, caplog):
+    beamfence.dask.run(dimuon, client, shards=2, set={"outputs.plots.page": page})
+    assert Path("dimuon.json").exists() and not Path(page).exists()
+    assert f"{page} is not written" in caplog.text
+
+
 def test_a_killed_worker_changes_nothing(client, native, dimuon, folder):
     command(dimuon, program=native)
     written, skimmed = Path("dimuon.json").read_bytes(), skim()

@@ -7,7 +7,7 @@ use crate::cli::formats::Identified;
 use crate::cli::merge::{allow_many_open_files, parts};
 use crate::error::{Context, Error, Result};
 use crate::module::{Commit, Leftovers};
-use crate::{Job, OutputFile, Registry};
+use crate::{Config, Job, OutputFile, Registry};
 
 /// The files that the whole job would write, each of which is written in `count` parts first.
 pub struct Shards {
@@ -24,7 +24,8 @@ impl Shards {
 
     /// Checks the job. Its shards then may replace their parts, as one that is run again has to.
     pub fn plan(registry: &Registry, recipe: &Recipe, count: u32) -> Result<Self> {
-        let description = recipe.config()?.describe()?;
+        let config = recipe.config()?;
+        let description = config.describe()?;
         if description.process.shard.is_some() {
             return Err(Error::config("`process.shard` is set, but the cluster splits the job"));
         }
@@ -43,7 +44,28 @@ impl Shards {
                 OutputFile::new(name, false).check(shards.force).map_err(Error::config)?;
             }
         }
+        shards.keep_files_with_parts(registry, config)?;
         Ok(shards)
+    }
+
+    /// A module may leave a file out in a shard, as `Histogram` does its page. Only a shard's plan tells.
+    fn keep_files_with_parts(&mut self, registry: &Registry, mut config: Config) -> Result {
+        config.set("process.shard", format!("0/{}", self.count))?;
+        // The files are the same for either split, and this one need not count the input's events.
+        config.set("input.split", "interleaved")?;
+        let parts = Job::check(registry, &config.describe()?, None, &[])?.files;
+        self.files.retain(|file| {
+            let first = OutputFile::part_name(file, (0, self.count));
+            let has_parts = parts.iter().any(|part| part.path() == first);
+            if !has_parts {
+                tracing::warn!(
+                    "{} is not written, since shards make no part of it",
+                    file.display()
+                );
+            }
+            has_parts
+        });
+        Ok(())
     }
 
     fn parts_of(&self, file: &std::path::Path) -> Vec<PathBuf> {
@@ -56,12 +78,6 @@ impl Shards {
         let mut merged = Vec::new();
         for file in &self.files {
             let (name, paths) = (file.display(), self.parts_of(file));
-            if file.extension().is_some_and(|it| it == "html" || it == "htm") {
-                tracing::warn!(
-                    "shards draw no page, so {name} is not written; use `beamfence plot`"
-                );
-                continue;
-            }
             let identify = |path| {
                 let unknown = || Error::new("its format cannot be merged");
                 Identified::of(path, registry)?.ok_or_else(unknown)
