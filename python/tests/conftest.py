@@ -1,6 +1,7 @@
 """These tests run on the installed wheel, each in an empty folder."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -96,3 +97,8 @@ def arrays(request):
 def pace(request):
     """A bound on latency keeps a job from running many events at once."""
     return request.param
+
+
+def pytest_sessionstart():
+    # A shell's background job ignores Ctrl-C, and so would the programs that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
