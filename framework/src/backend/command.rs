@@ -124,7 +124,7 @@ impl Move {
 
     /// The blocks that keep the copy kernel busy without crowding out others.
     pub fn blocks(&self) -> u32 {
-        if self.is_empty() { 0 } else { self.bytes.div_ceil(8192).clamp(1, 128) as u32 }
+        if self.is_empty() { 0 } else { self.bytes.div_ceil(8192).clamp(1, 256) as u32 }
     }
 }
 

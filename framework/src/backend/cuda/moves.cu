@@ -10,16 +10,10 @@ constexpr u64 kFill = 1, kHeader = 16;
 
 template <class Word>
 __device__ u64 copy_words(u64 to, u64 from, u64 bytes, u64 first, u64 stride) {
-  u64 words = bytes / sizeof(Word), i = first;
-  const Word* in = (const Word*)from;
-  Word* out = (Word*)to;
-  // Two loads in flight hide more of the bus's latency when the source is pinned memory.
-  for (; i + stride < words; i += 2 * stride) {
-    Word a = in[i], b = in[i + stride];
-    out[i] = a;
-    out[i + stride] = b;
-  }
-  if (i < words) out[i] = in[i];
+  u64 words = bytes / sizeof(Word);
+  // One load in flight for each thread: reads that queue on the bus slow every other kernel down.
+#pragma unroll 1
+  for (u64 i = first; i < words; i += stride) ((Word*)to)[i] = ((const Word*)from)[i];
   return words * sizeof(Word);
 }
 

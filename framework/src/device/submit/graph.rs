@@ -203,9 +203,9 @@ impl Graph {
 }
 
 /// Any number of blocks can do a move. An event alone wants many, so that it waits for the bus only
-/// once or twice. In a batch they would fill the bus many times over, and slow every other kernel down.
+/// once or twice. A batch shares that many: more would fill the bus, and slow every other kernel down.
 fn move_blocks(alone: u32, members: u32) -> u32 {
-    alone.div_ceil(members.min(4))
+    alone.div_ceil(members)
 }
 
 /// # Safety
