@@ -1,8 +1,8 @@
 //! Which setting to measure next. It knows no clock and no job, only what it is told.
 //!
 //! It climbs: a neighbour of the best setting is tried, and becomes the best if it is quicker, or as
-//! quick and smaller. When no neighbour is left it rests, until the rate changes or it is time to
-//! look again.
+//! quick and smaller. When no neighbour is left it rests. It looks again a few times, since readings
+//! are noisy, and after that only when the work changes.
 
 use std::time::Duration;
 
@@ -11,9 +11,9 @@ const FIRST_BATCH: usize = 8;
 const FIRST_SPAN: Duration = Duration::from_millis(10);
 const TRIAL_SPAN: Duration = Duration::from_millis(20);
 const RESTING_SPAN: Duration = Duration::from_millis(100);
-/// Readings between two searches. They double while nothing is found.
-const SHORTEST_REST: u32 = 20;
-const LONGEST_REST: u32 = 320;
+/// The readings before each further search of the same work. They do not go on for ever, since
+/// each may build graphs and grow pools, which the job then keeps.
+const RESTS: [u32; 3] = [20, 40, 80];
 /// No noise is this large, so it needs no second look.
 const CLEAR_GAIN: f64 = 1.2;
 /// What a larger setting must gain, and a smaller one keep.
@@ -82,6 +82,13 @@ struct Trial {
     is_second: bool,
 }
 
+struct Rest {
+    /// When it began.
+    rate: f64,
+    /// `None` if only a change ends it.
+    readings_left: Option<u32>,
+}
+
 pub(super) struct Search {
     space: Space,
     best: Setting,
@@ -92,9 +99,9 @@ pub(super) struct Search {
     current: Setting,
     /// Since the last rest.
     tried: Vec<Setting>,
-    /// While it rests: the rate at which it began to, and the readings that are left.
-    resting: Option<(f64, u32)>,
-    next_rest: u32,
+    resting: Option<Rest>,
+    /// Since the rate last changed.
+    rests: usize,
 }
 
 impl Search {
@@ -108,7 +115,7 @@ impl Search {
             current: first,
             tried: vec![first],
             resting: None,
-            next_rest: SHORTEST_REST,
+            rests: 0,
         };
         (search, Step { setting: first, span: FIRST_SPAN })
     }
@@ -144,18 +151,33 @@ impl Search {
         } else if let Some(trial) = &self.trial {
             return self.measure(trial.setting, TRIAL_SPAN);
         }
-        if let Some((settled_rate, left)) = &mut self.resting {
+        if let Some(rest) = self.resting.take() {
             let is_near = |rate: f64, by: f64| (1.0 / by..=by).contains(&(reading.rate / rate));
             let is_steady = before.is_some_and(|before| is_near(before.rate, 1.1));
-            if is_steady && !is_near(*settled_rate, CLEAR_GAIN) {
-                self.next_rest = SHORTEST_REST;
-            } else if *left > 0 {
-                *left -= 1;
-                return self.measure(self.best, RESTING_SPAN);
+            match rest.readings_left {
+                _ if is_steady && !is_near(rest.rate, CLEAR_GAIN) => {
+                    (self.rests, self.tried) = (0, vec![self.best]);
+                }
+                Some(0) => self.tried = vec![self.best],
+                None if self.has_new_neighbour(reading, most_streams) => {}
+                left => return self.rest(Rest { readings_left: left.map(|it| it - 1), ..rest }),
             }
-            (self.resting, self.tried) = (None, vec![self.best]);
         }
         self.try_another(most_streams)
+    }
+
+    /// The work or the free memory can change while the rate does not. A neighbour that is cut down
+    /// to `most_streams` does not count, since that number wavers.
+    fn has_new_neighbour(&self, reading: Reading, most_streams: usize) -> bool {
+        let bounds = self.bounds(most_streams);
+        let mut whole = self.neighbours(reading).into_iter().filter(|it| it.streams <= bounds.1);
+        whole.any(|it| !self.tried.contains(&self.space.nearest(it, bounds)))
+    }
+
+    /// The fewest and the most streams of a trial.
+    fn bounds(&self, most_streams: usize) -> (usize, usize) {
+        let streams = self.best.streams;
+        (streams.min(self.space.first.streams), most_streams.max(streams))
     }
 
     /// Goes back to the first setting, unless the best is smaller, whatever that costs.
@@ -198,8 +220,7 @@ impl Search {
 
     fn try_another(&mut self, most_streams: usize) -> Step {
         let Some(reading) = self.reading else { return self.measure(self.best, TRIAL_SPAN) };
-        let streams = self.best.streams;
-        let bounds = (streams.min(self.space.first.streams), most_streams.max(streams));
+        let bounds = self.bounds(most_streams);
         let mut neighbours =
             self.neighbours(reading).into_iter().map(|it| self.space.nearest(it, bounds));
         if let Some(setting) = neighbours.find(|setting| !self.tried.contains(setting)) {
@@ -207,8 +228,13 @@ impl Search {
             self.trial = Some(Trial { setting, is_second: false });
             return self.measure(setting, TRIAL_SPAN);
         }
-        self.resting = Some((reading.rate, self.next_rest));
-        self.next_rest = LONGEST_REST.min(2 * self.next_rest);
+        let readings_left = RESTS.get(self.rests).copied();
+        self.rests += 1;
+        self.rest(Rest { rate: reading.rate, readings_left })
+    }
+
+    fn rest(&mut self, rest: Rest) -> Step {
+        self.resting = Some(rest);
         self.measure(self.best, RESTING_SPAN)
     }
 

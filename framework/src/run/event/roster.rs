@@ -1,7 +1,8 @@
 //! Which streams take events, and which rest.
 //!
-//! Only their number is chosen. A resting stream's instances are still inside a luminosity block,
-//! and would keep it open. So a stream that has reached a later block changes places with it.
+//! Only their number is chosen. The last streams rest first, so a setting that comes again finds the
+//! graphs that it built. But a resting stream's instances are still inside a luminosity block, and
+//! would keep it open. So a stream that has reached a later block changes places with it.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -69,7 +70,7 @@ impl Roster {
             self.publish(state);
             return Duty::Close;
         }
-        let is_surplus = state.working > state.wanted;
+        let is_surplus = state.working > state.wanted && stream as usize >= state.wanted;
         let is_awaited = state.resting.first().is_some_and(|&(oldest, _)| oldest < block);
         if state.is_closed || !is_surplus && !is_awaited {
             return Duty::Work;
@@ -143,13 +144,24 @@ mod tests {
         assert!(!roster.concerns(1));
         assert_eq!(roster.resize(9), [2, 3]);
         assert!(roster.resize(2).is_empty() && roster.concerns(0));
-        assert_eq!([roster.duty(3, 0), roster.duty(1, 5)], [Duty::Rest(None), Duty::Rest(None)]);
+        assert_eq!([roster.duty(3, 0), roster.duty(2, 5)], [Duty::Rest(None), Duty::Rest(None)]);
         assert!(!roster.concerns(5) && roster.concerns(6));
-        assert_eq!([roster.duty(0, 5), roster.duty(0, 6)], [Duty::Work, Duty::Rest(Some(1))]);
+        assert_eq!([roster.duty(0, 5), roster.duty(0, 6)], [Duty::Work, Duty::Rest(Some(2))]);
         assert!(!roster.concerns(6));
         assert_eq!(roster.close(), [0, 3]);
         assert!(roster.resize(4).is_empty() && roster.resize(1).is_empty());
         assert_eq!(roster.duty(1, 9), Duty::Work);
+    }
+
+    #[test]
+    fn the_same_streams_work_whenever_a_number_comes_again() {
+        let roster = Roster::new(2, 8, Arc::new(Status::new(2)));
+        for order in [[0, 1, 2, 3, 4, 5], [4, 1, 5, 3, 0, 2]] {
+            assert_eq!(roster.resize(6), [2, 3, 4, 5]);
+            assert!(roster.resize(2).is_empty());
+            assert_eq!(order.map(|it| roster.duty(it, 1) == Duty::Work), order.map(|it| it < 2));
+            assert!(!roster.has_surplus());
+        }
     }
 
     #[test]

@@ -118,6 +118,29 @@ fn it_follows_the_work_both_ways() {
 }
 
 #[test]
+fn it_stops_trying_while_the_work_stays_the_same() {
+    for seed in 0..50 {
+        let mut job = Job::new(SPACE, seed);
+        job.run(LAUNCHES, 20.0);
+        job.visited.clear();
+        job.run(LAUNCHES, 300.0);
+        assert!(job.visited.iter().all(|&setting| setting == job.search.best));
+    }
+}
+
+#[test]
+fn after_that_it_still_takes_what_opens_up_at_the_same_rate() {
+    let unbatched = Work { can_batch: false, ..LAUNCHES };
+    for (before, most_streams) in [(unbatched, 1024), (LAUNCHES, 32)] {
+        let mut job = Job { most_streams, ..Job::new(SPACE, 1) };
+        job.run(before, 60.0);
+        job.most_streams = 1024;
+        job.run(LAUNCHES, 1.0);
+        assert!(job.run(LAUNCHES, 1.0) > 0.9, "{:?}", job.search.best);
+    }
+}
+
+#[test]
 fn it_keeps_to_the_latency_and_the_streams_that_it_is_allowed() {
     for max_latency in [30.0, 175.0, 250.0, 600.0] {
         let (work, mut job) = (Work { max_latency, ..LAUNCHES }, Job::new(SPACE, 1));
