@@ -215,18 +215,27 @@ pub(crate) fn parse_time(text: &str) -> Option<Duration> {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         // A month is `M`, which is more often a slip for minutes.
         Err(_) if text.contains('M') => None,
-        Err(_) => add_terms(text.trim()),
+        Err(_) => parse_term(text.trim()).or_else(|| add_terms(text.trim())),
     };
     time.filter(|time| *time <= MAX_DURATION)
 }
 
-/// Each term of a time such as `1h 30min` is read by itself: humantime panics on some huge sums.
+/// A number and its unit. humantime only gets the unit, since it refuses what programs print, such
+/// as `0.6000000000000001s` and `1e-05s`, and panics on some huge sums.
+fn parse_term(text: &str) -> Option<Duration> {
+    let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
+    let number: f64 = number.replace(char::is_whitespace, "").parse().ok()?;
+    let unit = humantime::parse_duration(&format!("1{unit}")).ok()?;
+    Duration::try_from_secs_f64(number * unit.as_secs_f64()).ok()
+}
+
+/// A time such as `1h 30min`.
 fn add_terms(text: &str) -> Option<Duration> {
     let terms =
         text.as_bytes().chunk_by(|a, b| !a.is_ascii_alphabetic() || b.is_ascii_alphabetic());
     let mut total = None::<Duration>;
     for term in terms {
-        let time = humantime::parse_duration(str::from_utf8(term).ok()?).ok()?;
+        let time = parse_term(str::from_utf8(term).ok()?)?;
         total = Some(total.unwrap_or_default().checked_add(time)?);
     }
     total

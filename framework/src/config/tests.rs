@@ -97,6 +97,25 @@ fn overrides_take_toml_or_bare_words() {
 }
 
 #[test]
+fn a_time_can_be_written_as_a_program_prints_it() {
+    for (text, nanoseconds) in [
+        ("0.6000000000000001s", 600_000_000),
+        ("0.3333333333333333 min", 20_000_000_000),
+        ("1e-05s", 10_000),
+        ("1.5E3 µs", 1_500_000),
+        ("0.1h 0.30000000000000004s", 360_300_000_000),
+        ("1minute30s", 90_000_000_000),
+        ("1 000 ms", 1_000_000_000),
+        ("3650days", 315_360_000_000_000_000),
+    ] {
+        assert_eq!(keys::parse_time(text), Some(Duration::from_nanos(nanoseconds)), "{text}");
+    }
+    for text in ["", "s", "-1s", "1s -1ms", "1m s", "1,5s", "1.2.3s", "nans", "1e400s", "1h 30"] {
+        assert_eq!(keys::parse_time(text), None, "{text}");
+    }
+}
+
+#[test]
 fn bad_values_are_refused_with_their_origin() {
     for (assignment, message) in [
         ("process.thread=2", "did you mean `threads`?"),
