@@ -8,7 +8,7 @@ mod charge;
 mod column_output;
 #[cfg(any(feature = "parquet", feature = "root"))]
 mod columnar;
-mod compressed;
+pub(crate) mod compressed;
 mod contents;
 pub(crate) mod correction_file;
 mod csv;

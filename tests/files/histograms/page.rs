@@ -91,6 +91,25 @@ fn histograms_and_summaries_that_an_editor_has_saved_give_the_same() {
 }
 
 #[test]
+fn compressed_histograms_give_the_same() {
+    let job = job(X);
+    for shard in 0..2 {
+        job.succeeds(&format!("run job.toml --shard {shard}/2"));
+    }
+    let results = || {
+        job.succeeds("merge --force --out h.json h.0-of-2.json h.1-of-2.json");
+        job.succeeds("plot --force h.0-of-2.json --out h.html");
+        ["h.json", "h.html"].map(|name| job.text(name))
+    };
+    let expected = results();
+    let packed = zstd::encode_all(job.text("h.0-of-2.json").as_bytes(), 3).unwrap();
+    job.write("h.0-of-2.json", &packed);
+    assert_eq!(results(), expected);
+    job.write("cut.json.zst", &packed[..packed.len() / 2]);
+    job.fails("plot cut.json.zst --out cut.html", 1, &["cut.json.zst", "incomplete"]);
+}
+
+#[test]
 fn a_page_is_not_passed_off_as_another_format() {
     let job = job(X);
     job.fails("run job.toml --set outputs.h.page=h.pdf", 2, &["`page`", "with .html"]);

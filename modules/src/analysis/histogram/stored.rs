@@ -15,15 +15,17 @@ use serde_json::Value;
 use super::bins::{self, Contents, MAX_BINS, Sums};
 use super::uhi::{FORMAT, Job, Metadata, Stored};
 use super::uhi_axis::extent;
+use crate::io::compressed;
 
 const CORRUPT: &str = "the histograms are truncated or corrupt";
 /// No job reaches this sum, and no number of parts below it overflows.
 const MAX_SUM: f64 = 1e250;
 
-/// An editor may have saved it with a byte-order mark.
+/// An editor may have saved it with a byte-order mark, and its owner may have compressed it.
 fn open(path: &Path) -> Result<impl Read> {
+    let (text, _) = compressed::on_demand(Box::new(File::open(path)?))?;
     let mut decoder = DecodeReaderBytesBuilder::new();
-    Ok(BufReader::new(decoder.utf8_passthru(true).strip_bom(true).build(File::open(path)?)))
+    Ok(BufReader::new(decoder.utf8_passthru(true).strip_bom(true).build(text)))
 }
 
 /// What a file says of its job, and whether that was interrupted. `None` if it is not one of ours.

@@ -15,7 +15,7 @@ use self::overlapped::Overlapped;
 use self::parallel::Parallel;
 use super::at::At;
 
-pub(super) type Stream = Box<dyn Read + Send>;
+pub(crate) type Stream = Box<dyn Read + Send>;
 
 /// How much is asked of a stream at a time: small enough to stay in the cache.
 pub(super) const CHUNK: usize = 128 << 10;
@@ -24,7 +24,7 @@ pub(super) const CHUNK: usize = 128 << 10;
 const HEAD: u64 = 8;
 
 /// Decodes no more than is read. Also says whether the stream was compressed.
-pub(super) fn on_demand(stream: Stream) -> io::Result<(Stream, bool)> {
+pub(crate) fn on_demand(stream: Stream) -> io::Result<(Stream, bool)> {
     let (head, stream) = peek(stream)?;
     match Codec::of(&head) {
         Some(codec) => Ok((codec.decoder(stream)?, true)),
