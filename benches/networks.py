@@ -101,12 +101,9 @@ def networks_gpu(b: Bench) -> None:
         b.claim(
             f"{name}: p99 / median latency on one stream", alone["p99"] / alone["p50"], "<=", 1.5
         )
-        b.claim(
-            f"{name}: share of copies beside a network",
-            overlapping_copies(b, network, warm),
-            ">=",
-            0.1,
-        )
+        # So short a trace is bound by the host, and few large batches would leave the GPU mostly idle.
+        share = overlapping_copies(b, network, (*warm, f"device.batch={min(batch, 8)}"))
+        b.claim(f"{name}: share of copies beside a network", share, ">=", 0.1)
 
 
 SECTIONS = (networks_cpu, networks_gathered, networks_gpu)
