@@ -187,6 +187,15 @@ fn a_short_job_or_one_that_never_waits_makes_no_spare_instances() {
 }
 
 #[test]
+fn a_set_batch_leaves_the_streams_free_and_the_reason_names_their_bound() {
+    for batch in [1, 8] {
+        let settings = format!("device.batch={batch} modules.wait.micros=20000");
+        let summary = run_until(&waiting("cpu").with(&settings), |summary| summary.streams == 256);
+        assert!(reason(&summary).contains("`process.streams` can"), "{}", reason(&summary));
+    }
+}
+
+#[test]
 fn a_bound_on_latency_takes_streams_away() {
     let pipeline = waiting("cpu").with("process.threads=4 process.max_latency=500us");
     let summary =

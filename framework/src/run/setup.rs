@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::fingerprint::fingerprint;
 use super::output::Claims;
 use crate::backend::host_kernels::{HostKernels, Policy};
-use crate::backend::{Backend, DeviceSettings, Driver, cuda, select};
+use crate::backend::{Backend, DeviceSettings, Driver, LARGEST_CHOSEN_BATCH, cuda, select};
 use crate::config::{Description, Input, Process};
 use crate::device::submit::Submitter;
 use crate::device::{Device, Memory};
@@ -51,8 +51,9 @@ pub(crate) fn blueprint(registry: &Registry, description: Description) -> Result
     let mut drivers = select::drivers(backend, &description.device, &devices_key)?;
     drivers.truncate(description.process.streams);
     let info = job_info(registry, &description, backend);
-    let most_streams =
-        description.process.most_streams(description.device.largest_batch(), drivers.len());
+    // Events that wait can use as many streams with a small batch as with a large one.
+    let largest_batch = description.device.largest_batch().max(LARGEST_CHOSEN_BATCH);
+    let most_streams = description.process.most_streams(largest_batch, drivers.len());
     let plan = Plan::new(registry, &description, &info, most_streams)?;
     Claims::check(&plan, &description.process, description.process.force)?;
     if !reason.is_empty() {

@@ -11,6 +11,9 @@ const LONGEST_DISTURBANCE: Duration = Duration::from_millis(200);
 /// Events come in bursts of up to one for each stream, so a rate needs several of those.
 const ROUNDS: u64 = 4;
 const FEWEST_EVENTS: u64 = 100;
+/// A trial is given up when it has taken this many times as long as at the rate that it has to match.
+/// At that very rate it can take twice as long, since the surplus of events in flight ends first.
+const HOPELESS: f64 = 4.0;
 /// Of the events, as for a 99th percentile.
 const MAY_BE_LATE: f64 = 0.01;
 /// About what a launch and the polling for it cost a worker.
@@ -77,7 +80,11 @@ impl Meter {
             self.unsettled.get_or_insert(self.step.setting.streams as u64);
         }
         let (span, events) = (now.time - self.from.time, now.events - self.from.events);
-        let is_overdue = span >= self.patience.max(self.step.span);
+        let enough = FEWEST_EVENTS.max(ROUNDS * self.step.setting.streams as u64);
+        let awaited = self.unsettled.unwrap_or(enough) as f64;
+        let is_hopeless = |rate: f64| span.as_secs_f64() * rate > HOPELESS * awaited;
+        let is_overdue = span >= self.step.span
+            && (span >= self.patience || self.step.to_match.is_some_and(is_hopeless));
         if let Some(unsettled) = self.unsettled.filter(|_| !is_overdue) {
             if span >= SETTLING && events >= unsettled {
                 (self.from, self.unsettled) = (now, None);
@@ -85,7 +92,6 @@ impl Meter {
             return None;
         }
         self.busy = (self.busy.0 + now.busy, self.busy.1 + 1);
-        let enough = FEWEST_EVENTS.max(ROUNDS * self.step.setting.streams as u64);
         (is_overdue || span >= self.step.span && events >= enough).then(|| self.reading(now))
     }
 
@@ -109,8 +115,15 @@ mod tests {
 
     /// Looks every millisecond at a job whose `events` and `allocations` follow from the time.
     fn first_reading(counts: impl Fn(u64) -> (u64, u64)) -> (u64, f64) {
-        let step =
-            Step { setting: Setting { streams: 10, batch: 1 }, span: Duration::from_millis(20) };
+        first_reading_against(None, counts)
+    }
+
+    fn first_reading_against(
+        to_match: Option<f64>,
+        counts: impl Fn(u64) -> (u64, u64),
+    ) -> (u64, f64) {
+        let (setting, span) = (Setting { streams: 10, batch: 1 }, Duration::from_millis(20));
+        let step = Step { setting, span, to_match };
         let mut meter = Meter::new(4, 3, Duration::from_secs(4), step);
         let look = |ms| {
             let ((events, allocations), time) = (counts(ms), Duration::from_millis(ms));
@@ -127,6 +140,13 @@ mod tests {
         assert_eq!(first_reading(stalls), (81, 100_000.0));
         let warms_up = |ms: u64| (100 * if ms < 20 { ms } else { ms - 20 }, 0);
         assert_eq!(first_reading(warms_up), (48, 100_000.0));
+    }
+
+    #[test]
+    fn a_trial_that_is_far_too_slow_is_given_up_and_an_equal_one_is_not() {
+        assert_eq!(first_reading_against(Some(10_000.0), |ms| (ms / 10, 0)), (20, 100.0));
+        let drains_first = |ms: u64| (ms.saturating_sub(300) / 10, 0);
+        assert_eq!(first_reading_against(Some(100.0), drains_first), (1600, 100.0));
     }
 
     #[test]

@@ -1,8 +1,8 @@
 //! Which setting to measure next. It knows no clock and no job, only what it is told.
 //!
 //! It climbs: a neighbour of the best setting is tried, and becomes the best if it is quicker, or as
-//! quick and smaller. When no neighbour is left it rests. It looks again a few times, since readings
-//! are noisy, and after that only when the work changes.
+//! quick and smaller. When no neighbour is left it rests. It searches again a few times, since readings
+//! are noisy, and after that when the work changes.
 
 use std::time::Duration;
 
@@ -14,6 +14,9 @@ const RESTING_SPAN: Duration = Duration::from_millis(100);
 /// The readings before each further search of the same work. They do not go on for ever, since
 /// each may build graphs and grow pools, which the job then keeps.
 const RESTS: [u32; 3] = [20, 40, 80];
+/// After those, twice the streams are tried this often, since a wait can change at the same rate.
+/// The job already has the memory for that.
+const LONG_REST: u32 = 320;
 /// No noise is this large, so it needs no second look.
 const CLEAR_GAIN: f64 = 1.2;
 /// What a larger setting must gain, and a smaller one keep.
@@ -35,6 +38,8 @@ pub(super) struct Setting {
 pub(super) struct Step {
     pub setting: Setting,
     pub span: Duration,
+    /// For a trial of fewer streams, which may be many times slower: the rate that it has to match.
+    pub to_match: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -85,8 +90,7 @@ struct Trial {
 struct Rest {
     /// When it began.
     rate: f64,
-    /// `None` if only a change ends it.
-    readings_left: Option<u32>,
+    readings_left: u32,
 }
 
 pub(super) struct Search {
@@ -100,7 +104,7 @@ pub(super) struct Search {
     /// Since the last rest.
     tried: Vec<Setting>,
     resting: Option<Rest>,
-    /// Since the rate last changed.
+    /// Since the work last changed.
     rests: usize,
 }
 
@@ -117,7 +121,7 @@ impl Search {
             resting: None,
             rests: 0,
         };
-        (search, Step { setting: first, span: FIRST_SPAN })
+        (search, Step { setting: first, span: FIRST_SPAN, to_match: None })
     }
 
     pub fn best(&self) -> Setting {
@@ -154,13 +158,18 @@ impl Search {
         if let Some(rest) = self.resting.take() {
             let is_near = |rate: f64, by: f64| (1.0 / by..=by).contains(&(reading.rate / rate));
             let is_steady = before.is_some_and(|before| is_near(before.rate, 1.1));
+            let is_long = self.rests > RESTS.len();
             match rest.readings_left {
                 _ if is_steady && !is_near(rest.rate, CLEAR_GAIN) => {
                     (self.rests, self.tried) = (0, vec![self.best]);
                 }
-                Some(0) => self.tried = vec![self.best],
-                None if self.has_new_neighbour(reading, most_streams) => {}
-                left => return self.rest(Rest { readings_left: left.map(|it| it - 1), ..rest }),
+                0 if is_long => {
+                    let Setting { streams, batch } = self.best;
+                    self.tried.retain(|it| it.streams <= streams || it.batch != batch);
+                }
+                0 => self.tried = vec![self.best],
+                _ if is_long && self.has_new_neighbour(reading, most_streams) => {}
+                left => return self.rest(Rest { readings_left: left - 1, ..rest }),
             }
         }
         self.try_another(most_streams)
@@ -189,7 +198,7 @@ impl Search {
     fn retreat(&mut self, to: Setting) -> Step {
         if to != self.best {
             self.tried.extend([self.best, to]);
-            (self.best, self.reading, self.resting) = (to, None, None);
+            (self.best, self.reading, self.resting, self.rests) = (to, None, None, 0);
         }
         self.trial = None;
         self.measure(to, TRIAL_SPAN)
@@ -228,7 +237,7 @@ impl Search {
             self.trial = Some(Trial { setting, is_second: false });
             return self.measure(setting, TRIAL_SPAN);
         }
-        let readings_left = RESTS.get(self.rests).copied();
+        let readings_left = RESTS.get(self.rests).copied().unwrap_or(LONG_REST);
         self.rests += 1;
         self.rest(Rest { rate: reading.rate, readings_left })
     }
@@ -262,7 +271,8 @@ impl Search {
 
     fn measure(&mut self, setting: Setting, span: Duration) -> Step {
         self.current = setting;
-        Step { setting, span }
+        let has_fewer = setting.streams < self.best.streams;
+        Step { setting, span, to_match: self.reading.filter(|_| has_fewer).map(|it| it.rate) }
     }
 }
 

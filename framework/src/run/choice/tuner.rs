@@ -202,6 +202,11 @@ impl<'a> Tuner<'a> {
         });
     }
 
+    fn is_at_most_streams(&self) -> bool {
+        let streams = self.search.best().streams;
+        streams > self.space.first.streams && streams == self.begun.streams
+    }
+
     fn reason(&self) -> String {
         let is_cramped = self.begun.streams < 2 * self.search.best().streams;
         let shortage = self.begun.shortage.as_deref().filter(|_| is_cramped);
@@ -211,6 +216,8 @@ impl<'a> Tuner<'a> {
             "the threads are busy with the modules' own work"
         } else if let Some(limit) = shortage.or(self.limit).filter(|_| self.space.chooses_streams) {
             limit
+        } else if self.is_at_most_streams() {
+            "it chooses no more streams than these, but `process.streams` can"
         } else if self.settled.is_none() {
             "the job ended before the search did"
         } else {

@@ -118,13 +118,15 @@ fn it_follows_the_work_both_ways() {
 }
 
 #[test]
-fn it_stops_trying_while_the_work_stays_the_same() {
+fn it_tries_nothing_new_while_the_work_stays_the_same() {
     for seed in 0..50 {
         let mut job = Job::new(SPACE, seed);
         job.run(LAUNCHES, 20.0);
-        job.visited.clear();
+        let earlier = std::mem::take(&mut job.visited);
         job.run(LAUNCHES, 300.0);
-        assert!(job.visited.iter().all(|&setting| setting == job.search.best));
+        job.visited.retain(|&setting| setting != job.search.best);
+        assert!(job.visited.len() <= 20, "{:?}", job.visited);
+        assert!(job.visited.iter().all(|setting| earlier.contains(setting)), "{:?}", job.visited);
     }
 }
 
@@ -138,6 +140,27 @@ fn after_that_it_still_takes_what_opens_up_at_the_same_rate() {
         job.run(LAUNCHES, 1.0);
         assert!(job.run(LAUNCHES, 1.0) > 0.9, "{:?}", job.search.best);
     }
+}
+
+#[test]
+fn it_finds_that_a_wait_has_replaced_a_limit_of_the_same_rate() {
+    let limited = Work { cpu: 0.0, launch: 100.0, device: 0.0, can_batch: false, ..LAUNCHES };
+    let mut job = Job::new(SPACE, 1);
+    job.run(limited, 60.0);
+    let waits = Work { launch: 0.0, wait: 100.0 * job.search.best.streams as f64, ..limited };
+    job.run(waits, 40.0);
+    assert!(job.run(waits, 10.0) > 0.9, "{:?}", job.search.best);
+}
+
+#[test]
+fn streams_that_a_late_spell_has_cost_come_back() {
+    let (work, mut job) = (Work { wait: 2000.0, max_latency: 1e4, ..LAUNCHES }, Job::new(SPACE, 1));
+    job.run(work, 60.0);
+    let before = job.search.best;
+    job.run(Work { max_latency: 1.0, ..work }, 0.14);
+    assert!(job.search.best.streams < before.streams);
+    job.run(work, 5.0);
+    assert!(job.run(work, 1.0) > 0.85, "{:?}", job.search.best);
 }
 
 #[test]
