@@ -59,7 +59,10 @@ impl Merge {
             true => "not a file that an output or --summary wrote",
             false => "not a part that a job with --shard wrote",
         };
-        let unknown = || Error::config(format_args!("{}: {problem}", path.display()));
+        let unknown = || {
+            let path = path.display();
+            Error::config(format_args!("{path}: {problem}, or one that was compressed since"))
+        };
         Identified::of(path, registry)?.ok_or_else(unknown)
     }
 
