@@ -154,7 +154,8 @@ fn it_finds_that_a_wait_has_replaced_a_limit_of_the_same_rate() {
 
 #[test]
 fn streams_that_a_late_spell_has_cost_come_back() {
-    let (work, mut job) = (Work { wait: 2000.0, max_latency: 1e4, ..LAUNCHES }, Job::new(SPACE, 1));
+    let work = Work { wait: 2000.0, launch: 0.0, can_batch: false, max_latency: 1e4, ..LAUNCHES };
+    let mut job = Job::new(SPACE, 1);
     job.run(work, 60.0);
     let before = job.search.best;
     job.run(Work { max_latency: 1.0, ..work }, 0.14);
