@@ -68,43 +68,42 @@ fn plot_draws_merged_shards_as_the_single_job_does() {
     assert!(!job.path("new.html").exists());
 }
 
-#[test]
-fn histograms_and_summaries_that_an_editor_has_saved_give_the_same() {
+fn two_shards() -> Scratch {
     let job = job(X);
     for shard in 0..2 {
         job.succeeds(&format!("run job.toml --shard {shard}/2 --summary s.json"));
     }
-    let results = || {
-        job.succeeds("merge --force --out h.json h.0-of-2.json h.1-of-2.json");
-        job.succeeds("merge --force --out s.json s.0-of-2.json s.1-of-2.json");
-        job.succeeds("plot --force h.0-of-2.json --out h.html");
-        ["h.json", "s.json", "h.html"].map(|name| job.text(name))
-    };
-    let expected = results();
+    job
+}
+
+/// What `merge` and `plot` make of those shards' files.
+fn results(job: &Scratch) -> [String; 3] {
+    job.succeeds("merge --force --out h.json h.0-of-2.json h.1-of-2.json");
+    job.succeeds("merge --force --out s.json s.0-of-2.json s.1-of-2.json");
+    job.succeeds("plot --force h.0-of-2.json --out h.html");
+    ["h.json", "s.json", "h.html"].map(|name| job.text(name))
+}
+
+#[test]
+fn histograms_and_summaries_that_an_editor_has_saved_give_the_same() {
+    let job = two_shards();
+    let expected = results(&job);
     let files = ["h.0-of-2.json", "s.0-of-2.json"];
     let marked = files.map(|name| format!("\u{feff}{}", job.text(name).replace('\n', "\r\n")));
     let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     for encode in [|text: &str| Vec::from(text), utf16] {
         files.iter().zip(&marked).for_each(|(name, text)| job.write(name, encode(text)));
-        assert_eq!(results(), expected);
+        assert_eq!(results(&job), expected);
     }
 }
 
 #[test]
 fn compressed_histograms_give_the_same() {
-    let job = job(X);
-    for shard in 0..2 {
-        job.succeeds(&format!("run job.toml --shard {shard}/2"));
-    }
-    let results = || {
-        job.succeeds("merge --force --out h.json h.0-of-2.json h.1-of-2.json");
-        job.succeeds("plot --force h.0-of-2.json --out h.html");
-        ["h.json", "h.html"].map(|name| job.text(name))
-    };
-    let expected = results();
+    let job = two_shards();
+    let expected = results(&job);
     let packed = zstd::encode_all(job.text("h.0-of-2.json").as_bytes(), 3).unwrap();
     job.write("h.0-of-2.json", &packed);
-    assert_eq!(results(), expected);
+    assert_eq!(results(&job), expected);
     job.write("cut.json.zst", &packed[..packed.len() / 2]);
     job.fails("plot cut.json.zst --out cut.html", 1, &["cut.json.zst", "incomplete"]);
 }
