@@ -5,7 +5,10 @@ use std::sync::OnceLock;
 
 /// The number that follows `label` in a file of /proc, in bytes.
 fn kilobytes(file: &str, label: &str) -> Option<u64> {
-    let text = std::fs::read_to_string(file).ok()?;
+    kilobytes_in(&std::fs::read_to_string(file).ok()?, label)
+}
+
+fn kilobytes_in(text: &str, label: &str) -> Option<u64> {
     let figure = text.lines().find_map(|line| line.strip_prefix(label)?.strip_suffix("kB"))?;
     Some(1024 * figure.trim().parse::<u64>().ok()?)
 }
@@ -25,9 +28,18 @@ pub(crate) fn mapped_bytes() -> u64 {
     kilobytes("/proc/self/status", "VmSize:").unwrap_or(0)
 }
 
-/// The memory that counts against what it can have.
-pub(crate) fn taken_bytes() -> u64 {
-    if address_limit().is_some() { mapped_bytes() } else { resident_bytes() }
+/// The bytes that count against what it can have.
+pub(crate) struct Taken {
+    pub now: u64,
+    /// Since the process began, if the kernel tells. Otherwise the same.
+    pub most: u64,
+}
+
+pub(crate) fn taken() -> Taken {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let labels = address_limit().map_or(["VmRSS:", "VmHWM:"], |_| ["VmSize:", "VmPeak:"]);
+    let [now, most] = labels.map(|label| kilobytes_in(&status, label).unwrap_or(0));
+    Taken { now, most: most.max(now) }
 }
 
 /// How much more it can take before the machine, its control group or `ulimit -v` says no.

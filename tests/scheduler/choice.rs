@@ -8,12 +8,11 @@ use std::sync::atomic::Ordering::SeqCst;
 use beamfence::prelude::*;
 use beamfence::{Config, Merged, Summary};
 
-use crate::capped::capped;
 use crate::pipeline::{Log, Pipeline, given, then};
 use crate::support;
 
 /// Its events wait for a millisecond, so that more streams always pay.
-fn waiting(backend: &str) -> Pipeline {
+pub fn waiting(backend: &str) -> Pipeline {
     let mut pipeline = Pipeline::new(backend);
     pipeline.config = Config::new();
     beamfence_modules::register(&mut pipeline.registry);
@@ -23,16 +22,16 @@ fn waiting(backend: &str) -> Pipeline {
 }
 
 /// Runs ever longer jobs until one `has_changed`.
-fn run_until(pipeline: &Pipeline, mut has_changed: impl FnMut(&Summary) -> bool) -> Summary {
+pub fn run_until(pipeline: &Pipeline, mut has_changed: impl FnMut(&Summary) -> bool) -> Summary {
     let job = |doublings| pipeline.with(&format!("process.duration={}ms", 300 << doublings)).run();
     (0..7).map(job).find(|summary| has_changed(summary)).expect("the setting never changed")
 }
 
-fn most_streams(summary: &Summary) -> usize {
+pub fn most_streams(summary: &Summary) -> usize {
     summary.choice.as_ref().map_or(summary.streams, |choice| choice.most_streams)
 }
 
-fn reason(summary: &Summary) -> &str {
+pub fn reason(summary: &Summary) -> &str {
     &summary.choice.as_ref().unwrap().reason
 }
 
@@ -230,31 +229,6 @@ fn a_stuck_event_times_out_while_added_streams_go_on() {
         error.to_string().contains("a promise of module `stuck`") && !summary.cut_short,
         "{error}"
     );
-}
-
-/// Each event holds so many bytes, by its number, while it waits.
-fn holding(bytes: impl Fn(u64) -> usize + Copy + Send + Sync + 'static) -> Pipeline {
-    let mut pipeline = waiting("cpu").with("modules.wait.inputs=['large']");
-    pipeline.producer("large", move |setup| {
-        let out = setup.produces::<Vec<u8>>();
-        move |event| event.put(&out, vec![0; bytes(event.id().event)])
-    });
-    pipeline
-}
-
-#[test]
-fn added_streams_do_not_run_a_job_out_of_memory() {
-    const IS_CAPPED: &str = "BEAMFENCE_TEST_IS_CAPPED";
-    if std::env::var_os(IS_CAPPED).is_none() {
-        let mut command = std::process::Command::new(std::env::current_exe().unwrap());
-        command.args(["--exact", std::thread::current().name().unwrap()]).env(IS_CAPPED, "1");
-        let output = capped(&mut command);
-        return assert!(output.status.success(), "{output:?}");
-    }
-    // Of the 1 GiB, two streams take a little, and 32 would take all.
-    run_until(&holding(|_| 40 << 20), |summary| reason(summary).contains("too much memory"));
-    let growing = holding(|event| (event.saturating_sub(20_000) << 8) as usize);
-    assert_eq!(growing.with("process.events=40000").run().events.completed, 40_000);
 }
 
 /// Two checked branches share their first kernels, and one of them is submitted much later.

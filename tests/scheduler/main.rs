@@ -23,3 +23,4 @@ mod products;
 mod random;
 mod read_ahead;
 mod refusals;
+mod room;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use super::device::{Completion, Devices, Dispatcher, Submission};
-use super::event::{Roster, Schedule, Services, Task, Waiter, Worker};
+use super::event::{Crowding, Roster, Schedule, Services, Task, Waiter, Worker};
 use super::input::InputSource;
 use super::observe::{Observer, name_this_worker};
 use super::output::Writer;
@@ -112,6 +112,7 @@ impl Engine {
             input,
             writer,
             roster,
+            crowding: Crowding::new(),
         };
         Self { schedule: Schedule::new(services, &process), process, settings, info }
     }

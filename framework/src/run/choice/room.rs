@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
+use super::surges::Surges;
 use crate::device::Memory;
 use crate::host;
-use crate::run::device::Devices;
+use crate::run::event::Services;
 
 /// Events may take one part in so many of the memory that was free, so that they can grow suddenly.
 const EVENT_PARTS: u64 = 4;
 /// Asking about the host's memory takes too long to do at every look.
 const HOST_INTERVAL: Duration = Duration::from_millis(5);
+/// Events can grow, so what is known of how many fit at once is forgotten after this long.
+const TRUSTED_FOR: Duration = Duration::from_millis(50);
 
 /// How many streams fit where so many `streams` have `taken` so much of what was free at first.
 fn fitting(streams: usize, taken: u64, (free_at_first, free): (u64, u64)) -> usize {
@@ -48,37 +51,60 @@ impl<'a> OnDevice<'a> {
 }
 
 pub(super) struct Room<'a> {
+    services: &'a Services,
     host_free_at_first: u64,
     host_taken_at_first: u64,
-    host_looked_at: Duration,
+    surges: Surges,
+    next_host_look: Duration,
+    next_watch: Duration,
     devices: Vec<OnDevice<'a>>,
 }
 
 impl<'a> Room<'a> {
     /// Comes before the first event.
-    pub fn new(devices: &'a Devices) -> Self {
+    pub fn new(services: &'a Services) -> Self {
+        let taken = host::taken();
         Self {
+            services,
             host_free_at_first: host::available_bytes(),
-            host_taken_at_first: host::taken_bytes(),
-            host_looked_at: Duration::ZERO,
-            devices: devices.memories().map(OnDevice::new).collect(),
+            host_taken_at_first: taken.now,
+            surges: Surges::new(&taken),
+            next_host_look: Duration::ZERO,
+            next_watch: Duration::ZERO,
+            devices: services.devices.memories().map(OnDevice::new).collect(),
         }
     }
 
-    /// How many streams there is room for, going by the `streams` that work now.
+    /// How many streams there is room for, going by the `streams` that have just been measured.
     pub fn most_streams(&mut self, streams: usize) -> usize {
-        let taken = host::taken_bytes().saturating_sub(self.host_taken_at_first);
-        let on_host = fitting(streams, taken, (self.host_free_at_first, host::available_bytes()));
+        let taken = host::taken();
+        self.surges.add(streams, &taken);
+        let held = taken.now.saturating_sub(self.host_taken_at_first);
+        let needed = held.max(self.surges.of_stream().saturating_mul(streams as u64));
+        let on_host = fitting(streams, needed, (self.host_free_at_first, host::available_bytes()));
         let on_devices = self.devices.iter_mut().map(|device| device.most_streams(streams));
         on_devices.fold(on_host, usize::min)
     }
 
     /// Whether half of some memory has gone since the first event.
     pub fn is_short(&mut self, now: Duration) -> bool {
-        let mut is_short = self.devices.iter().any(OnDevice::is_half_full);
-        if now - self.host_looked_at >= HOST_INTERVAL {
-            self.host_looked_at = now;
-            is_short |= host::available_bytes() < self.host_free_at_first / 2;
+        let is_full = self.devices.iter().any(OnDevice::is_half_full);
+        is_full || self.services.crowding.has_seen_shortage() || self.is_host_short(now)
+    }
+
+    fn is_host_short(&mut self, now: Duration) -> bool {
+        if now < self.next_host_look {
+            return false;
+        }
+        self.next_host_look = now + HOST_INTERVAL;
+        let Services { observer, crowding, .. } = self.services;
+        let (half, busy) = (self.host_free_at_first / 2, observer.statistics.busy_streams());
+        let is_short = host::available_bytes() < half;
+        if !is_short && now >= self.next_watch {
+            self.next_watch = now + TRUSTED_FOR;
+            // The busy streams hold no more than this, and nor does any one event so far.
+            let peak = host::taken().most.saturating_sub(self.host_taken_at_first);
+            crowding.watch(half, busy, (half / peak.max(1)) as usize);
         }
         is_short
     }

@@ -75,7 +75,7 @@ impl<'a> Tuner<'a> {
             space,
             search,
             meter: Meter::new(process.threads, depth, process.timeout / TIMEOUT_PARTS, first),
-            room: Room::new(devices),
+            room: Room::new(services),
             started: Instant::now(),
             current: first.setting,
             most_used: process.streams,
@@ -96,7 +96,7 @@ impl<'a> Tuner<'a> {
 
     /// Looks at the job, and may change its setting. Returns how soon it wants to look again.
     pub fn look(&mut self) -> Duration {
-        let Services { status, roster, pool, .. } = self.services;
+        let Services { status, roster, crowding, pool, .. } = self.services;
         if status.has_input_ended() {
             // Events in flight can be slower than any so far, and there is no later one to show it.
             self.is_congested |= self.has_added_streams();
@@ -107,7 +107,8 @@ impl<'a> Tuner<'a> {
         if self.can_shed() && self.room.is_short(counts.time) {
             self.has_shed = true;
             self.fall_back(SHORT_OF_MEMORY, counts);
-            pool.post_idle(roster.shed(self.space.first.streams));
+            pool.post_idle(roster.shed());
+            crowding.stop_watching();
         } else if let Some(reading) = self.meter.add(counts) {
             self.take(reading, counts);
         }

@@ -17,6 +17,7 @@ mod call;
 mod conditions;
 mod costs;
 mod counters;
+mod crowding;
 mod ended;
 mod ending;
 mod event_set;
@@ -39,6 +40,7 @@ mod task;
 mod unsettled;
 mod walk;
 
+pub(super) use crowding::Crowding;
 pub(super) use roster::Roster;
 pub(super) use schedule::{Schedule, Worker};
 pub(super) use services::Services;

@@ -42,6 +42,7 @@ struct State {
 }
 
 pub struct Roster {
+    first: usize,
     state: Mutex<State>,
     /// A stream in an earlier block than this goes on working, which spares nearly all the lock.
     asks_from_block: CachePadded<AtomicU64>,
@@ -54,7 +55,8 @@ impl Roster {
         let (resting, unused) = (BTreeSet::new(), first as u32..all as u32);
         let state =
             State { working: first, wanted: first, kept: all, resting, unused, is_closed: false };
-        Self { state: Mutex::new(state), asks_from_block: AtomicU64::new(NO_BLOCK).into(), status }
+        let asks_from_block = AtomicU64::new(NO_BLOCK).into();
+        Self { first, state: Mutex::new(state), asks_from_block, status }
     }
 
     /// Whether a stream in the block of this number, or zero, has to ask for its [`Duty`].
@@ -86,7 +88,7 @@ impl Roster {
     #[must_use]
     pub fn resize(&self, streams: usize) -> Vec<u32> {
         let state = &mut *self.state.lock();
-        state.wanted = streams;
+        state.wanted = streams.min(state.kept);
         let mut woken = Vec::new();
         while !state.is_closed && state.working < state.wanted {
             // A stream that has yet to see the input's end is open, and so may open another.
@@ -101,11 +103,12 @@ impl Roster {
         woken
     }
 
-    /// Has all but so many streams close for good, so that their instances see no more events. No more
-    /// than those may be wanted, now or later. Returns the streams to post.
+    /// Has as many streams close for good as were added to the first, so that their instances see no
+    /// more events. Returns the streams to post.
     #[must_use]
-    pub fn shed(&self, kept: usize) -> Vec<u32> {
-        let state = &mut *self.state.lock();
+    pub fn shed(&self) -> Vec<u32> {
+        let (state, kept) = (&mut *self.state.lock(), self.first);
+        state.wanted = state.wanted.min(kept);
         let resting = std::mem::take(&mut state.resting);
         (state.kept, state.working, state.unused) = (kept, state.working + resting.len(), 0..0);
         self.publish(state);
@@ -169,8 +172,17 @@ mod tests {
         let roster = Roster::new(1, 4, Arc::new(Status::new(1)));
         assert_eq!(roster.resize(3), [1, 2]);
         assert!(roster.resize(1).is_empty() && roster.duty(2, 1) == Duty::Rest(None));
-        assert_eq!(roster.shed(1), [2]);
+        assert_eq!(roster.shed(), [2]);
         assert_eq!([0, 2, 1].map(|it| roster.duty(it, 1)), [Duty::Close, Duty::Close, Duty::Work]);
         assert!(!roster.has_surplus() && roster.close().is_empty());
+    }
+
+    #[test]
+    fn a_worker_can_shed_streams_while_the_tuner_still_wants_them() {
+        let roster = Roster::new(1, 4, Arc::new(Status::new(1)));
+        assert_eq!(roster.resize(3), [1, 2]);
+        assert!(roster.shed().is_empty() && roster.concerns(0));
+        assert!(roster.resize(4).is_empty() && roster.shed().is_empty() && roster.concerns(0));
+        assert_eq!([0, 2, 1].map(|it| roster.duty(it, 1)), [Duty::Close, Duty::Close, Duty::Work]);
     }
 }

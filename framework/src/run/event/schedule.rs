@@ -130,7 +130,8 @@ impl Schedule {
         mut just_ended: Option<Instant>,
         worker: &Worker<'_>,
     ) -> Option<bool> {
-        let Services { input, observer, status, roster, pool, hooks, .. } = &self.services;
+        let Services { input, observer, status, roster, crowding, pool, hooks, .. } =
+            &self.services;
         let mut event = None;
         let request = {
             // SAFETY: the caller has the stream, and these are last used before it can be queued.
@@ -173,6 +174,9 @@ impl Schedule {
                 heartbeat: worker.heartbeat,
             }
         };
+        if just_ended.is_none() && crowding.is_short(|| observer.statistics.busy_streams()) {
+            pool.post_idle(roster.shed());
+        }
         let may_rest = roster.concerns(request.lumi) && !request.had_backlog;
         // SAFETY: the caller has the stream.
         if may_rest && unsafe { self.is_relieved(stream, request.lumi, worker) } {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::crowding::Crowding;
 use super::roster::Roster;
 use super::task::{Task, Waiter};
 use crate::error::Error;
@@ -30,6 +31,7 @@ pub struct Services {
     pub input: InputSource,
     pub writer: Writer,
     pub roster: Roster,
+    pub crowding: Crowding,
 }
 
 impl Services {

@@ -249,6 +249,12 @@ impl Statistics {
         }
     }
 
+    /// How many streams carry an event.
+    #[inline]
+    pub fn busy_streams(&self) -> usize {
+        self.busy_streams.load(Relaxed)
+    }
+
     /// The completed events that are in no stream's totals.
     pub(super) fn unclocked_events(&self) -> u64 {
         self.streams.iter().map(|stream| stream.unclocked.get()).sum()
