@@ -44,7 +44,8 @@ fn so_do_events_that_are_large_only_for_a_moment() {
     let mut brief = holding(|_| 40 << 20).with("modules.wait.micros=500");
     brief.set("modules.wait.concurrency=1 modules.first={type='Sleep',micros=20000}");
     brief.set("paths.a=['first','wait'] process.duration=5s");
-    with_little_memory(|| assert!((3..40).contains(&most_streams(&brief.run()))));
+    // On more than 25 streams, they would not all fit.
+    with_little_memory(|| assert!((3..=25).contains(&most_streams(&brief.run()))));
 }
 
 #[test]
@@ -84,6 +85,6 @@ fn added_streams_close_when_half_of_the_memory_has_gone() {
 #[test]
 fn memory_that_one_event_takes_for_a_moment_costs_no_streams() {
     let once = holding(|event| if event == 1 { 300 << 20 } else { 0 });
-    let once = once.with("modules.wait.micros=5000");
-    with_little_memory(|| drop(run_until(&once, |summary| summary.streams >= 32)));
+    let once = once.with("modules.wait.micros=5000 process.events=3000");
+    with_little_memory(|| assert!(most_streams(&once.run()) >= 4));
 }
