@@ -38,14 +38,14 @@ fn large_events_keep_the_streams_few() {
     with_little_memory(|| drop(run_until(&large, |it| reason(it).contains("too much memory"))));
 }
 
-/// They queue for `wait` only just after streams have been added, until there are 40 of those.
+/// They queue for `wait` only just after streams have been added, until there are 80 of those.
 #[test]
 fn so_do_events_that_are_large_only_for_a_moment() {
-    let mut brief = holding(|_| 40 << 20).with("modules.wait.micros=500");
-    brief.set("modules.wait.concurrency=1 modules.first={type='Sleep',micros=20000}");
-    brief.set("paths.a=['first','wait'] process.duration=5s");
-    // On more than 25 streams, they would not all fit.
-    with_little_memory(|| assert!((3..=25).contains(&most_streams(&brief.run()))));
+    let mut brief = holding(|_| 12 << 20).with("modules.wait.micros=500");
+    brief.set("modules.wait.concurrency=1 modules.first={type='Sleep',micros=40000}");
+    brief.set("paths.a=['first','wait'] process.duration=8s");
+    // On more than 80 streams, they would not all fit.
+    with_little_memory(|| assert!((3..=80).contains(&most_streams(&brief.run()))));
 }
 
 #[test]
@@ -83,8 +83,12 @@ fn added_streams_close_when_half_of_the_memory_has_gone() {
 }
 
 #[test]
-fn memory_that_one_event_takes_for_a_moment_costs_no_streams() {
-    let once = holding(|event| if event == 1 { 300 << 20 } else { 0 });
-    let once = once.with("modules.wait.micros=5000 process.events=3000");
-    with_little_memory(|| assert!(most_streams(&once.run()) >= 4));
+fn memory_that_a_few_events_take_for_a_moment_costs_no_streams() {
+    let rare = holding(|event| match event {
+        1 => 150 << 20,
+        170 => 300 << 20,
+        _ => 0,
+    });
+    let rare = rare.with("modules.wait.micros=5000 process.events=3000");
+    with_little_memory(|| assert!(most_streams(&rare.run()) >= 8));
 }

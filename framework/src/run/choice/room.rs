@@ -63,12 +63,12 @@ pub(super) struct Room<'a> {
 impl<'a> Room<'a> {
     /// Comes before the first event.
     pub fn new(services: &'a Services) -> Self {
-        let taken = host::taken();
+        let host_free_at_first = host::available_bytes();
         Self {
             services,
-            host_free_at_first: host::available_bytes(),
-            host_taken_at_first: taken.now,
-            surges: Surges::new(&taken),
+            host_free_at_first,
+            host_taken_at_first: host::taken().now,
+            surges: Surges::new(host_free_at_first / EVENT_PARTS),
             next_host_look: Duration::ZERO,
             next_watch: Duration::ZERO,
             devices: services.devices.memories().map(OnDevice::new).collect(),
@@ -78,10 +78,9 @@ impl<'a> Room<'a> {
     /// How many streams there is room for, going by the `streams` that have just been measured.
     pub fn most_streams(&mut self, streams: usize) -> usize {
         let taken = host::taken();
-        self.surges.add(streams, &taken);
         let held = taken.now.saturating_sub(self.host_taken_at_first);
-        let needed = held.max(self.surges.of_stream().saturating_mul(streams as u64));
-        let on_host = fitting(streams, needed, (self.host_free_at_first, host::available_bytes()));
+        let on_host = fitting(streams, held, (self.host_free_at_first, host::available_bytes()));
+        let on_host = on_host.min(self.surges.most_streams(streams, &taken));
         let on_devices = self.devices.iter_mut().map(|device| device.most_streams(streams));
         on_devices.fold(on_host, usize::min)
     }

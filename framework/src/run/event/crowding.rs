@@ -16,7 +16,7 @@ pub struct Crowding {
     /// So many streams may carry an event before memory is looked at.
     trusted: CachePadded<AtomicUsize>,
     least_free: AtomicU64,
-    /// No worker goes on to begin an event while another is looking.
+    /// Other workers that are beyond `trusted` wait for the one that is looking.
     looking: Mutex<()>,
     has_seen_shortage: AtomicBool,
 }
