@@ -1,13 +1,15 @@
 //! Jobs with chosen streams on a machine of 1 GiB. They must not run out of memory, nor give up
 //! streams for memory that those do not take.
 
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use beamfence::Summary;
+use beamfence::prelude::*;
 
 use crate::capped::capped;
 use crate::choice::{most_streams, reason, run_until, waiting};
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Pipeline, given};
 
 /// Runs the `test` in a process of its own.
 fn with_little_memory(test: impl FnOnce()) {
@@ -91,4 +93,61 @@ fn memory_that_a_few_events_take_for_a_moment_costs_no_streams() {
     });
     let rare = rare.with("modules.wait.micros=5000 process.events=3000");
     with_little_memory(|| assert!(most_streams(&rare.run()) >= 8));
+}
+
+/// Takes 150 MB once for the whole job, in the way that it is given.
+struct Table<const IS_SERIAL: bool> {
+    is_in_hook: bool,
+    shared: Arc<OnceLock<Vec<u8>>>,
+    _own: Vec<u8>,
+}
+
+impl<const IS_SERIAL: bool> Module for Table<IS_SERIAL> {
+    type Params = NoParams;
+    const INSTANCES: Instances = if IS_SERIAL { Instances::Serial } else { Instances::PerStream };
+
+    fn new(_: &NoParams, setup: &mut Setup<'_>) -> Result<Self> {
+        let place = *given::<&str>(setup);
+        let table_if = |here| vec![0; if place == here { 150 << 20 } else { 0 }];
+        setup.shared(|| Ok(table_if("shared")))?;
+        let shared = setup.shared(|| Ok(OnceLock::new()))?;
+        Ok(Self { is_in_hook: place == "begin_job", shared, _own: table_if("own") })
+    }
+
+    fn begin_job(&mut self, _: &mut Hook<'_>) -> Result {
+        self.shared.get_or_init(|| vec![0; if self.is_in_hook { 150 << 20 } else { 0 }]);
+        Ok(())
+    }
+}
+
+impl<const IS_SERIAL: bool> Analyzer for Table<IS_SERIAL> {
+    fn analyze(&mut self, _: &Event<'_>) -> Result {
+        Ok(())
+    }
+}
+
+fn with_table(kind: &str, place: &'static str) -> Pipeline {
+    let mut pipeline = waiting("cpu");
+    pipeline.registry.analyzer::<Table<false>>("PerStream").analyzer::<Table<true>>("Serial");
+    pipeline.add("modules.table", kind, place);
+    pipeline
+}
+
+#[test]
+fn memory_that_the_job_takes_once_costs_no_streams() {
+    with_little_memory(|| {
+        for (kind, place) in
+            [("PerStream", "shared"), ("Serial", "own"), ("PerStream", "begin_job")]
+        {
+            run_until(&with_table(kind, place), |summary| most_streams(summary) >= 16);
+        }
+    });
+}
+
+#[test]
+fn memory_that_each_instance_takes_does() {
+    with_little_memory(|| {
+        let summary = with_table("PerStream", "own").with("process.duration=300ms").run();
+        assert!(most_streams(&summary) == 2 && reason(&summary).contains("the job's memory"));
+    });
 }

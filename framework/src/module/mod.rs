@@ -7,6 +7,7 @@ mod choice;
 mod chunks;
 mod columns;
 mod commit;
+mod cost;
 mod draft;
 mod event;
 mod file_names;
@@ -43,6 +44,7 @@ pub use chunks::Chunks;
 pub(crate) use columns::Narrowed;
 pub use columns::{ColumnPicker, Consumed};
 pub(crate) use commit::Commit;
+pub(crate) use cost::CostMeter;
 #[cfg(feature = "cli")]
 pub(crate) use draft::{Lock, folder_of, try_lock};
 pub use event::{Acquire, Event, Written};

@@ -5,8 +5,9 @@ use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::cost::{Cost, CostMeter};
 use super::tally::{Book, LaggedToken};
 use super::{ColumnPicker, Counter, FileRules, InputFiles, Level, Merged, OutputFile, OutputKind};
 use crate::backend::{Backend, HostKernel, KernelCode};
@@ -94,8 +95,8 @@ pub(crate) struct Declarations {
     pub concurrency: Option<usize>,
     pub(super) shared: usize,
     pub totals: usize,
-    /// The time spent making what all instances share.
-    pub shared_time: Duration,
+    /// That of making what all instances share.
+    pub shared_cost: Cost,
 }
 
 impl Declarations {
@@ -370,9 +371,9 @@ impl Setup<'_> {
         make: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
         if self.declared.shared == self.common.shared.len() {
-            let started = Instant::now();
+            let meter = CostMeter::start();
             self.common.shared.push(Arc::new(make()?));
-            self.declared.shared_time += started.elapsed();
+            self.declared.shared_cost += meter.stop();
         }
         let value = self.common.shared[self.declared.shared].clone();
         self.declared.shared += 1;

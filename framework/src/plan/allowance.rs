@@ -9,7 +9,7 @@ use crate::host;
 
 /// Small beside the half second that CUDA takes to start.
 const PATIENCE: Duration = Duration::from_millis(30);
-/// They may take one part in so many of what was available.
+/// They may take one part in so many of what the first streams have left.
 const MEMORY_PARTS: u64 = 16;
 const FILE_PARTS: u64 = 8;
 
@@ -17,18 +17,24 @@ const FILE_PARTS: u64 = 8;
 pub(crate) struct Supply<'a> {
     name: &'static str,
     in_use: Box<dyn Fn() -> u64 + 'a>,
-    /// How much the spare streams may take together.
-    share: u64,
+    /// How much the spare streams may take together, if they are made now.
+    share: Box<dyn Fn() -> u64 + 'a>,
     /// What was in use before the streams that are being counted.
     before: u64,
     /// What one of the last round's streams took.
     each: u64,
-    spent: u64,
+    /// Of their share.
+    left: u64,
 }
 
 impl<'a> Supply<'a> {
-    pub fn new(name: &'static str, share: u64, in_use: impl Fn() -> u64 + 'a) -> Self {
-        Self { name, share, before: in_use(), in_use: Box::new(in_use), each: 0, spent: 0 }
+    pub fn new(
+        name: &'static str,
+        share: impl Fn() -> u64 + 'a,
+        in_use: impl Fn() -> u64 + 'a,
+    ) -> Self {
+        let (share, in_use) = (Box::new(share), Box::new(in_use));
+        Self { name, share, before: in_use(), in_use, each: 0, left: 0 }
     }
 
     /// Returns what the `streams` since the last call have taken.
@@ -40,11 +46,12 @@ impl<'a> Supply<'a> {
     }
 
     fn streams_left(&self) -> u64 {
-        self.share.saturating_sub(self.spent).checked_div(self.each).unwrap_or(u64::MAX)
+        self.left.checked_div(self.each).unwrap_or(u64::MAX)
     }
 }
 
 pub(crate) struct Allowance<'a> {
+    /// The host's memory comes first.
     supplies: Vec<Supply<'a>>,
     /// The least time that a stream has taken. A longer one may only show a busy machine.
     quickest: Duration,
@@ -55,17 +62,25 @@ impl<'a> Allowance<'a> {
     /// Comes before the streams that the job has in any case, which tell what the first spare costs.
     pub fn new(others: impl IntoIterator<Item = Supply<'a>>) -> Self {
         let mut supplies = vec![
-            Supply::new("memory", host::available_bytes() / MEMORY_PARTS, host::mapped_bytes),
-            Supply::new("open files", host::available_files() / FILE_PARTS, host::open_files),
+            Supply::new("memory", || host::available_bytes() / MEMORY_PARTS, host::mapped_bytes),
+            Supply::new("open files", || host::available_files() / FILE_PARTS, host::open_files),
         ];
         supplies.extend(others);
         Self { supplies, quickest: Duration::MAX, spares: 0 }
     }
 
-    /// Those `streams` are ready, and one of them took `each`.
+    /// So much of the host's memory has gone to things that a further stream does not need again.
+    pub fn leave_out(&mut self, bytes: u64) {
+        self.supplies[0].before += bytes;
+    }
+
+    /// So many more of those `streams` are ready, and one took `each`. The last ones count.
     pub fn note_first(&mut self, streams: usize, each: Duration) {
         self.quickest = each;
-        self.supplies.iter_mut().for_each(|supply| _ = supply.count(streams));
+        for supply in &mut self.supplies {
+            supply.count(streams);
+            supply.left = (supply.share)();
+        }
     }
 
     /// Has `make` add up to `wanted` spares, so many at a time. An error says why there are no more:
@@ -98,7 +113,8 @@ impl<'a> Allowance<'a> {
         self.spares += streams;
         self.quickest = self.quickest.min(took / streams as u32);
         for supply in &mut self.supplies {
-            supply.spent += supply.count(streams);
+            let taken = supply.count(streams);
+            supply.left = supply.left.saturating_sub(taken);
         }
     }
 
@@ -116,7 +132,7 @@ mod tests {
     /// Makes up to 1,000 streams that each take so much, after 4 of the same.
     fn spares(bytes: u64, time: impl Fn(usize) -> Duration) -> (usize, Option<&'static str>) {
         let used = Cell::new(0);
-        let supplies = vec![Supply::new("bytes", 100, || used.get())];
+        let supplies = vec![Supply::new("bytes", || 100, || used.get())];
         let mut allowance = Allowance { supplies, quickest: Duration::MAX, spares: 0 };
         used.set(4 * bytes);
         allowance.note_first(4, time(0));

@@ -10,7 +10,7 @@ use crate::config::{ModuleSpec, keys};
 use crate::error::{Error, ErrorKind, Result};
 use crate::id::Identity;
 use crate::module::{
-    AnyConditions, Built, Common, Declarations, Environment, ModuleType, Role, Setup,
+    AnyConditions, Built, Common, CostMeter, Declarations, Environment, ModuleType, Role, Setup,
 };
 use crate::product::Tag;
 
@@ -62,6 +62,7 @@ pub(super) fn instantiate(
     environment: &dyn Environment,
     kernels: &mut Vec<Arc<KernelCode>>,
 ) -> Result<Instantiated> {
+    let whole = kind.serial.then(CostMeter::start);
     let params = parse(kind, spec)?;
     let who = Identity::new(index, &spec.label.text);
     let mut module = PlannedModule::new(Arc::new(who.clone()), Action::Call, &kind.name);
@@ -83,7 +84,8 @@ pub(super) fn instantiate(
             Built::Conditions(built) => maker = Some(built),
         }
         if let Some(started) = started {
-            module.instance_time = started.elapsed().saturating_sub(setup.declared.shared_time);
+            module.instance_time =
+                started.elapsed().saturating_sub(setup.declared.shared_cost.time);
         }
         if instance == 0 {
             module.declared = setup.declared;
@@ -92,6 +94,7 @@ pub(super) fn instantiate(
             spare = setup.declared.emptied();
         }
     }
+    module.fixed_bytes = whole.map_or(module.declared.shared_cost, CostMeter::stop).bytes;
     let limits = [kind.serial.then_some(1), spec.concurrency, module.declared.concurrency];
     let concurrency = limits.into_iter().flatten().min();
     let place = spec.label.place.clone();

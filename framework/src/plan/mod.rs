@@ -105,6 +105,8 @@ pub(crate) struct PlannedModule {
     pub instances: Mutex<Vec<Box<dyn Instance>>>,
     /// How long one instance takes to make.
     instance_time: Duration,
+    /// The memory that it takes however many streams there are.
+    fixed_bytes: u64,
     /// They are of its type's CPU implementation.
     is_on_cpu: bool,
     /// `None` if nothing that can run needs it.
@@ -128,6 +130,7 @@ impl PlannedModule {
             concurrency: None,
             instances: Mutex::default(),
             instance_time: Duration::ZERO,
+            fixed_bytes: 0,
             is_on_cpu: false,
             node: None,
         }

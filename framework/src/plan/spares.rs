@@ -42,6 +42,7 @@ impl Spares {
             return StreamCount { streams: job.streams, shortage: None };
         };
         let each = modules.iter().filter(|it| !it.serial).map(|it| it.instance_time).sum();
+        allowance.leave_out(modules.iter().map(|it| it.fixed_bytes).sum());
         allowance.note_first(job.streams, each);
         let wanted = (most - job.streams, "more instances of the modules");
         let made = check_indifference(&parts.modules).and_then(|()| {

@@ -3,14 +3,13 @@
 use std::ffi::{OsStr, c_void};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
 
 use super::abi::{self, Text};
 use super::call::{Call, Context};
 use super::object::{Object, Owned, Recipe};
 use crate::device::Device;
 use crate::error::{Context as _, Error, Result};
-use crate::module::{ColumnPicker, Counter, Role, Setup};
+use crate::module::{ColumnPicker, CostMeter, Counter, Role, Setup};
 use crate::product::table::{CastKernel, ColumnType, DeviceDynTable, DynTable, Schema};
 use crate::product::{DeviceTableToken, ForeignType, Optional, PutToken, TableToken, Tag, Token};
 
@@ -125,7 +124,7 @@ pub(super) struct Making<'a, 's> {
     /// The last text that was handed out.
     answer: Vec<u8>,
     /// Set while the plug-in makes a shared object.
-    sharing_since: Option<Instant>,
+    sharing_since: Option<CostMeter>,
 }
 
 impl Making<'_, '_> {
@@ -166,7 +165,7 @@ impl Making<'_, '_> {
         let earlier = self.ports.shared.clone();
         let shared = self.setup.shared(|| Ok(Shared { value: OnceLock::new(), earlier }))?;
         let Some((kind, object)) = self.ports.shared.insert(shared).value.get() else {
-            self.sharing_since = Some(Instant::now());
+            self.sharing_since = Some(CostMeter::start());
             return Ok(std::ptr::null_mut());
         };
         crate::ensure!(kind == wanted, "its instances ask for different shared state");
@@ -177,7 +176,7 @@ impl Making<'_, '_> {
         let (Some(since), Some(shared)) = (self.sharing_since.take(), &self.ports.shared) else {
             crate::bail!("it shares an object that it has not asked for")
         };
-        self.setup.declared.shared_time += since.elapsed();
+        self.setup.declared.shared_cost += since.stop();
         shared.value.get_or_init(|| (kind, object));
         Ok(())
     }
