@@ -160,6 +160,17 @@ fn minus_one_events_are_all_and_zero_minutes_are_a_short_run() {
 }
 
 #[test]
+fn a_job_that_misses_its_bound_on_latency_gets_a_warning() {
+    let folder =
+        Folder::with("source.type = 'Empty'\nmodules.a = { type = 'Sleep', micros = 2000 }");
+    let log = |options| folder.run(&format!("job.toml -n 10 {options}")).log;
+    for options in ["--set process.max_latency=1ms", "--set process.max_latency=1ms -s 3"] {
+        assert!(log(options).contains("above `process.max_latency`"), "{options}");
+    }
+    assert!(!log("--set process.max_latency=1h").contains("warning"));
+}
+
+#[test]
 fn an_extension_of_another_format_gets_a_warning() {
     let folder = Folder::with(JOB);
     for (options, warning) in [

@@ -40,7 +40,8 @@ pub(super) struct Meter {
     /// After this long it gives whatever it has.
     patience: Duration,
     step: Step,
-    began: Duration,
+    /// The beginning of the step.
+    began: Counts,
     /// The beginning of the settling, and after that of the measurement.
     from: Counts,
     /// While it settles: how many events must begin before those of the last setting are gone.
@@ -61,18 +62,18 @@ impl Meter {
     pub fn restart(&mut self, step: Step, now: Counts) {
         let streams = step.setting.streams.max(self.step.setting.streams) as u64;
         self.unsettled = (step.setting != self.step.setting).then_some(self.depth * streams);
-        (self.step, self.began, self.from, self.busy) = (step, now.time, now, (0.0, 0));
+        (self.step, self.began, self.from, self.busy) = (step, now, now, (0.0, 0));
     }
 
     /// How soon it wants to be given the next counts.
     pub fn interval(&self, now: Duration) -> Duration {
-        self.step.span.max(now - self.began) / 20
+        self.step.span.max(now - self.began.time) / 20
     }
 
     /// Returns the reading if it is complete.
     pub fn add(&mut self, now: Counts) -> Option<Reading> {
-        let is_disturbed =
-            now.allocations != self.from.allocations && now.time - self.began < LONGEST_DISTURBANCE;
+        let is_disturbed = now.allocations != self.from.allocations
+            && now.time - self.began.time < LONGEST_DISTURBANCE;
         // The counts start again when the warm-up ends.
         let has_restarted = now.events < std::mem::replace(&mut self.last_events, now.events);
         if is_disturbed || has_restarted {
@@ -104,6 +105,9 @@ impl Meter {
             cpu_work: (self.busy.0 / f64::from(self.busy.1) - launching).max(0.0),
             can_batch: launches > 0,
             is_late: (now.late_events - from.late_events) as f64 > MAY_BE_LATE * events as f64,
+            // After the end of a warm-up, only the measurement's are known.
+            events: now.events.saturating_sub(self.began.events).max(events),
+            late_events: now.late_events - self.began.late_events,
         }
     }
 }

@@ -17,6 +17,11 @@ const RESTS: [u32; 3] = [20, 40, 80];
 /// After those, twice the streams are tried this often, since a wait can change at the same rate.
 /// The job already has the memory for that.
 const LONG_REST: u32 = 320;
+/// An event that a trial has made late holds further searches back for so many events. Trials then
+/// take half of the hundredth that may be late.
+const EVENTS_PER_LATE_ONE: u64 = 200;
+/// Trials whose streams differ by less than this factor would show the same.
+const ALIKE: f64 = 1.5;
 /// No noise is this large, so it needs no second look.
 const CLEAR_GAIN: f64 = 1.2;
 /// What a larger setting must gain, and a smaller one keep.
@@ -51,6 +56,9 @@ pub(super) struct Reading {
     pub can_batch: bool,
     /// Too many events took longer than the user allows.
     pub is_late: bool,
+    /// Those of the whole step, in which the job also got used to the setting.
+    pub events: u64,
+    pub late_events: u64,
 }
 
 /// The settings that a job may have.
@@ -106,6 +114,10 @@ pub(super) struct Search {
     resting: Option<Rest>,
     /// Since the work last changed.
     rests: usize,
+    /// How many events must still pass before it can afford another search.
+    debt: u64,
+    /// A quicker setting than the best has been given up for being late.
+    is_held_by_latency: bool,
 }
 
 impl Search {
@@ -120,6 +132,8 @@ impl Search {
             tried: vec![first],
             resting: None,
             rests: 0,
+            debt: 0,
+            is_held_by_latency: false,
         };
         (search, Step { setting: first, span: FIRST_SPAN, to_match: None })
     }
@@ -140,15 +154,22 @@ impl Search {
         self.reading.is_some_and(|reading| reading.is_late)
     }
 
+    pub fn is_held_by_latency(&self) -> bool {
+        self.is_held_by_latency
+    }
+
     /// Takes the reading of the last step. No setting with more than `most_streams` is tried.
     pub fn next(&mut self, reading: Reading, most_streams: usize) -> Step {
+        self.debt = self.debt.saturating_sub(reading.events);
         if let Some(trial) = self.trial.take_if(|trial| trial.setting == self.current) {
+            self.debt += EVENTS_PER_LATE_ONE * reading.late_events;
             return self.judge(trial, reading, most_streams);
         }
         let before = self.reading.replace(reading);
         // One late reading can be a stall of the machine.
         if reading.is_late && before.is_some_and(|before| before.is_late) {
             let half = Setting { streams: self.best.streams / 2, batch: self.best.batch / 2 };
+            self.is_held_by_latency = true;
             return self.retreat(self.space.nearest(half, (1, usize::MAX)));
         } else if reading.is_late {
             return self.measure(self.best, TRIAL_SPAN);
@@ -160,8 +181,12 @@ impl Search {
             let is_steady = before.is_some_and(|before| is_near(before.rate, 1.1));
             let is_long = self.rests > RESTS.len();
             match rest.readings_left {
+                left if self.debt > 0 => {
+                    return self.rest(Rest { readings_left: left.saturating_sub(1), ..rest });
+                }
                 _ if is_steady && !is_near(rest.rate, CLEAR_GAIN) => {
                     (self.rests, self.tried) = (0, vec![self.best]);
+                    self.is_held_by_latency = false;
                 }
                 0 if is_long => {
                     let Setting { streams, batch } = self.best;
@@ -180,7 +205,16 @@ impl Search {
     fn has_new_neighbour(&self, reading: Reading, most_streams: usize) -> bool {
         let bounds = self.bounds(most_streams);
         let mut whole = self.neighbours(reading).into_iter().filter(|it| it.streams <= bounds.1);
-        whole.any(|it| !self.tried.contains(&self.space.nearest(it, bounds)))
+        whole.any(|it| !self.has_tried(self.space.nearest(it, bounds)))
+    }
+
+    /// A wavering bound gives a neighbour other streams each time, which does not make it a new one.
+    fn has_tried(&self, setting: Setting) -> bool {
+        let is_alike = |other: Setting| {
+            let ratio = other.streams as f64 / setting.streams as f64;
+            other.batch == setting.batch && ratio.max(1.0 / ratio) < ALIKE
+        };
+        self.tried.iter().any(|&it| it == setting || it != self.best && is_alike(it))
     }
 
     /// The fewest and the most streams of a trial.
@@ -217,9 +251,11 @@ impl Search {
         // A first visit builds graphs, and so reads a little low.
         let is_promising = gain >= needed.min(1.0);
         if reading.is_late || !is_promising {
+            self.is_held_by_latency |= reading.is_late && gain >= WORTH_GROWING;
             return self.try_another(most_streams);
         } else if gain >= CLEAR_GAIN || trial.is_second && gain >= needed {
             (self.best, self.reading) = (setting, Some(reading));
+            self.is_held_by_latency &= is_smaller;
         } else if !trial.is_second {
             self.trial = Some(Trial { setting, is_second: true });
             return self.measure(best, TRIAL_SPAN);
@@ -232,7 +268,7 @@ impl Search {
         let bounds = self.bounds(most_streams);
         let mut neighbours =
             self.neighbours(reading).into_iter().map(|it| self.space.nearest(it, bounds));
-        if let Some(setting) = neighbours.find(|setting| !self.tried.contains(setting)) {
+        if let Some(setting) = neighbours.find(|&setting| !self.has_tried(setting)) {
             self.tried.push(setting);
             self.trial = Some(Trial { setting, is_second: false });
             return self.measure(setting, TRIAL_SPAN);

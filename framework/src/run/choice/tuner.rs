@@ -217,6 +217,8 @@ impl<'a> Tuner<'a> {
             "the threads are busy with the modules' own work"
         } else if let Some(limit) = shortage.or(self.limit).filter(|_| self.space.chooses_streams) {
             limit
+        } else if self.search.is_held_by_latency() {
+            "a quicker setting exceeded `process.max_latency`"
         } else if self.is_at_most_streams() {
             "it chooses no more streams than these, but `process.streams` can"
         } else if self.settled.is_none() {

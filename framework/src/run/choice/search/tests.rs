@@ -40,6 +40,8 @@ impl Work {
             cpu_work: self.cpu / 16.0 / each,
             can_batch: self.can_batch,
             is_late,
+            events: 0,
+            late_events: 0,
         }
     }
 
@@ -55,13 +57,18 @@ struct Job {
     step: Step,
     random: u64,
     most_streams: usize,
+    /// The bound on the streams is up to this share lower, at random.
+    wavering: f64,
     visited: Vec<Setting>,
+    /// All so far, and the late ones.
+    events: (u64, u64),
 }
 
 impl Job {
     fn new(space: Space, seed: u64) -> Self {
         let (search, step) = Search::new(space);
-        Self { search, step, random: seed, most_streams: 1024, visited: Vec::new() }
+        let (wavering, visited, events) = Default::default();
+        Self { search, step, random: seed, most_streams: 1024, wavering, visited, events }
     }
 
     /// Returns the mean rate as a share of the best.
@@ -72,9 +79,14 @@ impl Job {
             let took = self.step.span.as_secs_f64() + 0.01;
             (time, events) = (time + took, events + took * reading.rate);
             self.random = self.random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-            reading.rate *= 0.97 + 0.06 * (self.random >> 40) as f64 / f64::from(1 << 24);
+            reading.events = (took * reading.rate) as u64;
+            reading.late_events = reading.events * u64::from(reading.is_late);
+            self.events = (self.events.0 + reading.events, self.events.1 + reading.late_events);
+            let chance = (self.random >> 40) as f64 / f64::from(1 << 24);
+            reading.rate *= 0.97 + 0.06 * chance;
             self.visited.push(self.step.setting);
-            self.step = self.search.next(reading, self.most_streams);
+            let most_streams = self.most_streams as f64 * (1.0 - self.wavering * chance);
+            self.step = self.search.next(reading, most_streams as usize);
         }
         events / time / work.best_rate()
     }
@@ -178,6 +190,37 @@ fn it_keeps_to_the_latency_and_the_streams_that_it_is_allowed() {
     assert_eq!(job.visited.iter().map(|it| it.streams).max(), Some(40));
     assert!(job.search.best.batch > 1);
     assert_eq!(job.search.fall_back().setting, SPACE.first);
+}
+
+/// It keeps 16 streams. Twice as many are a quarter quicker, but late.
+const TIGHT: Work = Work { max_latency: 250.0, launch: 9.0, ..LAUNCHES };
+
+#[test]
+fn late_trials_soon_come_to_under_a_hundredth_of_the_events() {
+    for seed in 0..20 {
+        let mut job = Job::new(SPACE, seed);
+        job.run(TIGHT, 1.0);
+        let (first_search, is_held) = (job.events.1, job.search.is_held_by_latency());
+        assert!(first_search > 0 && is_held, "{:?}", job.visited);
+        while job.events.0 < 100 * first_search {
+            job.run(TIGHT, 1.0);
+        }
+        for _ in 0..300 {
+            job.run(TIGHT, 1.0);
+            assert!(100 * job.events.1 <= job.events.0, "{:?}", job.events);
+        }
+        assert!(job.events.1 > first_search, "it never looked again");
+    }
+}
+
+#[test]
+fn a_wavering_bound_brings_no_more_trials() {
+    for seed in 0..20 {
+        let mut job = Job { most_streams: 40, wavering: 0.3, ..Job::new(SPACE, seed) };
+        job.run(Work { max_latency: 190.0, ..LAUNCHES }, 1.5);
+        let with_batch_8 = job.visited.iter().filter(|it| it.batch == 8);
+        assert_eq!(with_batch_8.count(), 1, "{:?}", job.visited);
+    }
 }
 
 #[test]
