@@ -234,7 +234,7 @@ impl Job {
         let (end, timeline) = supervise(services, process, tuner.as_mut(), &self.events_ended);
         let mut summary = Summary { timeline, ..summarize(observer, &engine.info) };
         tuner.inspect(|tuner| tuner.report(&mut summary));
-        process.max_latency.inspect(|&bound| warn_if_late(&summary, bound));
+        process.max_latency.inspect(|&bound| warn_if_late(&summary, bound, observer.late_events()));
         self.events_ended.store(summary.events.read, Relaxed);
         pool.monitor.close();
         if end == End::Drained {
@@ -317,9 +317,10 @@ impl Job {
 }
 
 /// Trials count in a job's latency, and streams that are set cannot give way.
-fn warn_if_late(summary: &Summary, bound: Duration) {
+fn warn_if_late(summary: &Summary, bound: Duration, late_events: u64) {
     let p99 = Duration::from_secs_f64(summary.latency_us.p99 / 1e6);
-    if p99 > bound {
+    // The percentile is rounded up, and the count includes the warm-up.
+    if p99 > bound && late_events > summary.events.read / 100 {
         tracing::warn!(
             "the 99th percentile of the latency is {p99:.1?}, above `process.max_latency`"
         );

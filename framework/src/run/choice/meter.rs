@@ -93,7 +93,9 @@ impl Meter {
             return None;
         }
         self.busy = (self.busy.0 + now.busy, self.busy.1 + 1);
-        (is_overdue || span >= self.step.span && events >= enough).then(|| self.reading(now))
+        // With a tenth of them late, the rest could change nothing, and would be late too.
+        let is_enough = events >= enough || now.late_events - self.from.late_events >= enough / 10;
+        (is_overdue || span >= self.step.span && is_enough).then(|| self.reading(now))
     }
 
     fn reading(&self, now: Counts) -> Reading {
@@ -151,6 +153,18 @@ mod tests {
         assert_eq!(first_reading_against(Some(10_000.0), |ms| (ms / 10, 0)), (20, 100.0));
         let drains_first = |ms: u64| (ms.saturating_sub(300) / 10, 0);
         assert_eq!(first_reading_against(Some(100.0), drains_first), (1600, 100.0));
+    }
+
+    #[test]
+    fn slow_events_that_are_late_are_not_waited_for() {
+        let (setting, span) = (Setting { streams: 10, batch: 1 }, Duration::from_millis(20));
+        let mut meter = Meter::new(4, 3, Duration::MAX, Step { setting, span, to_match: None });
+        let look = |events| {
+            let time = Duration::from_millis(10 * events);
+            meter.add(Counts { time, events, late_events: events, ..Counts::default() })
+        };
+        let reading = (1..).find_map(look).unwrap();
+        assert_eq!((reading.is_late, reading.late_events), (true, 40));
     }
 
     #[test]

@@ -114,7 +114,7 @@ pub(super) struct Search {
     resting: Option<Rest>,
     /// Since the work last changed.
     rests: usize,
-    /// How many events must still pass before it can afford another search.
+    /// How many events must still pass before it can afford another search of the same work.
     debt: u64,
     /// A quicker setting than the best has been given up for being late.
     is_held_by_latency: bool,
@@ -181,12 +181,12 @@ impl Search {
             let is_steady = before.is_some_and(|before| is_near(before.rate, 1.1));
             let is_long = self.rests > RESTS.len();
             match rest.readings_left {
-                left if self.debt > 0 => {
-                    return self.rest(Rest { readings_left: left.saturating_sub(1), ..rest });
-                }
                 _ if is_steady && !is_near(rest.rate, CLEAR_GAIN) => {
                     (self.rests, self.tried) = (0, vec![self.best]);
-                    self.is_held_by_latency = false;
+                    (self.debt, self.is_held_by_latency) = (0, false);
+                }
+                left if self.debt > 0 => {
+                    return self.rest(Rest { readings_left: left.saturating_sub(1), ..rest });
                 }
                 0 if is_long => {
                     let Setting { streams, batch } = self.best;

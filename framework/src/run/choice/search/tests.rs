@@ -214,6 +214,15 @@ fn late_trials_soon_come_to_under_a_hundredth_of_the_events() {
 }
 
 #[test]
+fn late_trials_do_not_hold_back_the_search_when_the_work_changes() {
+    let mut job = Job::new(SPACE, 1);
+    job.run(TIGHT, 1.0);
+    let waits = Work { wait: 2000.0, launch: 0.0, can_batch: false, ..LAUNCHES };
+    job.run(waits, 1.5);
+    assert!(job.run(waits, 1.0) > 0.85, "{:?}", job.search.best);
+}
+
+#[test]
 fn a_wavering_bound_brings_no_more_trials() {
     for seed in 0..20 {
         let mut job = Job { most_streams: 40, wavering: 0.3, ..Job::new(SPACE, seed) };
