@@ -93,7 +93,7 @@ impl Diagnosis {
         match self.limit {
             Limit::Source => SOURCE,
             Limit::SerialModule => self.module.as_deref().unwrap_or_default(),
-            Limit::CriticalPath => "critical path",
+            Limit::CriticalPath => "streams",
             Limit::Cpu => "CPU",
             Limit::Launches => "launches",
             Limit::Copies => "copies",
