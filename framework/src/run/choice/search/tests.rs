@@ -192,7 +192,7 @@ fn it_keeps_to_the_latency_and_the_streams_that_it_is_allowed() {
     assert_eq!(job.search.fall_back().setting, SPACE.first);
 }
 
-/// It keeps 16 streams. Twice as many are a quarter quicker, but late.
+/// With batches, 64 streams keep its bound. Twice as many are quicker, but late.
 const TIGHT: Work = Work { max_latency: 250.0, launch: 9.0, ..LAUNCHES };
 
 #[test]
